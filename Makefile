@@ -1,0 +1,42 @@
+# Every target sets up the virtual environment first, if it is missing or out of date.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint schemas bench-speed
+
+demo: $(VENV)/.installed
+	$(BIN)/sway gate suites/quickstart.yaml
+
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+schemas: $(VENV)/.installed
+	$(BIN)/sway schema suite > schemas/suite.schema.json
+	$(BIN)/sway schema report > schemas/report.schema.json
+
+# dlm-sway also provides a `sway` command, so it gets an environment of its own.
+bench-speed: $(VENV)/.installed .venv-peer/bin/sway
+	$(BIN)/python benchmarks/speed.py --peer .venv-peer/bin/sway
+
+.venv-peer/bin/sway:
+	$(PYTHON) -m venv .venv-peer
+	.venv-peer/bin/pip install --quiet -c constraints.txt torch 'dlm-sway[hf,semsim]==0.1.0'
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("sway needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet -c constraints.txt -e .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $(VENV)/.installed $@

@@ -1,0 +1,21 @@
+"""How long work reports its progress, and remarks that belong in the report."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+class Events:
+    """Collects notes and shows nothing. The command line's subclass draws progress bars."""
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+
+    def note(self, text: str) -> None:
+        """Record something that the reader of the report should know."""
+        if text not in self.notes:
+            self.notes.append(text)
+
+    @contextmanager
+    def task(self, description: str, total: int | None = None) -> Iterator[Callable[[], None]]:
+        """A stretch of work of `total` steps. Yields the function to call after each."""
+        yield lambda: None
