@@ -1,0 +1,1 @@
+"""Tests, intervals and resampling: plain NumPy and SciPy, with explicit random generators."""

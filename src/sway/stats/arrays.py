@@ -1,0 +1,26 @@
+"""Array types, seeded generators and the coding of sampling units."""
+
+import hashlib
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+
+
+def codes(labels: Iterable[Hashable]) -> Ints:
+    """Number the distinct labels from 0, in order of first appearance."""
+    seen: dict[Hashable, int] = {}
+    return np.array([seen.setdefault(label, len(seen)) for label in labels], dtype=np.intp)
+
+
+def stable_hash(*parts: object) -> int:
+    """A 64-bit hash that is the same in every process, unlike `hash`."""
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest())
+
+
+def generator(*parts: object) -> np.random.Generator:
+    """A generator named by a seed and a purpose, so that no two uses share a stream."""
+    return np.random.default_rng(stable_hash(*parts))
