@@ -1,0 +1,53 @@
+"""Writing output files so that a failure never loses what was there."""
+
+import os
+import tempfile
+import uuid
+from pathlib import Path
+
+from sway.errors import InputError
+
+
+def check_writable(path: Path) -> None:
+    """Refuse an output path now rather than after the work is done. Creates its folder."""
+    if path.is_dir():
+        raise InputError(f"{path}: this is a folder. Give the name of a file to write.")
+    if _is_stream(path):
+        return
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise _unwritable(path, error) from error
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    data = content.encode("utf-8") if isinstance(content, str) else content
+    target = path.resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        if _is_stream(path):
+            path.write_bytes(data)
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise _unwritable(path, error) from error
+
+
+def _is_stream(path: Path) -> bool:
+    """Whether this is a pipe or a device such as /dev/stdout, which must not be replaced."""
+    return path.exists() and not path.is_file() and not path.is_dir()
+
+
+def _unwritable(path: Path, error: OSError) -> InputError:
+    return InputError(
+        f"{path}: cannot write here: {error.strerror}. Choose another path, or free up this one."
+    )

@@ -1,0 +1,80 @@
+"""The lines that every human-readable format says in the same words."""
+
+from collections import Counter
+
+from sway.report.model import WORST_FIRST, ProbeResult, Report, judged
+from sway.report.text import interval, number, upper_bound
+
+_COUNTED = {
+    "pass": "passed",
+    "fail": "failed",
+    "warn": "inconclusive",
+    "skip": "skipped",
+    "error": "ended in error",
+}
+_NULLS = {
+    "matched_adapters": "noise of the same size",
+    "gaussian_adapters": "Gaussian noise",
+    "label_shuffle": "shuffled labels",
+}
+
+LEGEND = (
+    "A null is the same measurement with what was learned taken out. z counts standard "
+    "deviations above it; p is the chance that the null alone would do as well."
+)
+
+
+def sentence(message: str) -> str:
+    return message[:1].upper() + message[1:] + ("" if message.endswith((".", "?")) else ".")
+
+
+def tally(report: Report) -> str:
+    counts = Counter(result.verdict for result in judged(report.probes))
+    parts = [f"{counts[v]} {_COUNTED[v]}" for v in reversed(WORST_FIRST) if counts[v]]
+    return ", ".join(parts) or "no probe ran"
+
+
+def measured(result: ProbeResult) -> str | None:
+    if result.raw is None:
+        return None
+    spread = f" (95% interval {interval(result.ci_95)})" if result.ci_95 else ""
+    return f"{result.statistic}: {number(result.raw)}{spread}"
+
+
+def null_name(method: str) -> str:
+    return _NULLS.get(method, method.replace("_", " "))
+
+
+def against_null(result: ProbeResult) -> str | None:
+    null = result.null
+    if null is None or not null.draws:
+        return None
+    text = f"null, {null_name(null.method)}: {interval((min(null.draws), max(null.draws)))}"
+    text += f" in {len(null.draws):,} draws"
+    if result.raw is not None and number(null.observed) != number(result.raw):
+        same = f"on the same {null.num_items:,} items" if null.num_items else "measured alike"
+        text += f", against {number(null.observed)} {same}"
+    return text
+
+
+def significance(result: ProbeResult) -> str | None:
+    parts = []
+    if result.z_score is not None:
+        parts.append(f"z = {result.z_score:.1f}")
+    if result.p_value is not None:
+        parts.append(
+            f"p = {upper_bound(result.p_value, 2)} (a pass needs {result.alpha:g} or less)"
+        )
+    return ", ".join(parts) or None
+
+
+def subjects(report: Report) -> list[tuple[str, str]]:
+    """What was run, on what: labels and values."""
+    origin = report.provenance
+    lines = [("suite", origin.suite)]
+    if origin.ft:
+        lines.append(("tuned", f"{origin.ft} ({origin.method})" if origin.method else origin.ft))
+    if origin.base:
+        how = ", ".join(filter(None, (origin.device, origin.dtype, origin.quantize)))
+        lines.append(("base", f"{origin.base} ({how})" if how else origin.base))
+    return lines

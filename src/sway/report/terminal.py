@@ -1,0 +1,104 @@
+"""The report for a terminal: readable at 80 columns, by someone new to sway."""
+
+from collections.abc import Iterator
+
+from rich.console import Console, Group, RenderableType
+from rich.table import Table as Grid
+from rich.text import Text
+
+from sway.report import summary
+from sway.report.exhibits import Bars, Table
+from sway.report.model import ProbeResult, Report
+from sway.report.text import cell, number, printable
+
+_STYLES = {"pass": "green", "fail": "red", "warn": "yellow", "skip": "cyan", "error": "magenta"}
+_MAX_ROWS = 12
+_BAR_WIDTH = 24
+
+
+def show(report: Report, console: Console) -> None:
+    for label, value in summary.subjects(report):
+        console.print(_labelled(Text(label, "dim"), _text(value)))
+    for result in report.probes:
+        console.print()
+        console.print(_labelled(_badge(result), Group(*_body(result, console))))
+    if report.notes:
+        console.print()
+    for note in report.notes:
+        console.print(_labelled(Text("note", "yellow"), _text(note)))
+
+    console.print()
+    state = " (INCOMPLETE: the run was stopped)" if report.incomplete else ""
+    score = "" if report.score.overall is None else f"; score {report.score.overall:.2f}"
+    console.print(
+        Text.assemble(
+            (f"Verdict: {report.verdict.upper()}{state}", f"bold {_STYLES[report.verdict]}"),
+            f"  {summary.tally(report)}{score}; {report.duration_s:.0f} s",
+        )
+    )
+    if any(result.null for result in report.probes):
+        console.print(Text(summary.LEGEND, "dim"))
+
+
+def _badge(result: ProbeResult) -> Text:
+    if result.category is None:
+        return Text("info", "dim")
+    return Text(result.verdict.upper(), f"bold {_STYLES[result.verdict]}")
+
+
+def _body(result: ProbeResult, console: Console) -> Iterator[RenderableType]:
+    yield Text.assemble((printable(result.name), "bold"), (f" ({printable(result.kind)})", "dim"))
+    yield _text(summary.sentence(result.message))
+    for check in result.checks:
+        if check.verdict != "pass" and check.message not in result.message:
+            yield _text(f"Also: {check.message}.")
+    for line in (summary.measured, summary.against_null, summary.significance):
+        if text := line(result):
+            yield _text(text)
+    for exhibit in result.exhibits:
+        if isinstance(exhibit, Bars) and exhibit.values:
+            yield _text(exhibit.title, "dim")
+            yield _bars(exhibit, "#" if console.options.ascii_only else "█")
+            count = len(exhibit.values)
+        elif isinstance(exhibit, Table) and exhibit.rows:
+            yield _text(exhibit.title, "dim")
+            yield _table(exhibit)
+            count = len(exhibit.rows)
+        else:
+            continue
+        if count > _MAX_ROWS:
+            yield Text(f"  and {count - _MAX_ROWS:,} more in the JSON report", "dim")
+
+
+def _bars(bars: Bars, block: str) -> Grid:
+    grid = Grid.grid(padding=(0, 0, 0, 2), pad_edge=True)
+    grid.add_column(max_width=32, no_wrap=True, overflow="ellipsis")
+    grid.add_column(justify="right", no_wrap=True)
+    longest = max(map(abs, bars.values)) or 1
+    for label, value in list(zip(bars.labels, bars.values, strict=True))[:_MAX_ROWS]:
+        bar = (block if value > 0 else "-") * round(_BAR_WIDTH * abs(value) / longest)
+        grid.add_row(_text(label), number(value), Text(bar, "blue"))
+    return grid
+
+
+def _table(table: Table) -> Grid:
+    grid = Grid(box=None, padding=(0, 0, 0, 2), header_style="dim")
+    for index, name in enumerate(table.columns):
+        words = any(isinstance(row[index], str) for row in table.rows)
+        grid.add_column(_text(name), justify="left" if words else "right", overflow="fold")
+    for row in table.rows[:_MAX_ROWS]:
+        grid.add_row(*(_text(cell(value)) for value in row))
+    return grid
+
+
+def _labelled(label: Text, body: RenderableType) -> Grid:
+    grid = Grid.grid()
+    grid.add_column(width=7)
+    grid.add_column(overflow="fold")
+    grid.add_row(label, body)
+    return grid
+
+
+def _text(text: str, style: str = "") -> Text:
+    """Users' text, which must never be read as markup or as terminal codes."""
+    return Text(printable(text), style)

@@ -1,0 +1,43 @@
+"""Numbers and users' text, as every renderer prints them."""
+
+import re
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that they cannot act on a terminal or break a file."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def number(value: float, digits: int = 3, rounding: str = ROUND_HALF_EVEN) -> str:
+    """`value` to a few significant digits, without an exponent unless it is tiny."""
+    rounded = Context(prec=digits, rounding=rounding).create_decimal(Decimal(repr(float(value))))
+    if not rounded:
+        return "0"
+    return format(rounded.normalize(), "e" if abs(rounded) < Decimal("1e-4") else "f")
+
+
+def lower_bound(value: float, digits: int = 3) -> str:
+    return number(value, digits, ROUND_FLOOR)
+
+
+def upper_bound(value: float, digits: int = 3) -> str:
+    return number(value, digits, ROUND_CEILING)
+
+
+def interval(bounds: tuple[float, float], digits: int = 3) -> str:
+    """A range rounded outward, so that what is printed contains what was measured."""
+    return f"{lower_bound(bounds[0], digits)} to {upper_bound(bounds[1], digits)}"
+
+
+def cell(value: str | int | float | None) -> str:
+    if isinstance(value, float):
+        return number(value)
+    return "-" if value is None else str(value)
+
+
+def excerpt(text: str, width: int = 80) -> str:
+    """Enough of a long text to recognise it by."""
+    return text if len(text) <= width else text[: width - 3] + "..."
