@@ -1,0 +1,82 @@
+"""What fields need to know while a suite is loading: where it is, and where to leave notes."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, ValidationInfo
+
+from sway.errors import did_you_mean, quoted
+
+_HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+
+
+@dataclass
+class Context:
+    source: str = "<suite>"
+    folder: Path = Path()
+    notes: list[str] = field(default_factory=list)
+    loaded: dict[Any, Any] = field(default_factory=dict)
+    """Item files already read, since probes often share one."""
+
+    @classmethod
+    def of(cls, info: ValidationInfo) -> "Context":
+        return info.context if isinstance(info.context, Context) else cls()
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def find(self, name: str) -> Path | None:
+        """The path beside the suite, else the one in the working directory, else None."""
+        path = Path(os.path.expanduser(name))  # noqa: PTH111 - leaves an unknown ~user alone
+        if os.path.exists(self.folder / path):  # noqa: PTH110 - is false for impossible names
+            return self.folder / path
+        if os.path.exists(path):  # noqa: PTH110
+            self.note(f"{name} is not beside {self.source}; using the working directory's.")
+            return path
+        return None
+
+    def existing(self, name: str) -> Path:
+        path = self.find(name) if name else None
+        if path is None:
+            raise ValueError(self._missing(name))
+        return path
+
+    def path_or_hub_id(self, name: str) -> str:
+        if not name.strip():
+            raise ValueError("it is empty. Give a folder or a Hub id.")
+        if path := self.find(name):
+            return str(path.absolute())
+        if not looks_like_hub_id(name):
+            raise ValueError(self._missing(name))
+        return name
+
+    def _missing(self, name: str) -> str:
+        wanted = self.folder / name
+        folder = wanted.parent
+        beside = [entry.name for entry in folder.iterdir()] if os.path.isdir(folder) else []  # noqa: PTH112
+        hint = did_you_mean(wanted.name, beside) if beside else ""
+        fix = hint if hint.startswith("Did") else "Correct the path."
+        return f"{quoted(name, 200)} does not exist (looked in {folder.absolute()}). {fix}"
+
+
+def looks_like_hub_id(name: str) -> bool:
+    return _HUB_ID.fullmatch(name) is not None
+
+
+def _existing(name: str, info: ValidationInfo) -> str:
+    return str(Context.of(info).existing(name).absolute())
+
+
+def _path_or_hub_id(name: str, info: ValidationInfo) -> str:
+    return Context.of(info).path_or_hub_id(name)
+
+
+LocalPath = Annotated[str, AfterValidator(_existing)]
+"""A file or folder, relative to the suite. Becomes absolute."""
+
+PathOrHubId = Annotated[str, AfterValidator(_path_or_hub_id)]
+"""A folder, which becomes absolute, or else a Hugging Face Hub id."""

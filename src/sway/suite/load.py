@@ -1,0 +1,156 @@
+"""From a YAML file to a checked suite, with every problem listed at once."""
+
+import copy
+import hashlib
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from sway.errors import InputError, did_you_mean, quoted
+from sway.suite import registry, yaml_tree
+from sway.suite.context import Context
+from sway.suite.problems import explain
+from sway.suite.readers.decoding import read_text
+from sway.suite.spec import Defaults, Envelope, Models, ProbeSpec
+
+MAX_SUITE_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class Suite:
+    """A suite whose fields and items have been checked. Made by `load_suite`."""
+
+    source: str
+    digest: str
+    models: Models
+    defaults: Defaults
+    probes: tuple[ProbeSpec, ...]
+    notes: tuple[str, ...] = ()
+
+    def only(self, names: Collection[str]) -> "Suite":
+        """The same suite with other probes disabled. Entries that only configure it stay."""
+        known = [probe.name for probe in self.probes]
+        for name in names:
+            if name not in known:
+                hint = did_you_mean(name, known, "Probes")
+                raise InputError(f"{self.source}: no probe is named {quoted(name)}. {hint}")
+        probes = tuple(
+            probe.model_copy(update={"enabled": probe.name in names})
+            if getattr(probe, "category", None)
+            else probe
+            for probe in self.probes
+        )
+        return replace(self, probes=probes)
+
+
+def load_suite(path: str | Path, *, adapter: str | Path | None = None) -> Suite:
+    """Read and check a suite file, loading no model. `adapter` replaces the suite's fine-tune.
+
+    Raises InputError, which lists every problem found.
+    """
+    return read_suite(Path(path), None if adapter is None else str(adapter))
+
+
+def read_suite(
+    path: Path, adapter: str | None, also_check: Callable[[Models], object] | None = None
+) -> Suite:
+    context = Context(str(path), path.parent)
+    if not path.exists():
+        raise InputError(f"{path}: there is no such suite file. Correct the path.")
+    if path.stat().st_size > MAX_SUITE_BYTES:
+        raise InputError(f"{path}: over the limit of 16 MiB for a suite. Move items to files.")
+    text = read_text(path, context.note)
+    data = yaml_tree.parse(text, context.source)
+    if not isinstance(data, dict):
+        raise InputError(f'{path}: a suite is a mapping with a "suite:" list of probes. Add one.')
+    if adapter is not None:
+        data = _with_adapter(data, adapter)
+    return build_suite(data, context, hashlib.sha256(text.encode()).hexdigest(), also_check)
+
+
+def build_suite(
+    data: dict[str, Any],
+    context: Context,
+    digest: str,
+    also_check: Callable[[Models], object] | None = None,
+) -> Suite:
+    """Check a suite's data. If it is refused, the problems that `also_check` finds are added."""
+    problems: list[str] = []
+    try:
+        envelope = Envelope.model_validate(data, context=context)
+    except ValidationError as error:
+        problems += explain(error, Envelope, data, context.source)
+        failed = {problem["loc"][0] for problem in error.errors() if problem["loc"]}
+        sound = {key: data[key] for key in data.keys() - failed} | {"suite": [None]}
+        envelope = Envelope.model_validate(sound, context=context)
+    models, defaults = envelope.models.resolve(), envelope.defaults
+    for idle in ("differential", "concurrent_probes"):
+        if getattr(defaults, idle) is not None:
+            context.note(f'"defaults.{idle}" does nothing in sway; you can remove it.')
+
+    entries = data.get("suite")
+    probes: list[ProbeSpec] = []
+    places: dict[str, str] = {}
+    for index, entry in enumerate(entries if isinstance(entries, list) else []):
+        line = getattr(entries, "lines", {}).get(index)
+        place = f"{context.source}:{line}" if line else context.source
+        try:
+            probes.append(_probe(entry, defaults, context, place))
+        except InputError as error:
+            problems += error.problems
+        name = entry.get("name") if isinstance(entry, dict) else None
+        if isinstance(name, str) and places.setdefault(name.strip(), place) is not place:
+            problems.append(
+                f"{place}: the name {quoted(name)} is already used at {places[name.strip()]}. "
+                "Give each probe its own."
+            )
+    if problems:
+        try:
+            if also_check:
+                also_check(models)
+        except InputError as error:
+            problems += error.problems
+        raise InputError(*problems)
+    return Suite(context.source, digest, models, defaults, tuple(probes), tuple(context.notes))
+
+
+def _probe(entry: Any, defaults: Defaults, context: Context, place: str) -> ProbeSpec:
+    if not isinstance(entry, dict):
+        raise InputError(f'{place}: a probe is a mapping. Give it a "name" and a "kind".')
+    subject = f"probe {quoted(entry['name'])}" if isinstance(entry.get("name"), str) else "probe"
+    if not isinstance(entry.get("kind"), str):
+        raise InputError(
+            f'{place}: {subject} needs a "kind": one of {", ".join(registry.kinds())}.'
+        )
+    try:
+        kind = registry.probe_class(entry["kind"])
+    except InputError as error:
+        line = getattr(entry, "lines", {}).get("kind")
+        place = f"{context.source}:{line}" if line else place
+        raise InputError(f"{place}: {subject}: {error}") from error
+    inherited = {name: getattr(defaults, name) for name in kind.inherits}
+    try:
+        return kind.model_validate(inherited | entry, context=context)
+    except ValidationError as error:
+        raise InputError(*explain(error, kind, entry, context.source, subject)) from None
+
+
+def _with_adapter(data: dict[str, Any], adapter: str) -> dict[str, Any]:
+    """The data with its fine-tune replaced, before the one that it names is looked for."""
+    try:
+        located = Context().path_or_hub_id(adapter)
+    except ValueError as error:
+        raise InputError(f"--adapter: {error}") from None
+    data = copy.copy(data)
+    models = data["models"] = copy.copy(data.get("models")) or {}
+    if isinstance(models, dict):
+        ft = models["ft"] = copy.copy(models.get("ft")) or {}
+        if isinstance(ft, dict):
+            if "adapter" not in ft and isinstance(models.get("base"), dict):
+                for key in {"base", "revision"} if "base" in models["base"] else ():
+                    ft.pop(key, None)
+            ft["adapter"] = located
+    return data

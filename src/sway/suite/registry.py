@@ -1,0 +1,41 @@
+"""Probe kinds, built-in ones too, found through the `sway.probes` entry-point group."""
+
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+
+from sway.errors import InputError, did_you_mean, first_line, quoted
+from sway.suite.spec import ProbeSpec
+
+GROUP = "sway.probes"
+
+
+@cache
+def _entry_points() -> dict[str, list[EntryPoint]]:
+    found: dict[str, list[EntryPoint]] = {}
+    for entry in entry_points(group=GROUP):
+        found.setdefault(entry.name, []).append(entry)
+    return found
+
+
+def kinds() -> list[str]:
+    return sorted(_entry_points())
+
+
+def probe_class(kind: str) -> type[ProbeSpec]:
+    """Import one kind. A broken plugin harms only the suites that use it."""
+    entries = _entry_points().get(kind)
+    if not entries:
+        raise InputError(f"unknown kind {quoted(kind)}. {did_you_mean(kind, kinds(), 'Kinds')}")
+    sources = sorted({entry.value for entry in entries})
+    if len(sources) > 1:
+        raise InputError(f'"{kind}" is registered by {" and ".join(sources)}. Uninstall one.')
+    try:
+        loaded = entries[0].load()
+    except Exception as error:
+        raise InputError(
+            f'the "{kind}" probe ({sources[0]}) failed to import: {first_line(error)}. '
+            "Repair or uninstall its package."
+        ) from error
+    if not (isinstance(loaded, type) and issubclass(loaded, ProbeSpec)):
+        raise InputError(f'"{kind}" is registered as {sources[0]}. Make that a sway.Probe class.')
+    return loaded

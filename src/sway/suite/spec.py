@@ -1,0 +1,219 @@
+"""The fields of a suite. Each docstring feeds `--help` and the JSON Schema."""
+
+import re
+import types
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, Self, Union, get_args, get_origin
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
+
+from sway.errors import quoted
+from sway.report.model import Category
+from sway.suite.context import PathOrHubId
+from sway.suite.yaml_tree import Bare
+
+SUITE_VERSION = 1
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Alpha = Annotated[float, Field(ge=1e-5, le=0.2)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Weight = Annotated[float, Field(ge=0)]
+Weights = dict[Literal[Category, "baseline"], Weight]
+Dtype = Literal["auto", "fp32", "bf16", "fp16"]
+Quantize = Literal["4bit", "8bit"]
+
+
+class Spec(BaseModel):
+    """A mapping in a suite. Unknown keys are errors."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_nulls(cls, data: Any) -> Any:
+        """An unquoted `null` is None in an optional field, and text anywhere else."""
+        if isinstance(data, Bare) and data.is_null:
+            return {}
+        if not isinstance(data, dict):
+            return data
+        optional = {
+            name for name, info in cls.model_fields.items() if _admits_none(info.annotation)
+        }
+        return {
+            key: None if key in optional and isinstance(value, Bare) and value.is_null else value
+            for key, value in data.items()
+        }
+
+
+def _admits_none(annotation: Any) -> bool:
+    return get_origin(annotation) in (Union, types.UnionType) and type(None) in get_args(annotation)
+
+
+class LoadOptions(Spec):
+    """How the one loaded model runs. These may be written under `base`, `ft` or both."""
+
+    dtype: Dtype = "auto"
+    """The precision to compute in. `auto` is fp32 on a CPU, and the checkpoint's own elsewhere."""
+    device: str = "auto"
+    """`cpu`, `mps`, `cuda`, `cuda:N`, or `auto`, which spreads a model over the GPUs."""
+    quantize: Quantize | None = None
+    """Quantise the base with bitsandbytes: `4bit` (NF4, double quantisation) or `8bit`."""
+    batch_tokens: int | None = Field(None, ge=1)
+    """Tokens in one forward pass: 1,024 on a CPU and 8,192 on a GPU unless set."""
+    chat_template: bool = False
+    """Send plain text through the chat template too, as a user's turn."""
+    trust_remote_code: bool = False
+    """Run the model's own Python code. Also needs `--trust-remote-code` on the command line."""
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, device: str) -> str:
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
+            raise ValueError(f"{quoted(device)} is no device. Use auto, cpu, mps, cuda or cuda:N.")
+        return device
+
+
+class ModelSpec(LoadOptions):
+    kind: Literal["hf"] = "hf"
+    """The backend: Hugging Face transformers."""
+    base: PathOrHubId | None = None
+    """A checkpoint folder or Hub id. Under `ft` with no adapter, a merged or full fine-tune."""
+    adapter: PathOrHubId | None = None
+    """A PEFT adapter's folder or Hub id. Only under `ft`."""
+    revision: str | None = None
+    """The Hub branch, tag or commit of `base`."""
+
+
+@dataclass(frozen=True)
+class Models:
+    """`models.base` and `models.ft`, reduced to one base and what was done to it."""
+
+    options: LoadOptions
+    base: str | None = None
+    """None if the adapter is to name it."""
+    revision: str | None = None
+    adapter: str | None = None
+    checkpoint: str | None = None
+    """A merged or full fine-tune."""
+    checkpoint_revision: str | None = None
+
+    @property
+    def ft(self) -> str | None:
+        return self.adapter or self.checkpoint
+
+
+class ModelsSpec(Spec):
+    base: ModelSpec | None = None
+    """The model before fine-tuning. Optional if the adapter names it."""
+    ft: ModelSpec | None = None
+    """The fine-tuned model."""
+
+    @model_validator(mode="after")
+    def _one_loaded_model(self) -> Self:
+        self.resolve()
+        return self
+
+    def resolve(self) -> Models:
+        base, ft = self.base or ModelSpec(), self.ft or ModelSpec()
+        if base.adapter:
+            raise ValueError('"base" has an adapter. Put it under "ft", or merge it into the base.')
+        chosen: dict[str, Any] = {}
+        for name in LoadOptions.model_fields:
+            written = {getattr(spec, name) for spec in (base, ft)} - {getattr(LoadOptions(), name)}
+            if len(written) > 1:
+                raise ValueError(
+                    f'"base" and "ft" differ in "{name}", and that difference would be measured '
+                    "as if it were the fine-tune. Give both the same value."
+                )
+            if written:
+                chosen[name] = written.pop()
+        options = LoadOptions(**chosen)
+        differ = [
+            name
+            for name in ("base", "revision")
+            if len({getattr(base, name), getattr(ft, name)} - {None}) > 1
+        ]
+        if ft.adapter and differ:
+            raise ValueError(
+                f'"base" and "ft" differ in "{differ[0]}", but an adapter is compared with the '
+                'base that it sits on. Give both the same, or leave it out of "ft".'
+            )
+        if not ft.adapter and base.base and (differ or ft.revision not in (None, base.revision)):
+            return Models(
+                options, base.base, base.revision, None, ft.base or base.base, ft.revision
+            )
+        return Models(options, base.base or ft.base, base.revision or ft.revision, ft.adapter)
+
+
+class Defaults(Spec):
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Seeds every subset, shuffle, clustering, interval and null."""
+    alpha: Alpha = 0.01
+    """The accepted chance that a probe passes on noise."""
+    top_k: int | None = Field(None, ge=1)
+    """The `top_k` of divergence probes that set none."""
+    truncate: bool = False
+    """The `truncate` of probes that set none."""
+    coverage_threshold: Share | None = None
+    """`sway gate` also fails when `score.overall` is below this."""
+    score_weights: Weights | None = None
+    """Category weights for `score.overall`."""
+    differential: bool | None = None
+    """Accepted from dlm-sway suites. Does nothing."""
+    concurrent_probes: int | None = None
+    """Accepted from dlm-sway suites. Does nothing."""
+
+
+class ProbeSpec(Spec):
+    """The fields that every entry of `suite` takes."""
+
+    inherits: ClassVar[tuple[str, ...]] = ("alpha",)
+    """Fields that take their value from `defaults` when the entry sets none."""
+
+    name: Name
+    """This probe's name in the report. Unique within the suite."""
+    kind: str
+    """Which probe to run."""
+    enabled: bool = True
+    """Set to false to leave this entry out of the run."""
+    weight: Weight = 1.0
+    """This probe's weight within its category, for `score.overall`."""
+    alpha: Alpha = 0.01
+    """The accepted chance of passing on noise. Defaults to the suite's."""
+    assert_z_gte: float = 3.0
+    """How many standard deviations above a costly null a pass must lie."""
+
+
+class Envelope(Spec):
+    """A sway suite: which models to load, and which probes to run on them."""
+
+    version: int = SUITE_VERSION
+    """The suite format."""
+    models: ModelsSpec = Field(default_factory=ModelsSpec)
+    """Only needed by probes that run a language model."""
+    defaults: Defaults = Field(default_factory=Defaults)
+    """Settings for the whole suite."""
+    suite: list[Any] = Field(min_length=1)
+    """The probes."""
+
+    @field_validator("version")
+    @classmethod
+    def _known_version(cls, version: int) -> int:
+        if version != SUITE_VERSION:
+            raise ValueError(
+                f"this sway reads version {SUITE_VERSION}, not {version}. Correct it or upgrade."
+            )
+        return version
