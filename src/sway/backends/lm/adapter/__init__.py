@@ -1,0 +1,1 @@
+"""PEFT adapters: reading their files, finding their faults, and attaching them strictly."""

@@ -1,0 +1,64 @@
+"""One forward pass over a batch, giving the model's own logits at the wanted positions."""
+
+import inspect
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sway.backends.lm.batching import Batch, Grid
+
+
+class Forward:
+    def __init__(self, network: Any) -> None:
+        self.network = network
+        self.device = execution_device(network.get_input_embeddings())
+        self.selects = "logits_to_keep" in inspect.signature(network.forward).parameters
+        """Whether the model can skip its output layer at unwanted positions."""
+
+    @torch.no_grad()
+    def __call__(self, batch: Batch, *, logits: bool = True) -> Tensor:
+        """[wanted positions, vocabulary]. Without `logits`, only the first position's."""
+        grid = batch.grid()
+        wanted = self._tensor(grid.wanted)
+        if not logits:
+            wanted = wanted & (wanted.flatten().cumsum(0) == 1).view_as(wanted)
+        inputs: dict[str, Any] = {"input_ids": self._tensor(grid.ids), "use_cache": False}
+        if len(batch.prefix):
+            inputs |= self._after_prefix(batch, grid)
+        elif grid.segments.max() > 0:
+            # Restarting positions isolate the items, but only with no mask and no cache.
+            inputs["position_ids"] = self._tensor(grid.positions)
+        else:
+            inputs["attention_mask"] = self._tensor(grid.segments >= 0).long()
+        if self.selects:
+            inputs["logits_to_keep"] = wanted
+        found: Tensor = self.network(**inputs).logits
+        return found if self.selects else found[wanted.to(found.device)]
+
+    def _after_prefix(self, batch: Batch, grid: Grid) -> dict[str, Any]:
+        """Run the shared prefix once, and let every item attend to it and to itself."""
+        last_only = {"logits_to_keep": 1} if self.selects else {}
+        prefix = self._tensor(batch.prefix).long()[None]
+        cache = self.network(input_ids=prefix, use_cache=True, **last_only).past_key_values
+        cache.batch_repeat_interleave(len(grid.ids))
+        segments = self._tensor(grid.segments)
+        visible = (segments[:, :, None] == segments[:, None, :]).tril()
+        visible = torch.nn.functional.pad(visible, (prefix.shape[1], 0), value=True)
+        dtype = self.network.dtype
+        mask = torch.zeros_like(visible, dtype=dtype).masked_fill(~visible, torch.finfo(dtype).min)
+        return {
+            "past_key_values": cache,
+            "use_cache": True,
+            "attention_mask": mask[:, None],
+            "position_ids": self._tensor(grid.positions),
+        }
+
+    def _tensor(self, array: Any) -> Tensor:
+        return torch.tensor(array, device=self.device)
+
+
+def execution_device(module: Any) -> torch.device:
+    """Where a module computes, even if its weights are offloaded."""
+    hooked = getattr(getattr(module, "_hf_hook", None), "execution_device", None)
+    return torch.device(hooked if hooked is not None else next(module.parameters()).device)

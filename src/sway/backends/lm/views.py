@@ -1,0 +1,21 @@
+"""The versions of one loaded model that can be scored."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class View:
+    scale: float = 1.0
+    """Multiplies the whole effective change: 0 is the base, and 1 the fine-tune."""
+    seed: int | None = None
+    """If set, the change's signs are scrambled by this seed: a null adapter."""
+    gaussian: float | None = None
+    """If set, a null's LoRA factors are Gaussian with this deviation instead."""
+
+    @property
+    def is_null(self) -> bool:
+        return self.seed is not None
+
+
+BASE = View(0.0)
+FT = View()
