@@ -1,0 +1,129 @@
+"""What a probe is: fields, a statistic, and the criteria by which it is to be judged."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from sway.backends.lm.measurement import Columns, Measurement
+from sway.backends.lm.views import FT, View
+from sway.events import Events
+from sway.probes.criteria import Criterion
+from sway.report.exhibits import Exhibit
+from sway.report.model import Category, ItemValue
+from sway.report.record import Record
+from sway.stats.arrays import Floats
+from sway.suite.items import Items
+from sway.suite.spec import Models, ProbeSpec
+
+if TYPE_CHECKING:
+    from sway.backends.lm.model import LanguageModel
+
+
+class Lab(Protocol):
+    """What a probe may ask for. Work that two probes ask for is done once."""
+
+    seed: int
+    models: Models
+    events: Events
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """A generator that depends only on the suite's seed and the purpose."""
+
+    def measure(self, measurement: Measurement, view: View = FT) -> Columns:
+        """Per-item results of one view of the model, beside the base."""
+
+    def measure_views(self, measurement: Measurement, views: Sequence[View]) -> list[Columns]:
+        """The same for several views, which share each pass of the base."""
+
+    def embed(self, texts: Sequence[str], model: str) -> NDArray[np.float32]:
+        """One sentence embedding for each text, as the encoder gives it."""
+
+    def language_model(self) -> "LanguageModel":
+        """The loaded model, for backends that need more than per-item results."""
+
+
+class TooLittleData(Exception):
+    """Raised by a probe that cannot be judged. The message says how much more it needs."""
+
+
+class Evidence(Record):
+    """The base of each kind's typed details."""
+
+
+class CalibratedEvidence(Evidence):
+    z_by_rank: dict[str, float | None] = {}
+    """z against nulls enlarged by each of `rank_multipliers`. The runner fills it in."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """What a probe measured. The runner turns it into a verdict."""
+
+    raw: float | None
+    criteria: Sequence[Criterion]
+    """All must hold for a pass. The first that decides the verdict words the message."""
+    evidence: Evidence
+    ci_95: tuple[float, float] | None = None
+    remark: str = ""
+    """A clause added to the message, whatever the verdict."""
+    items: Sequence[ItemValue] = ()
+    exhibits: Sequence[Exhibit] = ()
+    artifacts: Mapping[str, bytes] = field(default_factory=dict)
+    """Files to save under `--out`, by relative path."""
+
+
+class Probe(ProbeSpec):
+    """A kind of probe. Subclass it, and register it in the `sway.probes` entry-point group."""
+
+    category: ClassVar[Category | None]
+    evidence_type: ClassVar[type[Evidence]] = Evidence
+    version: ClassVar[int] = 1
+    """Raise it whenever the same inputs would give other numbers."""
+
+    min_effect: float = Field(0.0, ge=0)
+    """The smallest change in `raw` between two runs that matters."""
+
+    @property
+    def statistic(self) -> str:
+        """What `raw` is, in a few words."""
+        return "value"
+
+    @property
+    def better(self) -> Literal["higher", "lower"] | None:
+        """Which way `raw` improves, if either."""
+        return "higher"
+
+    @property
+    def needs(self) -> Literal["nothing", "model", "fine_tune"]:
+        """What the suite's `models` must provide."""
+        return "fine_tune" if self.measurements() else "nothing"
+
+    def measurements(self) -> Sequence[Measurement]:
+        """What `assess` will ask of the language model, so that its items are checked first."""
+        return ()
+
+    @abstractmethod
+    def assess(self, lab: Lab) -> Finding:
+        """Measure, reduce, and say by what the result is to be judged."""
+
+
+class ModelProbe(Probe):
+    """A probe that can run items through the language model."""
+
+    inherits: ClassVar[tuple[str, ...]] = ("alpha", "truncate")
+
+    truncate: bool = False
+    """Keep the end of an item that is longer than the model's context, instead of refusing it."""
+
+
+def item_values(items: Items[Any], values: Floats) -> list[ItemValue]:
+    """Per-item values under the ids by which runs are paired."""
+    return [
+        ItemValue(id=name, group=row.group, value=value)
+        for name, row, value in zip(items.ids, items, values.tolist(), strict=True)
+    ]

@@ -1,0 +1,112 @@
+"""The ways in which a statistic can be judged. Probes state them; the runner applies them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from sway.backends.lm.measurement import Columns, Measurement
+from sway.stats.arrays import Floats, Ints
+from sway.stats.scales import Scale
+
+
+@dataclass(frozen=True, kw_only=True)
+class Criterion:
+    name: str
+    """Names the check in the report. For a threshold, the field that sets it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BeatsNullAdapters(Criterion):
+    """The statistic lies above that of the same adapter with its signs scrambled."""
+
+    name: str = "null_adapters"
+    claim: str
+    """Reads on with "more than noise of the same size"."""
+    measurement: Measurement
+    statistic: Callable[[Columns, Ints], float]
+    """From one view's results on some of the items, and the indices of those items."""
+    per_item: Floats
+    """The real adapter's effect on every item, to tell whether a subset stands for them all."""
+    scale: Scale | Callable[[int], Scale]
+    """The scale, or a function of how many units the null runs on."""
+    min_ratio: float | None = None
+    strata: Ints | None = None
+    """A label for each item. The null then runs on at least eight items of each."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BeatsCostlyNull(Criterion):
+    """The statistic lies above a null that takes real work to draw, such as a refit."""
+
+    claim: str
+    against: str
+    """The message reads "<claim> more than <against>"."""
+    method: str
+    observed: float
+    draw: Callable[[np.random.Generator], float]
+    scale: Scale
+    min_ratio: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BeatsShuffles(Criterion):
+    """The statistic lies above what shuffled labels give."""
+
+    name: str = "label_shuffle"
+    claim: str
+    """Reads on with "more than shuffled labels do"."""
+    observed: float
+    draws: Callable[[np.random.Generator, int], Floats]
+    """At least as many draws as asked for."""
+    smallest_p: float = 0.0
+    """The least p that these labels allow. Above `alpha`, the verdict is `skip`."""
+    more_data: str = ""
+    """What would then be needed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Significant(Criterion):
+    """A test with its own p-value, such as an exact one."""
+
+    p: float
+    holds: str
+    fails: str
+    otherwise: Literal["fail", "warn"] = "fail"
+    smallest_p: float = 0.0
+    more_data: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Threshold(Criterion):
+    what: str
+    value: float
+    relation: Literal[">=", "<=", "<"] = ">="
+    limit: float
+    fallback: bool = False
+    """Applies only when null adapters are not drawn."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bound(Criterion):
+    """No worse than `limit`: pass if the upper limit is within it, fail if the lower is over."""
+
+    what: str
+    value: float
+    limit: float
+    limits: Callable[[float], tuple[float, float]]
+    """One-sided lower and upper confidence limits, from the chance that each is wrong."""
+    units: int
+    units_for_pass: int = 0
+    """With fewer units, rare disasters go unseen, and a pass becomes a warn."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Holds(Criterion):
+    """A plain condition."""
+
+    condition: bool
+    holds: str = ""
+    fails: str
+    otherwise: Literal["fail", "warn", "skip"] = "fail"

@@ -1,0 +1,1 @@
+"""Plans the work, calibrates it against nulls, and decides the verdicts."""

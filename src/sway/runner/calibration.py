@@ -1,0 +1,67 @@
+"""Draws null adapters and measures them exactly as the real adapter was measured."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sway.backends.lm.views import FT, View
+from sway.probes.criteria import BeatsNullAdapters
+from sway.probes.null_adapter import NullAdapter
+from sway.runner.lab import Workbench
+from sway.runner.subset import null_subset
+from sway.stats.arrays import stable_hash
+from sway.stats.scales import Scale
+from sway.stats.sequential import SequentialResult, sequential_test, z_score
+from sway.suite.spec import ProbeSpec
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    test: SequentialResult
+    scale: Scale
+    num_items: int
+    z_by_rank: dict[str, float | None]
+
+
+def calibrate(
+    criterion: BeatsNullAdapters, probe: ProbeSpec, settings: NullAdapter, lab: Workbench
+) -> Calibrated:
+    items = criterion.measurement.items
+    parts = null_subset(items, criterion.per_item, criterion.strata, settings.max_prompts, lab.seed)
+    rows = np.concatenate(parts)
+    measurements = [criterion.measurement.on(part) for part in parts]
+    scale = criterion.scale
+    if not isinstance(scale, Scale):
+        scale = scale(len(np.unique(items.units[rows])))
+
+    def statistics(views: Sequence[View]) -> list[float]:
+        results = [lab.measure_views(measurement, views) for measurement in measurements]
+        return [
+            float(criterion.statistic({k: np.concatenate([c[k] for c in of]) for k in of[0]}, rows))
+            for of in zip(*results, strict=True)
+        ]
+
+    def nulls(draws: range, size: float = 1.0) -> list[View]:
+        seeds = [stable_hash(lab.seed, settings.seed_base + draw) for draw in draws]
+        return [View(size, seed, settings.init_scale) for seed in seeds]
+
+    observed, *_ = statistics([FT, *nulls(range(settings.looks[0]))])  # one pass of the base
+    test = sequential_test(
+        observed,
+        lambda draws: statistics(nulls(draws)),
+        scale,
+        alpha=probe.alpha,
+        min_z=probe.assert_z_gte,
+        min_ratio=criterion.min_ratio,
+        looks=settings.looks,
+    )
+    z_by_rank = {}
+    for multiplier in settings.rank_multipliers:
+        enlarged = statistics(nulls(range(len(test.draws)), math.sqrt(multiplier)))
+        z = z_score(observed, np.array(enlarged), scale)
+        z_by_rank[str(multiplier)] = z if z is not None and math.isfinite(z) else None
+    if not settings.cache:
+        lab.forget_nulls()
+    return Calibrated(test, scale, len(rows), z_by_rank)

@@ -1,0 +1,214 @@
+"""From a probe's criteria to checks, each with a verdict and a plain clause. Written once."""
+
+import math
+import operator
+from functools import singledispatchmethod
+
+from sway.probes.criteria import (
+    BeatsCostlyNull,
+    BeatsNullAdapters,
+    BeatsShuffles,
+    Bound,
+    Criterion,
+    Holds,
+    Significant,
+    Threshold,
+)
+from sway.probes.null_adapter import NullAdapter
+from sway.report.model import Check, Null, Verdict
+from sway.report.text import interval, lower_bound, number, upper_bound
+from sway.runner.calibration import calibrate
+from sway.runner.lab import Workbench
+from sway.stats.intervals import units_for_limits
+from sway.stats.sequential import SequentialResult, sequential_test
+from sway.stats.shuffles import shuffle_count, shuffle_p
+from sway.suite.spec import ProbeSpec
+
+_RELATIONS = {
+    ">=": (operator.ge, "at least", "under"),
+    "<=": (operator.le, "at most", "over"),
+    "<": (operator.lt, "under", "not under"),
+}
+
+
+class Judge:
+    """Judges the criteria of one probe."""
+
+    def __init__(self, probe: ProbeSpec, settings: NullAdapter, lab: Workbench) -> None:
+        self._probe = probe
+        self._settings = settings
+        self._lab = lab
+        self.calibrating = settings.calibrates(probe.kind)
+        self.z_by_rank: dict[str, float | None] = {}
+
+    @singledispatchmethod
+    def check(self, criterion: Criterion) -> Check | None:
+        """None if the criterion does not apply."""
+        raise TypeError(f"{type(criterion).__name__} is not a criterion that sway can judge")
+
+    @check.register
+    def _null_adapters(self, criterion: BeatsNullAdapters) -> Check | None:
+        if self._lab.language_model().untrained:
+            message = "untrained: the fine-tune's change to the weights is exactly zero"
+            return Check(name=criterion.name, verdict="fail", message=message)
+        if not self.calibrating:
+            return None
+        found = calibrate(criterion, self._probe, self._settings, self._lab)
+        self.z_by_rank = self.z_by_rank or found.z_by_rank
+        matched = self._settings.init_scale is None
+        return self._sequential(
+            criterion,
+            "noise of the same size" if matched else "Gaussian noise",
+            found.test,
+            Null(
+                method="matched_adapters" if matched else "gaussian_adapters",
+                scale=found.scale.name,
+                draws=found.test.draws.tolist(),
+                observed=found.test.observed,
+                num_items=found.num_items,
+            ),
+        )
+
+    @check.register
+    def _costly_null(self, criterion: BeatsCostlyNull) -> Check:
+        def draw(draws: range) -> list[float]:
+            values = []
+            with self._lab.events.task(f"null: {criterion.against}", len(draws)) as advance:
+                for index in draws:
+                    values.append(criterion.draw(self._lab.rng(f"{criterion.method} {index}")))
+                    advance()
+            return values
+
+        test = sequential_test(
+            criterion.observed,
+            draw,
+            criterion.scale,
+            alpha=self._probe.alpha,
+            min_z=self._probe.assert_z_gte,
+            min_ratio=criterion.min_ratio,
+        )
+        null = Null(
+            method=criterion.method,
+            scale=criterion.scale.name,
+            draws=test.draws.tolist(),
+            observed=test.observed,
+        )
+        return self._sequential(criterion, criterion.against, test, null)
+
+    def _sequential(
+        self,
+        criterion: BeatsNullAdapters | BeatsCostlyNull,
+        against: str,
+        test: SequentialResult,
+        null: Null,
+    ) -> Check:
+        claim, floor = criterion.claim, criterion.min_ratio
+        times = f"{number(test.ratio, 2)}× " if floor else ""
+        clearly = "no more" if (test.z or 0) <= 1 else "not clearly more"
+        message = {
+            None: f"{claim} {times}more than {against}",
+            "identical": f"{claim} exactly as much as {against}",
+            "not_significant": f"{claim} {clearly} than {against}",
+            "low_z": f"{claim} more than {against}, but z is under {self._probe.assert_z_gte:g}",
+            "beaten": f"{claim} less than one of the draws of {against}",
+            "small_effect": f"{claim} only {lower_bound(test.ratio, 2)}× as much as {against}, "
+            f"where a pass needs {floor}×",
+        }[test.shortfall]
+        return Check(
+            name=criterion.name,
+            verdict="pass" if test.passed else "fail",
+            message=message,
+            z_score=test.z,
+            p_value=test.p,
+            null=null,
+        )
+
+    @check.register
+    def _shuffles(self, criterion: BeatsShuffles) -> Check:
+        alpha = self._probe.alpha
+        if criterion.smallest_p > alpha:
+            return self._out_of_reach(criterion)
+        draws = criterion.draws(self._lab.rng(criterion.name), shuffle_count(alpha))
+        p = shuffle_p(criterion.observed, draws)
+        how = "more" if p <= alpha else "not clearly more" if p <= 0.2 else "no more"
+        return Check(
+            name=criterion.name,
+            verdict="pass" if p <= alpha else "fail",
+            message=f"{criterion.claim} {how} than with shuffled labels",
+            p_value=p,
+            null=Null(
+                method="label_shuffle",
+                scale="linear",
+                draws=draws.tolist(),
+                observed=criterion.observed,
+            ),
+        )
+
+    @check.register
+    def _significant(self, criterion: Significant) -> Check:
+        if criterion.smallest_p > self._probe.alpha:
+            return self._out_of_reach(criterion)
+        holds = criterion.p <= self._probe.alpha
+        return Check(
+            name=criterion.name,
+            verdict="pass" if holds else criterion.otherwise,
+            message=criterion.holds if holds else criterion.fails,
+            p_value=criterion.p,
+        )
+
+    def _out_of_reach(self, criterion: BeatsShuffles | Significant) -> Check:
+        return Check(
+            name=criterion.name,
+            verdict="skip",
+            message=f"too little data: p cannot go below {number(criterion.smallest_p, 2)}, and "
+            f"reaching {self._probe.alpha:g} needs {criterion.more_data}",
+        )
+
+    @check.register
+    def _threshold(self, criterion: Threshold) -> Check | None:
+        if criterion.fallback and self.calibrating:
+            return None
+        if not math.isfinite(criterion.value):
+            raise FloatingPointError(f"{criterion.what} is not finite")
+        compare, met, missed = _RELATIONS[criterion.relation]
+        holds = compare(criterion.value, criterion.limit)
+        digits = 6 if number(criterion.value) == number(criterion.limit) else 3
+        return Check(
+            name=criterion.name,
+            verdict="pass" if holds else "fail",
+            message=f"{criterion.what} is {number(criterion.value, digits)}, "
+            f"{met if holds else missed} {criterion.limit:g} ({criterion.name})",
+        )
+
+    @check.register
+    def _bound(self, criterion: Bound) -> Check:
+        alpha, units = self._probe.alpha, criterion.units
+        stated = f"{criterion.what} is {number(criterion.value)}"
+        limit = f"the limit of {criterion.limit:g}"
+        verdict: Verdict
+        if units < (needed := units_for_limits(alpha)):
+            message = f"too little data to bound {criterion.what}: add {needed - units} more items"
+            return Check(name=criterion.name, verdict="skip", message=message)
+        low, high = criterion.limits(alpha)
+        if low > criterion.limit:
+            verdict, message = "fail", f"{stated} (at least {lower_bound(low)}), over {limit}"
+        elif not high <= criterion.limit:
+            finite = math.isfinite(low) and math.isfinite(high)
+            spread = f"could be {interval((low, high))}" if finite else "rests on a few items"
+            verdict = "warn"
+            message = f"{stated} but {spread}, so {limit} is in doubt: add items to settle it"
+        elif units < criterion.units_for_pass:
+            verdict = "warn"
+            message = (
+                f"{stated}, within {limit}, but {units} items can miss a rare disaster: "
+                f"add {criterion.units_for_pass - units} more"
+            )
+        else:
+            verdict, message = "pass", f"{stated} (at most {upper_bound(high)}), within {limit}"
+        return Check(name=criterion.name, verdict=verdict, message=message)
+
+    @check.register
+    def _holds(self, criterion: Holds) -> Check:
+        if criterion.condition:
+            return Check(name=criterion.name, verdict="pass", message=criterion.holds)
+        return Check(name=criterion.name, verdict=criterion.otherwise, message=criterion.fails)

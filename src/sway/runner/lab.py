@@ -1,0 +1,53 @@
+"""The backends that probes share, each loaded when first needed, and their finished work."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sway.backends.embeddings import Embedder
+from sway.backends.lm.measurement import Columns, Measurement
+from sway.backends.lm.views import FT, View
+from sway.events import Events
+from sway.stats.arrays import generator
+from sway.suite.spec import Models
+
+if TYPE_CHECKING:
+    from sway.backends.lm.model import LanguageModel
+
+
+class Workbench:
+    """The runner's implementation of `sway.probes.base.Lab`."""
+
+    def __init__(self, seed: int, models: Models, events: Events) -> None:
+        self.seed = seed
+        self.models = models
+        self.events = events
+        self.model: LanguageModel | None = None
+        self._embedder = Embedder(models.options.device, events)
+        self._measured: dict[tuple[Measurement, View], Columns] = {}
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        return generator(self.seed, purpose)
+
+    def measure(self, measurement: Measurement, view: View = FT) -> Columns:
+        return self.measure_views(measurement, [view])[0]
+
+    def measure_views(self, measurement: Measurement, views: Sequence[View]) -> list[Columns]:
+        missing = [v for v in dict.fromkeys(views) if (measurement, v) not in self._measured]
+        if missing:
+            results = self.language_model().measure(measurement, missing)
+            self._measured |= {(measurement, view): results[view] for view in missing}
+        return [self._measured[measurement, view] for view in views]
+
+    def forget_nulls(self) -> None:
+        self._measured = {key: value for key, value in self._measured.items() if not key[1].is_null}
+
+    def embed(self, texts: Sequence[str], model: str) -> NDArray[np.float32]:
+        return self._embedder.embed(texts, model)
+
+    def language_model(self) -> "LanguageModel":
+        if self.model is None:
+            raise RuntimeError("the probe's `needs` must say that it uses the language model")
+        return self.model

@@ -1,0 +1,62 @@
+"""What a suite will run, with everything checked that can be checked before a model loads."""
+
+from dataclasses import dataclass
+
+from sway.backends.lm.sources import Sources, locate
+from sway.errors import InputError, listing, quoted
+from sway.events import Events
+from sway.probes.base import Probe
+from sway.probes.null_adapter import NullAdapter
+from sway.suite.load import Suite
+
+
+@dataclass(frozen=True)
+class Plan:
+    probes: tuple[Probe, ...]
+    """The enabled probes, in order."""
+    settings: NullAdapter
+
+    @property
+    def model_users(self) -> list[Probe]:
+        return [probe for probe in self.probes if probe.needs != "nothing"]
+
+
+def plan(suite: Suite) -> Plan:
+    settings = [entry for entry in suite.probes if isinstance(entry, NullAdapter)]
+    probes = [entry for entry in suite.probes if isinstance(entry, Probe) and entry.enabled]
+    models, problems = suite.models, []
+    if len(settings) > 1:
+        names = listing(quoted(entry.name) for entry in settings)
+        problems.append(f"{suite.source}: {names} are all null_adapter entries. Keep one.")
+    for probe in probes:
+        subject = f"{suite.source}: probe {quoted(probe.name)}"
+        if probe.needs == "fine_tune" and not models.ft:
+            problems.append(
+                f"{subject} compares a fine-tune with its base, and there is no fine-tune. "
+                'Pass --adapter, or write "models: {ft: {adapter: FOLDER}}".'
+            )
+        elif probe.needs == "model" and not (models.ft or models.base):
+            problems.append(
+                f'{subject} runs a language model. Name one with "models: {{base: {{base: ID}}}}".'
+            )
+    if problems:
+        raise InputError(*problems)
+    return Plan(tuple(probes), settings[0] if settings else NullAdapter(name="null_adapter"))
+
+
+def locate_models(suite: Suite, work: Plan, events: Events, *, trusted: bool) -> Sources:
+    """Find the base and the fine-tune, and refuse what is wrong with their files."""
+    if suite.models.options.trust_remote_code and not trusted:
+        raise InputError(
+            f'{suite.source}: "trust_remote_code" would run the model\'s own Python code. '
+            "If you trust it, also pass --trust-remote-code."
+        )
+    sources = locate(suite.models, events)
+    if work.settings.enabled and work.settings.init_scale is not None:
+        if sources.adapter is None or sources.adapter.config["peft_type"] != "LORA":
+            raise InputError(f'{suite.source}: "init_scale" needs a LoRA adapter. Remove it.')
+        events.note(
+            '"init_scale" draws nulls of a fixed size, so z reflects how large the adapter is, '
+            "not whether it learned: large noise can pass. Remove it for matched nulls."
+        )
+    return sources

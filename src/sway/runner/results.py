@@ -1,0 +1,127 @@
+"""One probe's row in the report: its finding, judged."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+
+from sway.errors import InputError, first_line, plural
+from sway.probes.base import CalibratedEvidence, Probe, TooLittleData
+from sway.probes.criteria import BeatsNullAdapters
+from sway.probes.null_adapter import NullAdapter, NullAdapterEvidence
+from sway.report.model import Check, ProbeResult, Verdict, worst
+from sway.runner.judge import Judge
+from sway.runner.lab import Workbench
+
+Artifacts = Mapping[str, bytes]
+
+
+def assess(
+    probe: Probe, settings: NullAdapter, lab: Workbench, *, debug: bool
+) -> tuple[ProbeResult, Artifacts]:
+    """Run one probe. Its failure becomes its own `error`, and does not stop the others."""
+    try:
+        return _assess(probe, settings, lab)
+    except TooLittleData as error:
+        return row(probe, "skip", str(error)), {}
+    except Exception as error:
+        if debug:
+            raise
+        return row(probe, "error", _explain(error), bad_input=isinstance(error, InputError)), {}
+
+
+def row(probe: Probe, verdict: Verdict, message: str, **found: Any) -> ProbeResult:
+    return ProbeResult(
+        name=probe.name,
+        kind=probe.kind,
+        probe_version=probe.version,
+        category=probe.category,
+        weight=probe.weight,
+        alpha=probe.alpha,
+        verdict=verdict,
+        score=None if verdict == "skip" else float(verdict == "pass"),
+        statistic=probe.statistic,
+        message=message,
+        better=probe.better,
+        min_effect=probe.min_effect,
+        **found,
+    )
+
+
+def _assess(probe: Probe, settings: NullAdapter, lab: Workbench) -> tuple[ProbeResult, Artifacts]:
+    finding = probe.assess(lab)
+    judge = Judge(probe, settings, lab)
+    checks = [check for check in map(judge.check, finding.criteria) if check is not None]
+    if not checks:
+        checks = [Check(name="criteria", verdict="warn", message="nothing to judge the result by")]
+    verdict = _verdict(checks)
+    clauses = [next((c.message for c in checks if c.verdict == verdict and c.message), "")]
+    if not judge.calibrating and any(isinstance(c, BeatsNullAdapters) for c in finding.criteria):
+        clauses[0] = f"uncalibrated: {clauses[0]}"
+
+    evidence = finding.evidence
+    if isinstance(evidence, CalibratedEvidence):
+        evidence = evidence.model_copy(update={"z_by_rank": judge.z_by_rank})
+    nulls = [check for check in checks if check.null]
+    main = next(
+        (check for check in nulls if check.z_score is not None), nulls[0] if nulls else None
+    )
+    result = row(
+        probe,
+        verdict,
+        "; ".join(filter(None, [*clauses, finding.remark])),
+        raw=finding.raw,
+        ci_95=finding.ci_95,
+        z_score=main and main.z_score,
+        p_value=max((c.p_value for c in checks if c.p_value is not None), default=None),
+        null=main and main.null,
+        checks=[c.model_copy(update={"null": None}) if c is main else c for c in checks],
+        evidence=evidence.model_dump(mode="json"),
+        exhibits=list(finding.exhibits),
+        items=list(finding.items),
+    )
+    return result, finding.artifacts
+
+
+def _verdict(checks: Sequence[Check]) -> Verdict:
+    """The worst check decides, except that with too little data nothing can be concluded."""
+    verdicts = [check.verdict for check in checks]
+    return "skip" if "skip" in verdicts else worst(verdicts)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return " ".join(str(error).splitlines())
+    if isinstance(error, ValidationError) and error.errors()[0]["type"] == "finite_number":
+        return f'the statistic is not finite ("{error.errors()[0]["loc"][0]}")'
+    if isinstance(error, FloatingPointError | MemoryError):
+        return first_line(error)
+    return f"{type(error).__name__}: {first_line(error)} (--debug shows where)"
+
+
+def calibration_row(settings: NullAdapter, results: Sequence[ProbeResult]) -> ProbeResult:
+    """The `null_adapter` entry's own row, which counts toward no verdict or score."""
+    draws = {
+        result.name: len(result.null.draws)
+        for result in results
+        if result.null and result.null.method.endswith("_adapters")
+    }
+    what = "the adapter with its signs scrambled" if settings.init_scale is None else "Gaussian"
+    if draws:
+        message = (
+            f"drew {max(draws.values())} null adapters ({what}) for {plural(len(draws), 'probe')}"
+        )
+    else:
+        message = "no probe needed null adapters" if settings.enabled else "calibration is off"
+    return ProbeResult(
+        name=settings.name,
+        kind=settings.kind,
+        probe_version=1,
+        category=None,
+        weight=0,
+        alpha=settings.alpha,
+        verdict="pass" if draws else "skip",
+        statistic="null adapters",
+        message=message,
+        evidence=NullAdapterEvidence(looks=list(settings.looks), draws_by_probe=draws).model_dump(),
+    )

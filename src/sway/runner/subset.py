@@ -1,0 +1,58 @@
+"""The items that null adapters run on, so that calibration does not grow with the suite."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from sway.stats.arrays import Floats, Ints, stable_hash
+from sway.suite.items import Items
+
+PER_STRATUM = 8
+
+
+def null_subset(
+    items: Items[Any], per_item: Floats, strata: Ints | None, size: int, seed: int
+) -> list[Ints]:
+    """Indices in one or two parts, each of which is measured on its own.
+
+    The first part depends only on the items, so probes on the same items share it, and no probe's
+    numbers depend on what else is in the suite. The second tops up thin strata.
+    """
+    everything = [np.arange(len(items))]
+    if len(items) <= size:
+        return everything
+    units = _units_by_priority(items, seed)
+    enough = int(np.searchsorted(np.cumsum([len(unit) for unit in units]), size)) + 1
+    parts = [np.sort(np.concatenate(units[:enough]))]
+    if strata is not None:
+        have = np.bincount(strata[parts[0]], minlength=strata.max() + 1)
+        extra = []
+        for unit in units[enough:]:
+            if (have[strata[unit]] < PER_STRATUM).any():
+                np.add.at(have, strata[unit], 1)
+                extra.append(unit)
+        parts += [np.sort(np.concatenate(extra))] if extra else []
+    return parts if _stands_for(per_item[np.concatenate(parts)], per_item) else everything
+
+
+def _units_by_priority(items: Items[Any], seed: int) -> list[Ints]:
+    """Whole units in a seeded order, in which every stretch has each topic in proportion."""
+    order = np.argsort(items.units, kind="stable")
+    units = np.split(order, np.flatnonzero(np.diff(items.units[order])) + 1)
+    units.sort(key=lambda unit: stable_hash(seed, min(items.content_hashes[i] for i in unit)))
+    topics = [items[int(unit[0])].topic for unit in units]
+    totals: Counter[str | None] = Counter(topics)
+    taken: Counter[str | None] = Counter()
+    priority = []
+    for topic in topics:
+        offset = stable_hash(seed, topic) / 2**64
+        priority.append((taken[topic] + offset) / totals[topic])
+        taken[topic] += 1
+    return [units[i] for i in np.argsort(priority, kind="stable")]
+
+
+def _stands_for(subset: Floats, full: Floats) -> bool:
+    """For positive values: whether the two means are within a factor of two."""
+    size = max(np.abs(subset).mean(), np.abs(full).mean())
+    return bool(abs(subset.mean() - full.mean()) <= size / 2)
