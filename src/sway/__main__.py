@@ -1,0 +1,3 @@
+from sway.cli import main
+
+main()

@@ -1,0 +1,50 @@
+"""The `sway` command. Each module is one command, and imports what it needs when it is run."""
+
+from typing import Annotated
+
+import typer
+
+from sway._version import __version__
+from sway.cli import gate, list_probes, probe, run, schema, validate
+
+app = typer.Typer(
+    name="sway",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"sway {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Did the fine-tune change the model, in the right places, and what did it break?
+
+    Every statistic is judged against a null measured the same way on the same data.
+    """
+
+
+app.command()(run.run)
+app.command()(gate.gate)
+app.command(
+    add_help_option=False,
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+)(probe.probe)
+app.command()(validate.validate)
+app.command()(schema.schema)
+app.command()(list_probes.list_probes)
+
+
+def main() -> None:
+    app()

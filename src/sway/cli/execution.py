@@ -1,0 +1,124 @@
+"""Running a suite from the command line: outputs, signals and the exit code."""
+
+import math
+import signal
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import typer
+from rich.console import Console
+
+from sway.backends.lm.adapter.files import latest_checkpoint
+from sway.backends.lm.sources import check_local_files
+from sway.cli.command import Exit, report_error
+from sway.cli.flags import RunFlags, SuiteFlags
+from sway.cli.progress import progress_events
+from sway.errors import InputError, did_you_mean, listing, plural, quoted
+from sway.report import terminal
+from sway.report.files import check_writable
+from sway.report.model import Report
+from sway.report.text import printable
+from sway.runner.plan import plan
+from sway.runner.run import Options, Run
+from sway.runner.score import DEFAULT_WEIGHTS
+from sway.suite.items import Items
+from sway.suite.load import Suite, read_suite
+
+
+class Stopped(KeyboardInterrupt):
+    """Raised by SIGINT and SIGTERM alike, with the signal's number."""
+
+
+def open_suite(flags: SuiteFlags) -> Suite:
+    suite = read_suite(
+        flags.suite, flags.adapter, also_check=None if flags.latest else check_local_files
+    )
+    if flags.latest:
+        if suite.models.adapter is None:
+            raise InputError("--latest needs a training folder. Name one with --adapter.")
+        newest, unfinished = latest_checkpoint(Path(suite.models.adapter))
+        passed_over = f"Passed over {listing(path.name for path in unfinished)}: incomplete."
+        suite = replace(
+            suite,
+            models=replace(suite.models, adapter=str(newest)),
+            notes=(*suite.notes, passed_over) if unfinished else suite.notes,
+        )
+    return suite.only(flags.only) if flags.only else suite
+
+
+def describe(suite: Suite) -> None:
+    """Check all that needs no model or network, and list what would run."""
+    work = plan(suite)
+    if work.model_users:
+        check_local_files(suite.models)
+    lines = [f"{suite.source} is valid: {plural(len(work.probes), 'probe')} to run."]
+    for probe in work.probes:
+        sizes = [f", {len(value):,} in {name}" for name, value in probe if isinstance(value, Items)]
+        lines.append(f"  {probe.name} ({probe.kind}, {probe.category}{''.join(sizes)})")
+    for line in (*lines, *(f"note: {note}" for note in suite.notes)):
+        typer.echo(printable(line))
+
+
+def parse_weights(text: str | None) -> dict[str, float]:
+    weights = {}
+    for pair in filter(str.strip, (text or "").split(",")):
+        name, _, value = (word.strip() for word in pair.partition("="))
+        if name not in (*DEFAULT_WEIGHTS, "baseline"):
+            hint = did_you_mean(name, DEFAULT_WEIGHTS, "Categories")
+            raise InputError(f"--weights: unknown category {quoted(name)}. {hint}")
+        try:
+            weights[name] = float(value)
+        except ValueError:
+            weights[name] = math.nan
+        if not 0 <= weights[name] < math.inf:
+            raise InputError(f"--weights: {quoted(pair)} needs a number, as in {name}=0.5.")
+    return weights
+
+
+def execute(
+    suite: Suite, flags: RunFlags, weights: Mapping[str, float] | None = None
+) -> tuple[Report, int]:
+    """Run, show and save. The exit code leaves the verdicts out of account."""
+    paths = [path for path in (flags.json, flags.out and flags.out / "report.json") if path]
+    for path in paths:
+        check_writable(path)
+    options = Options(
+        events=progress_events(),
+        trust_remote_code=flags.trust_remote_code,
+        artifacts=flags.out,
+        weights=weights or {},
+        debug=flags.debug,
+    )
+    run = Run(suite, options)
+    codes = []
+    try:
+        with _signals_raise():
+            report = run.execute()
+    except Stopped as stop:
+        report = run.report()
+        report.incomplete = True
+        codes.append(128 + stop.args[0])
+    for path in paths:
+        try:
+            report.save(path)
+        except InputError as error:  # the other outputs may still be written
+            codes.append(report_error(error, debug=flags.debug))
+    terminal.show(report, Console(highlight=False))
+    errors = [result for result in report.probes if result.verdict == "error"]
+    codes += sorted(Exit.INPUT if result.bad_input else Exit.ERROR for result in errors)
+    return report, codes[0] if codes else Exit.OK
+
+
+@contextmanager
+def _signals_raise() -> Iterator[None]:
+    def stop(number: int, frame: object) -> None:
+        raise Stopped(number)
+
+    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,88 @@
+"""Flags that several commands take."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+SuitePath = Annotated[Path, typer.Argument(metavar="SUITE", help="The suite's YAML file.")]
+AdapterFlag = Annotated[
+    str | None, typer.Option("--adapter", metavar="A", help="The adapter: a folder or a Hub id.")
+]
+
+
+@dataclass(frozen=True)
+class RunFlags:
+    """For every command that runs probes and reports on them."""
+
+    json: Annotated[
+        Path | None, typer.Option("--json", metavar="F", help="Write the report as JSON.")
+    ] = None
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", metavar="DIR", help="Write every report format, and artifacts."),
+    ] = None
+    trust_remote_code: Annotated[
+        bool, typer.Option("--trust-remote-code", help="Let a model run its own Python code.")
+    ] = False
+    debug: bool = False
+
+
+@dataclass(frozen=True)
+class SuiteFlags:
+    """For the commands that run a suite file."""
+
+    suite: SuitePath
+    adapter: AdapterFlag = None
+    latest: Annotated[
+        bool, typer.Option("--latest", help="Use the adapter's newest complete checkpoint-N.")
+    ] = False
+    only: Annotated[
+        list[str] | None,
+        typer.Option("--only", metavar="NAME", help="Run only this probe. May be repeated."),
+    ] = None
+    weights: Annotated[
+        str | None,
+        typer.Option("--weights", metavar="CATEGORY=N,...", help="Category weights for the score."),
+    ] = None
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the suite and list its probes; run nothing.")
+    ] = False
+
+
+@dataclass(frozen=True)
+class ModelFlags:
+    """For the commands that name a model without a suite."""
+
+    base: Annotated[
+        str | None,
+        typer.Option(
+            "--base", metavar="B", help="The base model, if not the one the adapter names."
+        ),
+    ] = None
+    dtype: Annotated[
+        str | None, typer.Option("--dtype", metavar="D", help="auto, fp32, bf16 or fp16.")
+    ] = None
+    device: Annotated[
+        str | None, typer.Option("--device", metavar="D", help="auto, cpu, mps, cuda or cuda:N.")
+    ] = None
+    quantize: Annotated[
+        str | None, typer.Option("--quantize", metavar="Q", help="Quantise the base: 4bit or 8bit.")
+    ] = None
+    chat_template: Annotated[
+        bool, typer.Option("--chat-template", help="Send plain text through the chat template.")
+    ] = False
+
+    def as_models(self, adapter: str | None, *, trust_remote_code: bool = False) -> dict[str, Any]:
+        """The `models` mapping of a suite that says the same."""
+        ft = {
+            "adapter": adapter,
+            "dtype": self.dtype,
+            "device": self.device,
+            "quantize": self.quantize,
+            "chat_template": self.chat_template or None,
+            "trust_remote_code": trust_remote_code or None,
+        }
+        models = {"base": {"base": self.base}} if self.base is not None else {}
+        return {**models, "ft": {key: value for key, value in ft.items() if value is not None}}

@@ -1,0 +1,111 @@
+"""`sway probe KIND`: a command built from the kind's own fields."""
+
+import hashlib
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import fields, make_dataclass
+from typing import Annotated, Any, get_args, get_origin
+
+import typer
+
+from sway.cli.command import command, report_error
+from sway.cli.flags import AdapterFlag, ModelFlags, RunFlags
+from sway.errors import InputError
+
+Seed = Annotated[int, typer.Option("--seed", metavar="N", help="Seeds everything random.")]
+
+
+def probe(context: typer.Context) -> None:
+    """Run one probe with no suite. Each of its fields is a flag."""
+    from sway.suite.registry import kinds
+
+    if not context.args or context.args[0].startswith("-"):
+        asked = bool({"-h", "--help"} & set(context.args))
+        usage = f"Usage: sway probe KIND [OPTIONS]\n\nKinds: {', '.join(kinds())}"
+        typer.echo(f"{usage}\n`sway probe KIND --help` lists that kind's flags.", err=not asked)
+        raise typer.Exit(0 if asked else 2)
+    kind, *arguments = context.args
+    try:
+        function = _command_for(kind)
+    except InputError as error:
+        raise typer.Exit(report_error(error, debug=False)) from None
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.command(context_settings={"help_option_names": ["-h", "--help"]})(function)
+    app(arguments, prog_name=f"sway probe {kind}")
+
+
+def _command_for(kind: str) -> Callable[..., None]:
+    from sway.probes.base import Probe
+    from sway.suite.registry import probe_class
+
+    spec = probe_class(kind)
+    if not issubclass(spec, Probe):
+        raise InputError(f"{kind} only tunes the other probes of a suite. Use it in one.")
+    common = {field.name for bundle in (ModelFlags, RunFlags) for field in fields(bundle)}
+    own = {
+        name: info
+        for name, info in spec.model_fields.items()
+        if name not in {"kind", "enabled", "weight", "adapter", "seed", *common}
+    }
+    ordered = sorted(own, key=lambda name: name in Probe.model_fields)
+    spec_flags = make_dataclass("SpecFlags", [(n, _flag(n, own[n]), None) for n in ordered])
+
+    def run_one(
+        given: spec_flags,  # type: ignore[valid-type]
+        adapter: AdapterFlag = None,
+        seed: Seed = 0,
+        *,
+        model: ModelFlags,
+        flags: RunFlags,
+    ) -> int:
+        from sway.cli.execution import execute
+        from sway.suite.context import Context
+        from sway.suite.load import build_suite
+
+        written = {n: _value(n, v, own[n]) for n, v in vars(given).items() if v not in (None, [])}
+        data = {
+            "models": model.as_models(adapter, trust_remote_code=flags.trust_remote_code),
+            "defaults": {"seed": seed},
+            "suite": [{"name": kind, "kind": kind, **written}],
+        }
+        digest = hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
+        return execute(build_suite(data, Context(f"sway probe {kind}"), digest), flags)[1]
+
+    run_one.__doc__ = inspect.getdoc(spec)
+    return command(run_one)
+
+
+def _has_type(info: Any, wanted: type) -> bool:
+    options = (
+        info.annotation,
+        *(() if get_origin(info.annotation) is list else get_args(info.annotation)),
+    )
+    bare = (get_args(o)[0] if get_origin(o) is Annotated else o for o in options)
+    return any(wanted in (option, get_origin(option)) for option in bare)
+
+
+def _flag(name: str, info: Any) -> Any:
+    flag = f"--{name.replace('_', '-')}"
+    default = None if info.is_required() else info.get_default(call_default_factory=True)
+    text = (info.description or "") + ("" if default in (None, []) else f" [default: {default}]")
+    if info.annotation is bool:
+        return Annotated[bool | None, typer.Option(f"{flag}/--no-{flag[2:]}", help=text)]
+    if _has_type(info, list):
+        return Annotated[list[str] | None, typer.Option(flag, metavar="A,B,...", help=text)]
+    return Annotated[str | None, typer.Option(flag, metavar="VALUE", help=text)]
+
+
+def _value(name: str, given: Any, info: Any) -> Any:
+    """A flag's text as a suite would hold it: lists split at commas, and [...] or {...} as YAML."""
+    from sway.suite import yaml_tree
+
+    def structured(text: Any) -> bool:
+        return isinstance(text, str) and text.startswith(("[", "{")) and not _has_type(info, str)
+
+    def parse(text: str) -> Any:
+        return json.loads(json.dumps(yaml_tree.parse(text, f"--{name.replace('_', '-')}")))
+
+    if isinstance(given, list):
+        return [v for text in given for v in (parse(text) if structured(text) else text.split(","))]
+    return parse(given) if structured(given) else given
