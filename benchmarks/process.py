@@ -1,0 +1,33 @@
+"""Time and peak memory of a whole process, for the benchmarks."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+SWAY = str(Path(sys.executable).with_name("sway"))
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    peak_gb: float
+
+
+def run_cold(command: list[str]) -> Usage:
+    """Run with an empty home and cache. Only the downloaded models are already there."""
+    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile("w+") as output:
+        models = os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+        cold = {"HOME": home, "XDG_CACHE_HOME": home, "SWAY_CACHE_DIR": home, "HF_HOME": models}
+        started = time.perf_counter()
+        child = subprocess.Popen(command, env=os.environ | cold, stdout=output, stderr=output)
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - started
+        child.returncode = os.waitstatus_to_exitcode(status)
+        if child.returncode:
+            output.seek(0)
+            sys.exit(f"{' '.join(command)} exited {child.returncode}:\n{output.read()}")
+    return Usage(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9)
