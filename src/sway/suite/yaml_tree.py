@@ -14,6 +14,7 @@ from sway.errors import InputError, quoted
 MAX_NESTING = 32
 MAX_EXPANDED_NODES = 1_000_000
 
+_TOO_DEEP = f"nesting goes past the limit of {MAX_NESTING}. Flatten it"
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _DATA_TAGS = {"str", "int", "float", "bool", "null", "seq", "map", "timestamp", "merge"}
 
@@ -45,6 +46,8 @@ def parse(text: str, source: str) -> Any:
     except yaml.MarkedYAMLError as error:
         marks = [mark for mark in (error.problem_mark, error.context_mark) if mark is not None]
         line = marks[0].line + 1 if marks else 1
+        if "nesting depth" in str(error.problem):  # the scanner looks ahead, and stops first
+            raise InputError(f"{source}:{line}: {_TOO_DEEP}.") from None
         began = f" ({error.context} from line {marks[-1].line + 1})" if error.context else ""
         tabs = any(row.lstrip(" ").startswith("\t") for row in text.split("\n")[line - 1 : line])
         fix = (
@@ -122,7 +125,7 @@ class _Builder:
 
     def _reach(self, event: Any, depth: int) -> None:
         if depth > MAX_NESTING:
-            raise self._error(event, f"nesting goes past the limit of {MAX_NESTING}. Flatten it")
+            raise self._error(event, _TOO_DEEP)
         self._deepest = max(self._deepest, depth)
 
     def _seq(self, line: int, depth: int) -> Seq:

@@ -50,7 +50,7 @@ class NextTokenDivergence(Measurement):
         return columns | {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def _at_positions(self, base: "Tensor", view: "Tensor", shared: int) -> Columns:
-        log_p, log_q = _log_probs(base[:, :shared]), _log_probs(view[:, :shared])
+        log_p, log_q = log_probs_of(base[:, :shared]), log_probs_of(view[:, :shared])
         changed = log_p.argmax(-1) != log_q.argmax(-1)
         new_mass = log_p.new_zeros(len(log_p))
         if view.shape[-1] > shared:
@@ -83,8 +83,10 @@ def chunks(logits: "Tensor") -> list[slice]:
     return [slice(start, start + step) for start in range(0, len(logits), step)]
 
 
-def _log_probs(logits: "Tensor") -> "Tensor":
-    return logits.float().log_softmax(-1).clamp(min=_IMPOSSIBLE)
+def log_probs_of(logits: "Tensor") -> "Tensor":
+    """As log_softmax, whose running sum over a large vocabulary is off by 1e-5 in fp32."""
+    shifted = logits.float() - logits.amax(-1, keepdim=True)
+    return shifted.sub_(shifted.exp().sum(-1, keepdim=True).log()).clamp_(min=_IMPOSSIBLE)
 
 
 def _bucketed(log_probs: "Tensor", top: "Tensor") -> "Tensor":

@@ -121,6 +121,9 @@ def _fit(saved: dict[str, Tensor], attached: Attached, adapter: Adapter, rows: i
         for name, tensor in attached.peft_model.named_parameters()
         if id(tensor) not in attached.names and NAME in name.split(".")
     }
+    for name in list(saved):  # with bias="all", peft saves a saved module's bias twice
+        if name.endswith(".modules_to_save.bias") and f"{name[:-4]}{NAME}.bias" in saved:
+            del saved[name]
     filled = {id(live[name]) for name in saved if name in live}
     missing = [name for name, tensor in ours.items() if id(tensor) not in filled]
     if strays := [name for name in saved if name not in live]:
