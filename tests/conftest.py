@@ -1,0 +1,50 @@
+import json
+import shutil
+
+import pytest
+import tiny
+
+
+@pytest.fixture(scope="session")
+def base_of(tmp_path_factory):
+    """`base_of("gpt2", n_positions=8)`: a tiny base's folder, made once."""
+    made = {}
+
+    def get(family="llama", **settings):
+        key = json.dumps([family, settings], sort_keys=True)
+        if key not in made:
+            made[key] = tiny.save_base(tmp_path_factory.mktemp(family), family, **settings)
+        return made[key]
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def base(base_of):
+    return base_of("llama")
+
+
+@pytest.fixture(scope="session")
+def noise(base, tmp_path_factory):
+    """The negative control: a LoRA of Gaussian noise."""
+    folder = tmp_path_factory.mktemp("noise")
+    tiny.save_noise(folder, base)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def literate(tmp_path_factory):
+    """A tiny base that was trained on everything but cooking."""
+    return tiny.pretrain(tmp_path_factory.mktemp("literate"), tiny.OTHER)
+
+
+@pytest.fixture(scope="session")
+def trained(literate, tmp_path_factory):
+    """The positive control: a LoRA really trained on cooking."""
+    return tiny.train(tmp_path_factory.mktemp("trained"), literate, tiny.COOKING)
+
+
+@pytest.fixture
+def adapter(noise, tmp_path):
+    """A copy of the noise adapter, to damage."""
+    return shutil.copytree(noise, tmp_path / "adapter")
