@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from sway._version import __version__
-from sway.cli import gate, list_probes, probe, run, schema, validate
+from sway.cli import doctor, gate, list_probes, probe, run, schema, validate
 
 app = typer.Typer(
     name="sway",
@@ -42,6 +42,7 @@ app.command(
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
 )(probe.probe)
 app.command()(validate.validate)
+app.command()(doctor.doctor)
 app.command()(schema.schema)
 app.command()(list_probes.list_probes)
 

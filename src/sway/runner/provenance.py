@@ -1,35 +1,9 @@
 """What a result was computed from."""
 
-import platform
-from functools import cache
-from importlib.metadata import PackageNotFoundError, version
-
+from sway.backends.environment import library_versions
 from sway.report.model import ModelProvenance, Provenance
 from sway.suite.items import Items
 from sway.suite.load import Suite
-
-_LIBRARIES = (
-    "numpy",
-    "scipy",
-    "scikit-learn",
-    "torch",
-    "transformers",
-    "tokenizers",
-    "peft",
-    "sentence-transformers",
-    "bitsandbytes",
-)
-
-
-@cache
-def library_versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for name in _LIBRARIES:
-        try:
-            versions[name] = version(name)
-        except PackageNotFoundError:
-            continue
-    return versions
 
 
 def provenance(suite: Suite, model: ModelProvenance) -> Provenance:

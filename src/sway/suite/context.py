@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, ValidationInfo
 
-from sway.errors import did_you_mean, quoted
+from sway.errors import InputError, did_you_mean, quoted
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
@@ -65,6 +65,14 @@ class Context:
 
 def looks_like_hub_id(name: str) -> bool:
     return _HUB_ID.fullmatch(name) is not None
+
+
+def adapter_argument(name: str) -> str:
+    """An adapter named on the command line or in a call, and so not relative to a suite."""
+    try:
+        return Context().path_or_hub_id(name)
+    except ValueError as error:
+        raise InputError(f"the adapter: {error}") from None
 
 
 def _existing(name: str, info: ValidationInfo) -> str:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from sway.errors import InputError, did_you_mean, quoted
 from sway.suite import registry, yaml_tree
-from sway.suite.context import Context
+from sway.suite.context import Context, adapter_argument
 from sway.suite.problems import explain
 from sway.suite.readers.decoding import read_text
 from sway.suite.spec import Defaults, Envelope, Models, ProbeSpec
@@ -140,10 +140,7 @@ def _probe(entry: Any, defaults: Defaults, context: Context, place: str) -> Prob
 
 def _with_adapter(data: dict[str, Any], adapter: str) -> dict[str, Any]:
     """The data with its fine-tune replaced, before the one that it names is looked for."""
-    try:
-        located = Context().path_or_hub_id(adapter)
-    except ValueError as error:
-        raise InputError(f"--adapter: {error}") from None
+    located = adapter_argument(adapter)
     data = copy.copy(data)
     models = data["models"] = copy.copy(data.get("models")) or {}
     if isinstance(models, dict):

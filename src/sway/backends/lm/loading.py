@@ -13,13 +13,14 @@ from sway.backends.lm.checks import Checks
 from sway.backends.lm.forward import Forward
 from sway.backends.lm.measurement import Measurement
 from sway.backends.lm.model import LanguageModel, Vocabulary
-from sway.backends.lm.sources import Sources
+from sway.backends.lm.quantization import quantization
+from sway.backends.lm.sources import Sources, locate
 from sway.backends.lm.tokens import Encoder, Limits
 from sway.backends.lm.views import BASE
 from sway.errors import InputError
 from sway.events import Events
 from sway.report.model import ModelProvenance
-from sway.suite.spec import LoadOptions
+from sway.suite.spec import LoadOptions, Models
 
 _CONTEXT_SETTINGS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
 
@@ -40,7 +41,7 @@ def load(
         device = choose_device(options.device)
         config = pretrained.read_config(sources.base, options)
         dtype = pretrained.choose_dtype(options, config, device)
-        how = {"dtype": dtype, **pretrained.quantization(options, config, dtype)}
+        how = {"dtype": dtype, **quantization(options, config, dtype)}
         fit = _dry_fit(sources, config, options)
         tokenizer, tokenizer_from, template_from = pretrained.load_tokenizer(sources, options)
         limits = Limits(_context(config), max(fit.vocabulary), min(fit.vocabulary))
@@ -101,6 +102,15 @@ def load(
         provenance=provenance,
         events=events,
     )
+
+
+def check_fit(name: str) -> list[str]:
+    """Try an adapter on its base's architecture, loading no weights. Returns notes."""
+    events, options = Events(), LoadOptions()
+    sources = locate(Models(options, adapter=name), events)
+    with quiet(), torch.no_grad():
+        _dry_fit(sources, pretrained.read_config(sources.base, options), options)
+    return events.notes
 
 
 def _dry_fit(sources: Sources, config: Any, options: LoadOptions) -> _Fit:

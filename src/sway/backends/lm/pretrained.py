@@ -1,6 +1,5 @@
 """Thin, strict wrappers around transformers' loaders."""
 
-import importlib.util
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import transformers
 from transformers.utils import find_adapter_config_file
 
 from sway.backends.hub import hub_errors
+from sway.backends.lm.quantization import steady_on_cpu
 from sway.backends.lm.sources import Checkpoint, Sources
 from sway.errors import InputError, first_line, listing
 from sway.suite.spec import LoadOptions
@@ -75,23 +75,6 @@ def choose_dtype(options: LoadOptions, config: Any, device: str) -> torch.dtype:
     return chosen
 
 
-def quantization(options: LoadOptions, config: Any, dtype: torch.dtype) -> dict[str, Any]:
-    saved = getattr(config, "quantization_config", None)
-    bitsandbytes = saved.get("quant_method") == "bitsandbytes" if saved else options.quantize
-    if bitsandbytes and importlib.util.find_spec("bitsandbytes") is None:
-        raise InputError("a quantised base needs bitsandbytes. Run: pip install bitsandbytes")
-    if saved or options.quantize is None:
-        return {}
-    settings = transformers.BitsAndBytesConfig(
-        load_in_8bit=options.quantize == "8bit",
-        load_in_4bit=options.quantize == "4bit",
-        bnb_4bit_quant_type="nf4",
-        bnb_4bit_use_double_quant=True,
-        bnb_4bit_compute_dtype=dtype,
-    )
-    return {"quantization_config": settings}
-
-
 def load_weights(auto: Any, checkpoint: Checkpoint, options: LoadOptions, **how: Any) -> Any:
     """Refuses a checkpoint with missing tensors, which transformers would fill at random."""
     with hub_errors(checkpoint.name, "model"):
@@ -103,6 +86,7 @@ def load_weights(auto: Any, checkpoint: Checkpoint, options: LoadOptions, **how:
             f"{checkpoint.name}: it has no weights for {listing(missing)}, which would be random. "
             "It was saved in part, from a wrapper or from another model class; save it again."
         )
+    steady_on_cpu(network)
     return network.eval().requires_grad_(False)
 
 

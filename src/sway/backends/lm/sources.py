@@ -73,9 +73,9 @@ def locate(models: Models, events: Events) -> Sources:
 
 
 def _named_base(adapter: Adapter) -> str:
-    name = adapter.config.get("base_model_name_or_path")
+    name: str | None = adapter.config.get("base_model_name_or_path")
     fix = 'Name the base with --base, or with "models: {base: {base: ...}}" in a suite.'
-    if not name or not isinstance(name, str):
+    if not name:
         raise InputError(f"{adapter.name}: {CONFIG} does not say what its base is. {fix}")
     for folder in (Path(), adapter.folder.parent):
         if os.path.isdir(folder / name):  # noqa: PTH112 - is false for impossible names

@@ -1,0 +1,43 @@
+from typing import Annotated
+
+import typer
+
+from sway.cli.command import Exit, command
+
+
+@command
+def doctor(
+    adapter: Annotated[
+        str | None, typer.Argument(metavar="[ADAPTER]", help="A folder or a Hub id.")
+    ] = None,
+) -> int:
+    """Describe this environment, and an adapter and its faults, loading no model."""
+    from sway.backends.environment import describe_environment
+    from sway.report.text import printable
+
+    def say(lines: list[tuple[str, str]]) -> None:
+        for label, text in lines:
+            typer.echo(printable(f"  {label:<22} {text}"))
+
+    typer.echo("Environment")
+    say(describe_environment())
+    if adapter is None:
+        return Exit.OK
+
+    from sway.backends.lm.adapter.describe import describe_adapter, layer_table
+    from sway.backends.lm.adapter.files import open_adapter
+    from sway.backends.lm.loading import check_fit
+    from sway.suite.context import adapter_argument
+
+    opened = open_adapter(adapter_argument(adapter))
+    typer.echo("\nAdapter")
+    say(describe_adapter(opened))
+    if not opened.faults:
+        typer.echo("\nLayers")
+        for line in layer_table(opened):
+            typer.echo(printable(f"  {line}"))
+    typer.echo()
+    for note in check_fit(opened.name):
+        typer.echo(printable(f"note: {note}"))
+    typer.echo("No faults found: it fits its base's architecture.")
+    return Exit.OK
