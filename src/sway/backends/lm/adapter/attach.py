@@ -11,6 +11,9 @@ from typing import Any
 
 import torch
 from peft import PEFT_TYPE_TO_CONFIG_MAPPING, PeftModel, set_peft_model_state_dict
+from peft.tuners.trainable_tokens.layer import TrainableTokensLayer
+from peft.tuners.tuners_utils import BaseTunerLayer
+from peft.utils.other import ModulesToSaveWrapper
 from torch import Tensor
 
 from sway.backends.lm import vocabulary
@@ -107,10 +110,10 @@ def _saved_vocabulary(network: Any, adapter: Adapter) -> int | None:
 def _materialise(attached: Attached) -> None:
     """Give real storage to adapter layers that were put beside offloaded weights."""
     for layer in attached.peft_model.modules():
-        for name in getattr(layer, "adapter_layer_names", ()):
-            holder = getattr(layer, name)
-            if any(parameter.is_meta for parameter in holder.parameters()):
-                holder.to_empty(device=execution_device(layer.get_base_layer()))
+        if isinstance(layer, BaseTunerLayer):
+            for holder in (getattr(layer, name) for name in layer.adapter_layer_names):
+                if any(parameter.is_meta for parameter in holder.parameters()):
+                    holder.to_empty(device=execution_device(layer.get_base_layer()))
 
 
 def _fit(saved: dict[str, Tensor], attached: Attached, adapter: Adapter, rows: int) -> None:
@@ -121,10 +124,11 @@ def _fit(saved: dict[str, Tensor], attached: Attached, adapter: Adapter, rows: i
         for name, tensor in attached.peft_model.named_parameters()
         if id(tensor) not in attached.names and NAME in name.split(".")
     }
-    for name in list(saved):  # with bias="all", peft saves a saved module's bias twice
-        if name.endswith(".modules_to_save.bias") and f"{name[:-4]}{NAME}.bias" in saved:
-            del saved[name]
     filled = {id(live[name]) for name in saved if name in live}
+    # peft saves some wrapped tensors a second time, under a name that it never reads back.
+    loaded = {_short(name) for name, tensor in live.items() if id(tensor) in filled}
+    for name in [name for name in saved if name not in live and _short(name) in loaded]:
+        del saved[name]
     missing = [name for name, tensor in ours.items() if id(tensor) not in filled]
     if strays := [name for name in saved if name not in live]:
         raise InputError(f"{adapter.name}: {_explain_strays(strays, missing, len(saved))}")
@@ -188,9 +192,11 @@ def _check_new_rows_saved(
 ) -> None:
     saved = {id(tensor) for tensor in attached.overwritten}
     for module in attached.peft_model.modules():
-        if NAME in getattr(module, "modules_to_save", {}) and hasattr(module, "original_module"):
+        if isinstance(module, ModulesToSaveWrapper):
             saved |= {id(tensor) for tensor in module.original_module.parameters()}
-        elif set(new) <= set(getattr(module, "token_indices", {}).get(NAME, ())):
+        elif isinstance(module, TrainableTokensLayer) and set(new) <= set(
+            module.token_indices[NAME]
+        ):
             saved |= {id(tensor) for tensor in module.get_base_layer().parameters()}
     if lost := [attached.names[id(tensor)] for tensor in by_token if id(tensor) not in saved]:
         raise InputError(

@@ -38,6 +38,20 @@ SETTINGS = {
     "TRAINABLE_TOKENS": _COMMON | {"token_indices"},
 }  # fmt: skip
 
+_TYPES: dict[str, type | tuple[type, ...]] = {
+    "r": int,
+    "lora_alpha": (int, float),
+    "rank_pattern": dict,
+    "alpha_pattern": dict,
+    "use_dora": bool,
+    "use_rslora": bool,
+    "base_model_name_or_path": str,
+    "revision": str,
+    "target_modules": (str, list),
+    "modules_to_save": list,
+    "trainable_token_indices": (list, dict),
+}
+
 REBASING_INITS = {"pissa": "PiSSA", "olora": "OLoRA"}
 """Initialisations that subtract from the base, in a way that can be worked out again exactly."""
 _HARMLESS_INITS = {"true", "false", "gaussian", "eva", "orthogonal", "mica", "nora"}
@@ -89,6 +103,9 @@ def config_faults(config: dict[str, Any]) -> list[str]:
             f"its config sets {listing(map(quoted, unknown))}, which sway does not know and which "
             "may change what the adapter computes. Upgrade sway, or remove what does not matter."
         )
+    for key, kinds in _TYPES.items():
+        if config.get(key) is not None and not isinstance(config[key], kinds):
+            faults.append(f'"{key}" cannot be {quoted(config[key])}. Restore its own config.')
     init = init_name(config)
     if init.startswith("pissa_niter"):
         faults.append(

@@ -82,7 +82,7 @@ def _lora(layer: Any, path: str, attached: Attached, adapter: Adapter) -> Iterat
             'offloaded because the base does not fit on the GPUs. Set "device: cpu".'
         )
     if init in REBASING_INITS and not embedding:
-        if hasattr(layer, "parameter_name") or stored is None or not stored.is_floating_point():
+        if hasattr(layer, "parameter_name") or type(stored) is not torch.nn.Parameter:
             raise InputError(
                 f"{adapter.name}: {adapter.method} cannot be worked out again on fused experts or "
                 'a quantised base. Remove "quantize", or convert the adapter to a plain LoRA.'
