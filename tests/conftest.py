@@ -5,6 +5,21 @@ import pytest
 import tiny
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _keep_out_of_the_users_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SWAY_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    """Each test starts with an empty cache of its own."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("SWAY_CACHE_DIR", str(folder))
+    return folder
+
+
 @pytest.fixture(scope="session")
 def base_of(tmp_path_factory):
     """`base_of("gpt2", n_positions=8)`: a tiny base's folder, made once."""

@@ -249,7 +249,9 @@ def test_quantised_bases(base_of, tmp_path, quantize, dora):
         model = harness.open_model(tmp_path / "adapter", base=tmp_path / "saved", device="cpu")
     else:
         model = harness.open_model(tmp_path / "adapter", quantize=quantize, device="cpu")
-    tuned = peft.PeftModel.from_pretrained(quantised(), tmp_path / "adapter").train(quantize != "8bit")
+    tuned = peft.PeftModel.from_pretrained(quantised(), tmp_path / "adapter").train(
+        quantize != "8bit"
+    )
     assert model.provenance.quantize == quantize
     assert_views(model, quantised(), tuned, tolerance=1e-3)
     assert not torch.allclose(

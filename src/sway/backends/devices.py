@@ -1,11 +1,18 @@
 """Choosing a torch device, and keeping libraries' chatter out of sway's own output."""
 
 import logging
+import os
+import platform
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
+from sway.backends.environment import library_versions
+from sway.cache import Cache, key_of
 from sway.errors import InputError
+
+_GPU_FILES = ("nvidia[0-9]*", "kfd", "dxg")
 
 
 def choose_device(wanted: str) -> str:
@@ -20,6 +27,24 @@ def choose_device(wanted: str) -> str:
             f'"device" is {wanted}, but torch sees only {", ".join(available)}. Use one.'
         )
     return wanted
+
+
+def device_type(wanted: str, cache: Cache) -> str:
+    """`cpu`, `cuda` or `mps`, for cache keys: without importing torch, where that can be done."""
+    if wanted != "auto":
+        return wanted.partition(":")[0]
+    gpus = sorted(str(path) for pattern in _GPU_FILES for path in Path("/dev").glob(pattern))
+    visible = {
+        name: value for name, value in os.environ.items() if name.endswith("VISIBLE_DEVICES")
+    }
+    key = key_of("device", platform.node(), library_versions()["torch"], gpus, visible)
+    if known := cache.get("hashes", key):
+        return known.decode()
+    if library_versions()["torch"].endswith("+cpu"):
+        return "cpu"
+    chosen = choose_device(wanted)
+    cache.put("hashes", key, chosen.encode())
+    return chosen
 
 
 @contextmanager

@@ -1,47 +1,78 @@
-"""Sentence embeddings, computed once for each text and encoder."""
+"""Sentence embeddings, computed once for each text and encoder, and cached by content."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sway.backends.devices import choose_device, quiet
+from sway.backends.devices import choose_device, device_type, quiet
+from sway.backends.environment import library_versions
 from sway.backends.hub import hub_errors
+from sway.backends.identity import content_hash, hub_commit
+from sway.cache import Cache, key_of
+from sway.errors import InputError
 from sway.events import Events
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _CHUNK = 256
 
+Vector = NDArray[np.float32]
 
-class Embedder:
-    def __init__(self, device: str, events: Events) -> None:
+
+class Encoder:
+    """One sentence encoder, loaded only if a text is not in the cache."""
+
+    def __init__(self, name: str, device: str, cache: Cache, events: Events) -> None:
         self._device = device
+        self._cache = cache
         self._events = events
-        self._encoders: dict[str, Any] = {}
-        self._vectors: dict[tuple[str, str], NDArray[np.float32]] = {}
+        self._name, self._commit = (name, None) if Path(name).exists() else _on_hub(name)
+        self.identity = self._commit or content_hash(Path(name), cache)
+        """Its Hub commit, or a hash of its folder."""
+        self._key = key_of(self.identity, device_type(device, cache), library_versions())
+        self._model: Any = None
+        self._vectors: dict[str, Vector] = {}
 
-    def embed(self, texts: Sequence[str], model: str) -> NDArray[np.float32]:
-        missing = sorted(
-            {t for t in texts if (model, t) not in self._vectors}, key=lambda t: (len(t), t)
-        )
+    def embed(self, texts: Sequence[str]) -> Vector:
+        for text in set(texts) - self._vectors.keys():
+            if stored := self._cache.get("embeddings", key_of(self._key, text)):
+                self._vectors[text] = np.frombuffer(stored, "<f4")
+        missing = sorted(set(texts) - self._vectors.keys(), key=lambda text: (len(text), text))
         if missing:
-            encoder = self._encoder(model)
-            starts = range(0, len(missing), _CHUNK)
-            with self._events.task("embedding", len(starts)) as advance:
-                for start in starts:
-                    chunk = missing[start : start + _CHUNK]
-                    vectors = encoder.encode(chunk, show_progress_bar=False).astype(np.float32)
-                    self._vectors |= {(model, t): v for t, v in zip(chunk, vectors, strict=True)}
-                    advance()
-        return np.stack([self._vectors[model, text] for text in texts])
+            self._compute(missing)
+        return np.stack([self._vectors[text] for text in texts])
 
-    def _encoder(self, model: str) -> Any:
-        if model not in self._encoders:
+    def _compute(self, texts: list[str]) -> None:
+        if self._model is None:
             with self._events.task("loading the sentence encoder"), quiet():
                 from sentence_transformers import SentenceTransformer
 
                 device = choose_device(self._device)
-                with hub_errors(model, "sentence encoder"):
-                    self._encoders[model] = SentenceTransformer(model, device=device)
-        return self._encoders[model]
+                with hub_errors(self._name, "sentence encoder"):
+                    self._model = SentenceTransformer(
+                        self._name, revision=self._commit, device=device
+                    )
+        starts = range(0, len(texts), _CHUNK)
+        with self._events.task(f"embedding {len(texts):,} texts", len(starts)) as advance:
+            for start in starts:
+                chunk = texts[start : start + _CHUNK]
+                vectors = self._model.encode(chunk, show_progress_bar=False).astype("<f4")
+                for text, vector in zip(chunk, vectors, strict=True):
+                    self._vectors[text] = vector
+                    self._cache.put("embeddings", key_of(self._key, text), vector.tobytes())
+                advance()
+
+
+def _on_hub(name: str) -> tuple[str, str]:
+    """The encoder's full name and commit. A bare name may be one of sentence-transformers' own."""
+    try:
+        return name, hub_commit(name, None, "sentence encoder")
+    except InputError as error:
+        if "/" in name:
+            raise
+        try:
+            return _on_hub(f"sentence-transformers/{name}")
+        except InputError:
+            raise error from None

@@ -89,6 +89,7 @@ def execute(
         trust_remote_code=flags.trust_remote_code,
         artifacts=flags.out,
         weights=weights or {},
+        cache=not flags.no_cache,
         debug=flags.debug,
     )
     run = Run(suite, options)

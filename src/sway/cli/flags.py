@@ -23,6 +23,9 @@ class RunFlags:
         Path | None,
         typer.Option("--out", metavar="DIR", help="Write every report format, and artifacts."),
     ] = None
+    no_cache: Annotated[
+        bool, typer.Option("--no-cache", help="Neither read nor write the cache.")
+    ] = False
     trust_remote_code: Annotated[
         bool, typer.Option("--trust-remote-code", help="Let a model run its own Python code.")
     ] = False

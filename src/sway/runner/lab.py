@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from sway.backends.embeddings import Embedder
+from sway.backends.embeddings import Encoder
 from sway.backends.lm.measurement import Columns, Measurement
 from sway.backends.lm.views import FT, View
+from sway.cache import Cache
 from sway.events import Events
 from sway.stats.arrays import generator
 from sway.suite.spec import Models
@@ -20,12 +21,13 @@ if TYPE_CHECKING:
 class Workbench:
     """The runner's implementation of `sway.probes.base.Lab`."""
 
-    def __init__(self, seed: int, models: Models, events: Events) -> None:
+    def __init__(self, seed: int, models: Models, cache: Cache, events: Events) -> None:
         self.seed = seed
         self.models = models
         self.events = events
         self.model: LanguageModel | None = None
-        self._embedder = Embedder(models.options.device, events)
+        self.cache = cache
+        self._encoders: dict[str, Encoder] = {}
         self._measured: dict[tuple[Measurement, View], Columns] = {}
 
     def rng(self, purpose: str) -> np.random.Generator:
@@ -45,7 +47,13 @@ class Workbench:
         self._measured = {key: value for key, value in self._measured.items() if not key[1].is_null}
 
     def embed(self, texts: Sequence[str], model: str) -> NDArray[np.float32]:
-        return self._embedder.embed(texts, model)
+        return self.encoder(model).embed(texts)
+
+    def encoder(self, model: str) -> Encoder:
+        if model not in self._encoders:
+            device = self.models.options.device
+            self._encoders[model] = Encoder(model, device, self.cache, self.events)
+        return self._encoders[model]
 
     def language_model(self) -> "LanguageModel":
         if self.model is None:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from sway._version import __version__
+from sway.cache import Cache, cache_folder
 from sway.errors import listing, quoted
 from sway.events import Events
 from sway.probes.base import Probe
@@ -28,6 +29,7 @@ class Options:
     trust_remote_code: bool = False
     artifacts: Path | None = None
     weights: Mapping[str, float] = field(default_factory=dict)
+    cache: bool = True
     debug: bool = False
 
 
@@ -48,7 +50,8 @@ class Run:
         self._suite = suite
         self._options = options
         self._plan: Plan = plan(suite)
-        self._lab = Workbench(suite.defaults.seed, suite.models, options.events)
+        cache = Cache(cache_folder() if options.cache else None, options.events)
+        self._lab = Workbench(suite.defaults.seed, suite.models, cache, options.events)
         self._results: dict[str, ProbeResult] = {}
         self._model = ModelProvenance()
         self._started = time.perf_counter()

@@ -5,7 +5,7 @@ import os.path
 from dataclasses import dataclass
 from pathlib import Path
 
-from sway.backends.hub import hub_errors
+from sway.backends.identity import hub_commit
 from sway.backends.lm.adapter.files import CONFIG, Adapter, checkpoints_hint, open_adapter
 from sway.errors import InputError, quoted
 from sway.events import Events
@@ -18,6 +18,7 @@ class Checkpoint:
     name: str
     """A folder or a Hub id."""
     commit: str | None = None
+    """Pins a Hub model, so that every file comes from one commit."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def _named_base(adapter: Adapter) -> str:
 def _checkpoint(name: str, revision: str | None) -> Checkpoint:
     folder = Path(name)
     if not folder.exists():
-        return _on_hub(name, revision)
+        return Checkpoint(name, hub_commit(name, revision, "model"))
     if (folder / CONFIG).exists():
         raise InputError(
             f"{name}: this holds {CONFIG}, so transformers would attach that adapter and the "
@@ -103,12 +104,3 @@ def _checkpoint(name: str, revision: str | None) -> Checkpoint:
             + (checkpoints_hint(folder) or "Name the folder that save_pretrained wrote.")
         ) from None
     return Checkpoint(name)
-
-
-def _on_hub(name: str, revision: str | None) -> Checkpoint:
-    """Pin a Hub model to one commit, so that every file comes from the same."""
-    from huggingface_hub import hf_hub_download
-
-    with hub_errors(name, "model"):
-        config = Path(hf_hub_download(name, "config.json", revision=revision))
-    return Checkpoint(name, config.parent.name)
