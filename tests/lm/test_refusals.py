@@ -94,6 +94,8 @@ FAULTS = {
     "no saved module": (setting(modules_to_save=["lm_head"]), "lacks 'base_model.model.lm_head.weight'", "Save the adapter again"),
     "wrong rank": (setting(r=16), "wrong shape", "another base"),
     "mistyped": (setting(lora_alpha="8"), '"lora_alpha" cannot be', "Restore"),
+    "nan alpha": (setting(lora_alpha=float("nan")), '"lora_alpha" cannot be', "Restore"),
+    "mistyped list": (setting(target_modules=[1]), '"target_modules" cannot be', "Restore"),
     "classifier": (setting(task_type="SEQ_CLS"), "trained for SEQ_CLS", "CAUSAL_LM"),
     "base gone": (setting(base_model_name_or_path="/gone/base"), "/gone/base, no longer exists", "--base"),
     "base unnamed": (setting(base_model_name_or_path=None), "does not say what its base is", "--base"),
@@ -145,6 +147,12 @@ def test_a_whole_model_given_as_an_adapter_and_a_base_with_no_tokenizer(
     assert "a whole model, not an adapter" in refusal(adapter=base)
     bare = shutil.copytree(base, tmp_path / "bare", ignore=shutil.ignore_patterns("tokenizer*"))
     assert "no tokenizer" in refusal(models={"base": {"base": bare}, "ft": {"adapter": noise}})
+
+
+def test_pissa_on_a_tied_head(base_of, refusal, tmp_path):
+    config = tiny.lora(init_lora_weights="pissa", target_modules=["lm_head"])
+    tiny.save_noise(tmp_path / "a", base_of(tie_word_embeddings=True), config)
+    assert "tied to the embedding rewrites both" in refusal(adapter=tmp_path / "a")
 
 
 def test_added_tokens_whose_rows_were_not_saved(base, refusal, tmp_path):

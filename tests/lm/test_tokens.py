@@ -51,6 +51,11 @@ def test_a_chat_has_one_bos_and_scores_each_assistant_turn_to_its_end(template, 
     assert (text.startswith("<s>"), text.count("<s>"), found) == (True, 1, scored)
 
 
+def test_a_doubled_bos_is_dropped_even_if_the_tokenizer_adds_none():
+    words = tiny.tokenizer("{{ bos_token }}" + tiny.TEMPLATE, adds="$A")
+    assert encode({"messages": CHAT}, words)[0].count("<s>") == 1
+
+
 def test_a_real_template_gives_the_ids_that_transformers_does():
     words = transformers.AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
     text, scored = encode({"messages": CHAT[1:4]}, words)

@@ -39,4 +39,6 @@ def _cause(error: BaseException, what: str) -> str:
             f"there is no such folder, and this {what} is not in the cache while the Hub is out "
             "of reach. Correct the path, or connect to the network."
         )
+    if "ignore_mismatched_sizes" in str(error):
+        return "its weights have other shapes than its config.json says. Restore its own config."
     return f"cannot load this {what}: {first_line(error)}. Check that its files are complete."

@@ -74,6 +74,11 @@ def load(
         mode = checks.batching_mode(pristine)
         change = _apply_fine_tune(network, sources, fit, options, checks, events)
         _check_base_view(change, checks, pristine, sources)
+        if not change.is_zero and checks.plain().equal(pristine):
+            events.note(
+                "The fine-tune changes weights, but no prediction on a sample of ordinary tokens. "
+                "Text may never reach what it changed, as with a vision tower."
+            )
 
     tuned = sources.adapter or sources.tuned
     if tuned and change.is_zero:

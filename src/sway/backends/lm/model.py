@@ -86,12 +86,19 @@ class LanguageModel:
             getattr(config, n, None)
             for n in ("sliding_window", "attention_chunk_size", "window_size")
         ]
+        longest = min(filter(None, windows), default=sys.maxsize)
+        row = min(ROW_TOKENS, self.encoder.limits.context or ROW_TOKENS)
+        # Llama 4 scales and chunks attention by a token's place in the row, not by its position.
+        for name in ("floor_scale", "attention_chunk_size"):
+            if step := getattr(config, name, None):
+                row = max(1, min(row, step - 1))
+                longest = min(longest, step - 1 - row)
         layout = Layout(
             mode=self.mode,
             batch_tokens=tokens,
             batch_positions=positions if measurement.reads_logits else tokens,
-            row_tokens=min(ROW_TOKENS, self.encoder.limits.context or ROW_TOKENS),
-            share_up_to=min(filter(None, windows), default=sys.maxsize) * (self.mode == "packed"),
+            row_tokens=row,
+            share_up_to=longest if self.mode == "packed" else 0,
             rope_switch=rope.get("original_max_position_embeddings")
             if rope.get("rope_type") == "longrope"
             else None,

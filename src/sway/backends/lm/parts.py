@@ -125,8 +125,9 @@ class Dora(Lora):
             # With g = m/‖W + ΔW‖, the view W + λ(W′ − W) is (1 − λ + λg)·W + λg·ΔW, which is
             # again a DoRA: one with gain 1 − λ + λg, and with B rescaled row by row.
             gain = magnitude / self._norm(weight, a, b)
-            scaled = 1 - view.scale + view.scale * gain
-            b = _along(b, 0, (view.scale * gain / scaled).to(b.dtype))
+            scale = view.scale or 1e-9  # at exactly 0, a zero row of W would give 0/0
+            scaled = 1 - scale + scale * gain
+            b = _along(b, 0, (scale * gain / scaled).to(b.dtype))
             magnitude = scaled * self._norm(weight, a, b)
         yield self.a, a
         yield self.b, b

@@ -1,5 +1,6 @@
 """Thin, strict wrappers around transformers' loaders."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -106,12 +107,23 @@ def load_tokenizer(sources: Sources, options: LoadOptions) -> tuple[Any, str, st
     origin = own if has_own else "base"
     if has_own and tokenizer.chat_template:
         return tokenizer, origin, own
-    if tuned != sources.base and (folder / "chat_template.jinja").is_file():
-        tokenizer.chat_template = (folder / "chat_template.jinja").read_text(encoding="utf-8")
+    if tuned != sources.base and (template := _lone_template(folder)):
+        tokenizer.chat_template = template
         return tokenizer, origin, own
     if has_own and (sources.base.commit or _has_vocabulary(Path(sources.base.name))):
         tokenizer.chat_template = base().chat_template
     return tokenizer, origin, "base" if tokenizer.chat_template else None
+
+
+def _lone_template(folder: Path) -> Any:
+    """A chat template that was saved without the rest of its tokenizer."""
+    with hub_errors(str(folder), "chat template"):
+        if (file := folder / "chat_template.jinja").is_file():
+            return file.read_text(encoding="utf-8")
+        if not (file := folder / "tokenizer_config.json").is_file():
+            return None
+        saved = json.loads(file.read_bytes()).get("chat_template")
+        return {t["name"]: t["template"] for t in saved} if isinstance(saved, list) else saved
 
 
 def _has_vocabulary(folder: Path) -> bool:

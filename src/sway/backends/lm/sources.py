@@ -31,7 +31,7 @@ class Sources:
 def check_local_files(models: Models) -> None:
     """As much of `locate` as needs no network."""
     if models.adapter and Path(models.adapter).exists():
-        adapter = open_adapter(models.adapter).sound()
+        adapter = open_adapter(models.adapter).sound(without_torch=True)
         names = [models.base or _named_base(adapter)]
     else:
         names = [name for name in (models.base, models.checkpoint) if name]

@@ -180,7 +180,7 @@ class Encoder:
             lead = self._lead if body[: len(self._lead)] != self._lead else []
             ids = np.array(lead + body, dtype=np.int32)
             answer = np.append(np.zeros(len(lead), dtype=bool), answer)
-            while self._lead and len(ids) > 1 and ids[0] == ids[1] == self.tokenizer.bos_token_id:
+            while len(ids) > 1 and ids[0] == ids[1] == self.tokenizer.bos_token_id:
                 ids, answer = ids[1:], answer[1:]
             tokens.append(Tokens(ids, answer if item.spans else None, ids < self.limits.shared))
         return tokens

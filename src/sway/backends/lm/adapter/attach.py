@@ -17,7 +17,7 @@ from peft.utils.other import ModulesToSaveWrapper
 from torch import Tensor
 
 from sway.backends.lm import vocabulary
-from sway.backends.lm.adapter.config import SETTINGS
+from sway.backends.lm.adapter.config import REBASING_INITS, SETTINGS, init_name
 from sway.backends.lm.adapter.files import Adapter
 from sway.backends.lm.adapter.tensors import PREFIX
 from sway.backends.lm.forward import execution_device
@@ -54,6 +54,7 @@ def attach(network: Any, adapter: Adapter) -> Attached:
             f"{adapter.name}: its config does not fit {type(network).__name__}: "
             f"{first_line(error)}. Check that this is the base that it was trained on."
         ) from error
+    _refuse_rebased_tied_head(network, adapter)
     attached = Attached(peft_model.eval(), rows, names)
     if not weightless:
         _materialise(attached)
@@ -67,6 +68,11 @@ def attach(network: Any, adapter: Adapter) -> Attached:
         try:
             set_peft_model_state_dict(peft_model, tensors, NAME)
         except (KeyError, RuntimeError, ValueError) as error:
+            if isinstance(error, KeyError) and getattr(network, "is_quantized", False):
+                raise InputError(
+                    f'{adapter.name}: its "modules_to_save" replace layers that are quantised. '
+                    'Remove "quantize", or use a base that is not quantised.'
+                ) from error
             cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
             raise InputError(
                 f"{adapter.name}: its weights file does not match its config ({cause}). "
@@ -85,6 +91,16 @@ def _config(adapter: Adapter) -> Any:
     kept = {key: value for key, value in adapter.config.items() if key in SETTINGS[kind]}
     kept |= {"inference_mode": True, "base_model_name_or_path": None}
     return PEFT_TYPE_TO_CONFIG_MAPPING[kind](**kept)
+
+
+def _refuse_rebased_tied_head(network: Any, adapter: Adapter) -> None:
+    head, table = network.get_output_embeddings(), network.get_input_embeddings()
+    rebased = init_name(adapter.config) in REBASING_INITS and isinstance(head, BaseTunerLayer)
+    if rebased and head.weight is table.weight:
+        raise InputError(
+            f"{adapter.name}: {adapter.method} on an output layer that is tied to the embedding "
+            "rewrites both, which no LoRA can express. Merge it, and score the merged model."
+        )
 
 
 def _saved_vocabulary(network: Any, adapter: Adapter) -> int | None:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
+
 from sway.errors import listing, quoted
 
 _COMMON = {
@@ -38,19 +40,27 @@ SETTINGS = {
     "TRAINABLE_TOKENS": _COMMON | {"token_indices"},
 }  # fmt: skip
 
-_TYPES: dict[str, type | tuple[type, ...]] = {
-    "r": int,
-    "lora_alpha": (int, float),
-    "rank_pattern": dict,
-    "alpha_pattern": dict,
-    "use_dora": bool,
-    "use_rslora": bool,
-    "base_model_name_or_path": str,
-    "revision": str,
-    "target_modules": (str, list),
-    "modules_to_save": list,
-    "trainable_token_indices": (list, dict),
-}
+
+class _Types(BaseModel):
+    """The settings that sway or peft would otherwise trip over. The defaults mean nothing."""
+
+    model_config = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
+
+    r: PositiveInt = 1
+    lora_alpha: float = 1
+    rank_pattern: dict[str, PositiveInt] | None = None
+    alpha_pattern: dict[str, float] | None = None
+    use_dora: bool | None = None
+    use_rslora: bool | None = None
+    base_model_name_or_path: str | None = None
+    revision: str | None = None
+    target_modules: str | list[str] | None = None
+    exclude_modules: str | list[str] | None = None
+    target_parameters: list[str] | None = None
+    modules_to_save: list[str] | None = None
+    token_indices: list[int] | None = None
+    trainable_token_indices: list[int] | dict[str, list[int]] | None = None
+
 
 REBASING_INITS = {"pissa": "PiSSA", "olora": "OLoRA"}
 """Initialisations that subtract from the base, in a way that can be worked out again exactly."""
@@ -103,8 +113,10 @@ def config_faults(config: dict[str, Any]) -> list[str]:
             f"its config sets {listing(map(quoted, unknown))}, which sway does not know and which "
             "may change what the adapter computes. Upgrade sway, or remove what does not matter."
         )
-    for key, kinds in _TYPES.items():
-        if config.get(key) is not None and not isinstance(config[key], kinds):
+    try:
+        _Types.model_validate(config)
+    except ValidationError as error:
+        for key in dict.fromkeys(str(problem["loc"][0]) for problem in error.errors()):
             faults.append(f'"{key}" cannot be {quoted(config[key])}. Restore its own config.')
     init = init_name(config)
     if init.startswith("pissa_niter"):

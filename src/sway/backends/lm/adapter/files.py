@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -26,13 +26,19 @@ class Adapter:
     name: str
     folder: Path
     config: dict[str, Any]
-    tensors: Tensors
+    weights_file: Path
+    weights: bytes = field(repr=False)
     digest: str
     """A hash of the bytes of its config and weights."""
 
     @property
     def method(self) -> str:
         return method_name(self.config)
+
+    @cached_property
+    def tensors(self) -> Tensors:
+        """Raises InputError if the file cannot be read. A pickle takes torch to read."""
+        return read_tensors(self.weights, self.weights_file)
 
     @cached_property
     def faults(self) -> list[str]:
@@ -43,7 +49,10 @@ class Adapter:
     def warnings(self) -> list[str]:
         return [f"{self.name}: {text}" for text in config_warnings(self.config)]
 
-    def sound(self) -> "Adapter":
+    def sound(self, *, without_torch: bool = False) -> "Adapter":
+        """Raises InputError on any fault. `without_torch`, a pickle's tensors go unchecked."""
+        if without_torch and self.weights_file.suffix == ".bin" and not config_faults(self.config):
+            return self
         if self.faults:
             raise InputError(*self.faults)
         return self
@@ -66,7 +75,7 @@ def open_adapter(name: str) -> Adapter:
         raise InputError(f"{folder / CONFIG}: this is not a PEFT config. Save the adapter again.")
     digest = hashlib.sha256(raw)
     digest.update(data)
-    return Adapter(name, folder, config, read_tensors(data, weights), digest.hexdigest())
+    return Adapter(name, folder, config, weights, data, digest.hexdigest())
 
 
 def adapter_folder(name: str) -> Path:
@@ -123,9 +132,9 @@ def latest_checkpoint(folder: Path) -> tuple[Path, list[Path]]:
     found = checkpoints(folder) if folder.is_dir() else []
     for index in reversed(range(len(found))):
         try:
-            open_adapter(str(found[index]))
+            if open_adapter(str(found[index])).tensors is not None:
+                return found[index], found[index + 1 :]
         except InputError:
             continue
-        return found[index], found[index + 1 :]
     seen = f"none of {listing((p.name for p in found), 10)} is complete" if found else "it has none"
     raise InputError(f"{folder}: --latest looks for a checkpoint-N, and {seen}. Name an adapter.")

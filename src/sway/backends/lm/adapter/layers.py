@@ -11,20 +11,17 @@ from peft.utils.integrations import dequantize_module_weight
 from peft.utils.other import ModulesToSaveWrapper
 from torch import Tensor
 
-from sway.backends.lm.adapter.attach import NAME, Attached
+from sway.backends.lm.adapter.attach import NAME, WRONG_BASE, Attached
 from sway.backends.lm.adapter.config import REBASING_INITS, init_name
 from sway.backends.lm.adapter.files import Adapter
+from sway.backends.lm.adapter.tensors import PREFIX
 from sway.backends.lm.change import Change
 from sway.backends.lm.parts import Dense, Dora, Lora, Part
 from sway.errors import InputError
 
 
 def change_of(attached: Attached, adapter: Adapter) -> Change:
-    parts: list[Part] = [
-        Dense(live, origin, attached.names.get(id(live), f"buffer {index}"))
-        for index, (live, origin) in enumerate(attached.overwritten.items())
-        if not torch.equal(live, origin)
-    ]
+    parts: list[Part] = []
     seen: set[int] = set()
     for path, layer in attached.peft_model.named_modules():
         if isinstance(layer, LoraLayer):
@@ -33,6 +30,11 @@ def change_of(attached: Attached, adapter: Adapter) -> Change:
             if id(part.live) not in seen:  # tied layers share their parameters
                 seen.add(id(part.live))
                 parts.append(part)
+    parts += [
+        Dense(live, origin, attached.names.get(id(live), f"buffer {index}"))
+        for index, (live, origin) in enumerate(attached.overwritten.items())
+        if not torch.equal(live, origin)
+    ]
     return Change(parts, attached.peft_model)
 
 
@@ -87,15 +89,23 @@ def _lora(layer: Any, path: str, attached: Attached, adapter: Adapter) -> Iterat
                 f"{adapter.name}: {adapter.method} cannot be worked out again on fused experts or "
                 'a quantised base. Remove "quantize", or convert the adapter to a plain LoRA.'
             )
-        _rebase(factors["a"], factors["b"], factors["scaling"], weight(), init)
+        subtracted = _rebase(factors["a"], factors["b"], factors["scaling"], weight(), init)
+        if stored in attached.overwritten:  # peft saves an output layer's residual beside it
+            residual = (weight() - subtracted.to(stored.device)).to(stored.dtype)
+            if (stored - residual).norm() > 0.02 * residual.norm():
+                raise InputError(
+                    f"{adapter.name}: the weights saved for {path.removeprefix(PREFIX)} are "
+                    f"not what {adapter.method} leaves of this base. {WRONG_BASE}"
+                )
+            stored.data = attached.overwritten.pop(stored)
     if dora:
         yield Dora(**factors, magnitude=layer.lora_magnitude_vector[NAME].weight, weight=weight)
     else:
         yield Lora(**factors)
 
 
-def _rebase(a: Tensor, b: Tensor, scaling: float, weight: Tensor, init: str) -> None:
-    """Turn factors that were trained on W − s·B₀A₀ into factors of twice the rank on W itself."""
+def _rebase(a: Tensor, b: Tensor, scaling: float, weight: Tensor, init: str) -> Tensor:
+    """Turn factors trained on W − s·B₀A₀ into ones of twice the rank on W. Returns s·B₀A₀."""
     rank, weight = len(a), weight.cpu()
     if init == "pissa":
         u, s, vh = torch.linalg.svd(weight, full_matrices=False)
@@ -108,3 +118,5 @@ def _rebase(a: Tensor, b: Tensor, scaling: float, weight: Tensor, init: str) -> 
     b.data = torch.cat([b.data, -b0.to(b)], dim=1)
     if (b.float() @ a.float()).norm() <= 1e-5 * (b0 @ a0).norm():  # never trained
         b.data = torch.zeros_like(b)
+    subtracted: Tensor = scaling * b0 @ a0
+    return subtracted
