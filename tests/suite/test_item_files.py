@@ -96,6 +96,11 @@ def test_lines_are_taken_as_written(tmp_path):
         ({"Question": "Why?", "Answer": "So.", "source": 1}, {"prompt": "Why?", "completion": "So."}),
         ({"conversations": [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Hello"}]}, {"messages": CHAT}),
         ({"system": "Be", "messages": CHAT}, {"messages": [{"role": "system", "content": "Be"}, *CHAT]}),
+        ({"prompt": "Say", "input": "a", "output": "b"}, {"prompt": "Say\n\na", "completion": "b"}),
+        ({"instruction": "Say", "context": "a", "response": "b"}, {"prompt": "Say\n\na", "completion": "b"}),
+        ({"system_prompt": "Be", "text": "Hi"}, {"prompt": [{"role": "system", "content": "Be"}, CHAT[0]]}),
+        ({"messages": CHAT[:1], "completion": "Hello"}, {"prompt": CHAT[:1], "completion": "Hello"}),
+        ({"prompt": str(CHAT[:1])}, {"prompt": CHAT[:1]}),
         ({"prompt": CHAT[:1], "completion": CHAT[1:]}, {"prompt": CHAT[:1], "completion": CHAT[1:]}),
     ],
 )  # fmt: skip
@@ -107,9 +112,37 @@ def test_a_mapping_chooses_columns_and_a_near_miss_is_noted(tmp_path):
     data = "My Question,answer,topics\nWhy?,So.,a"
     rows, notes = read(tmp_path, "a.csv", data, text="My Question")
     assert rows == [{"text": "Why?"}]
-    assert 'the column "topics" is not used' in notes[0]
+    assert 'columns not used: "topics". Rename one to "topic"' in notes[0]
     with pytest.raises(sway.InputError, match='no column "questoin" for "text"'):
         read(tmp_path, "a.csv", data, text="questoin")
+
+
+@pytest.mark.parametrize(
+    ("data", "texts", "note"),
+    [
+        ("text,kind\na,x\nQuestion,input\nb,y", ["a", "Question", "b"], "not used"),
+        ("Prompt\n\ntext,topic\na,x\nb,y", ["a", "b"], "above the header"),
+        ("Question,\ntext,topic\na,x", ["a"], "above the header"),
+        (",text\n0,a\n1,b", ["a", "b"], ""),
+        (
+            'text,kind\n"a\n| Question | Answer |\nid,topic",x',
+            ["a\n| Question | Answer |\nid,topic"],
+            "not used",
+        ),
+        ("text\nwell, question\nplain", ["well, question", "plain"], ""),
+        ('text\ttopic\n"To be\tx\nplain\tx\n5"\ty', ['"To be', "plain", '5"'], "as written"),
+        ('text\n"To be\nor not"', ["To be\nor not"], "quotes join"),
+        (
+            "text\n“CAFÉ” ou «\xa0café\xa0»".encode("cp1252"),
+            ["“CAFÉ” ou «\xa0café\xa0»"],
+            "Windows-1252",
+        ),
+    ],
+)
+def test_tables_that_invite_a_misreading(tmp_path, data, texts, note):
+    rows, notes = read(tmp_path, "a.csv", data)
+    assert [row["text"] for row in rows] == texts
+    assert note in notes[0] if note else notes == []
 
 
 def test_decimal_commas_in_numeric_columns(tmp_path):
@@ -135,6 +168,7 @@ def test_decimal_commas_in_numeric_columns(tmp_path):
         ("a.jsonl", '{"utterance": "a"}\n{"utterance": "b"}', "Its columns are utterance"),
         ("a.jsonl", '{"messages": [{"role": "narrator", "content": "a"}]}', "is no role"),
         ("a.json", '{"train": ["a"], "test": ["b"]}', "several lists"),
+        ("a.json", '{"instruction": "Be brief", "examples": ["a", "b"]}', "could be one item"),
         ("a.json", "[" * 100_000, "nested too deeply"),
         ("a.txt", "é\n".encode() + "é".encode("cp1252"), "a.txt:2: this line is not UTF-8"),
         ("a.txt", "Привет, мир".encode("cp1251"), "neither UTF-8 nor Windows-1252"),

@@ -248,9 +248,11 @@ def _validate(
         ]
     if problems:
         raise InputError(*problems)
-    for name in [] if keep_all else sorted(unused):
-        if near := difflib.get_close_matches(name, fields.keys() - seen_columns, n=1, cutoff=0.75):
-            note(f'the column "{name}" is not used. Rename it to "{near[0]}" if that is meant')
+    if unused and not keep_all:
+        absent = fields.keys() - seen_columns
+        near = [n for name in unused for n in difflib.get_close_matches(name, absent, 1, 0.75)]
+        hint = f'. Rename one to "{near[0]}" if that is meant' if near else ""
+        note(f"columns not used: {listing(map(quoted, sorted(unused)), 8)}{hint}")
     return rows, places
 
 

@@ -1,6 +1,9 @@
 """What one item is: a row of a probe's data."""
 
+import ast
+import contextlib
 import json
+import warnings
 from collections.abc import Callable, Collection
 from typing import Annotated, Any, ClassVar, Self
 
@@ -21,6 +24,7 @@ _SHAREGPT_ROLES = {
     "chatgpt": "assistant",
     "bot": "assistant",
     "model": "assistant",
+    "function_call": "assistant",
     "observation": "tool",
 }
 _ROLES = ("system", "developer", "user", "assistant", "tool")
@@ -37,12 +41,16 @@ def _as_text(value: Any) -> Any:
 
 
 def _unpack(value: Any) -> Any:
-    """A table cell holds a list as JSON text."""
+    """A table cell holds a list as JSON text, or as pandas prints it."""
     if isinstance(value, str) and value.lstrip().startswith("["):
-        try:
-            return json.loads(value)
-        except (ValueError, RecursionError):
-            pass
+        for parse in (json.loads, ast.literal_eval):
+            with (
+                contextlib.suppress(
+                    ValueError, SyntaxError, TypeError, RecursionError, MemoryError
+                ),
+                warnings.catch_warnings(action="ignore"),
+            ):
+                return parse(value.strip())
     return value
 
 
@@ -149,6 +157,7 @@ class Item(Row):
         "output": "completion",
         "answer": "completion",
         "response": "completion",
+        "system_prompt": "system",
     }
 
     text: Text | None = None
@@ -166,12 +175,15 @@ class Item(Row):
     def adapt(
         cls, record: dict[str, Any], mapped: Collection[str], note: Callable[[str], None]
     ) -> dict[str, Any]:
-        if "prompt" not in record and "instruction" in record and "input" in record:
-            record["instruction"] = f"{record['instruction']}\n\n{record.pop('input')}"
+        from_dolly = "instruction" in record and "context" in record
         record = super().adapt(record, mapped, note)
-        if "text" in record and "completion" in record and "prompt" not in record and not mapped:
-            note('using "text" as the prompt of each "completion"')
-            record["prompt"] = record.pop("text")
+        extra = "input" if "input" in record else "context" if from_dolly else None
+        if extra and isinstance(record.get("prompt"), str) and "prompt" not in mapped:
+            record["prompt"] += f"\n\n{record.pop(extra)}"
+        if "completion" in record and "prompt" not in record:
+            for name in [n for n in ("messages", "text") if n in record and n not in mapped][:1]:
+                note(f'using "{name}" as the prompt of each "completion"')
+                record["prompt"] = record.pop(name)
         shapes = [("messages",), ("prompt", "completion"), ("text",)]
         present = [shape for shape in shapes if any(name in record for name in shape)]
         chosen = [shape for shape in shapes if any(name in mapped for name in shape)]
@@ -180,8 +192,10 @@ class Item(Row):
         keep = (chosen or present or shapes)[0]
         dropped = {name for shape in shapes if shape != keep for name in shape}
         record = {key: value for key, value in record.items() if key not in dropped}
-        if "system" in record and keep != ("text",):
-            _add_system_prompt(record, keep[0])
+        if "system" in record:
+            if "text" in record:
+                record["prompt"] = record.pop("text")
+            _add_system_prompt(record, "messages" if "messages" in record else "prompt")
         return record
 
     @model_validator(mode="after")

@@ -22,7 +22,8 @@ _SIGNATURES = {
     b"{\\rtf": "rich text",
     b"version https://git-lfs": "a Git LFS pointer (run `git lfs pull`)",
 }
-_UTF8_CHARACTER = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
+# Common in Western text as UTF-8, and nonsense such as "Ã©" as Windows-1252.
+_UTF8_CHARACTER = re.compile(rb"[\xc2-\xc5][\x80-\xbf]|(\xe2|\xf0\x9f)[\x80-\xbf]{2}")
 _NOT_WESTERN = re.compile(rb"[\xc0-\xff]{4}|[\x80-\xff]{6}")
 
 

@@ -81,7 +81,13 @@ def _from_document(document: Any, path: Path, wanted: Wanted) -> ItemFile:
         lists = [key for key, value in document.items() if isinstance(value, list)]
         if known and all(_is_column(value) for value in known.values()):
             document = _from_columns(document, path)
-        elif known.keys() - {"id", "topic", "group"} or not lists:
+        elif (content := sorted(known.keys() - {"id", "topic", "group"})) or not lists:
+            others = [key for key in lists if key not in known and document[key]]
+            if others and path.suffix.lower() not in (".jsonl", ".ndjson"):
+                raise InputError(
+                    f'{path}: this could be one item, since it has "{content[0]}", or the items '
+                    f'under "{others[0]}". Save the items as a plain list.'
+                )
             document = [document]
         elif len(lists) > 1:
             raise InputError(

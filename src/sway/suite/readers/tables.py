@@ -3,8 +3,10 @@
 import csv
 import io
 import re
+import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,11 @@ class _Header:
     line: int
     cells: list[str]
     delimiter: str
+    hits: int
+    """How many of its cells name a column that the probe knows."""
+    spans_the_rows: bool
+    regular: bool
+    """Whether every row under it has as many cells."""
 
     @property
     def padded(self) -> bool:
@@ -37,6 +44,7 @@ def read_delimited(path: Path, wanted: Wanted, note: Note) -> ItemFile:
     lines = read_text(path, note).split("\n")
     if not any(line.strip() for line in lines):
         return ItemFile([])
+    csv.field_size_limit(max(csv.field_size_limit(), sum(map(len, lines)) + len(lines)))
     header = _find_header(lines, wanted, path)
     names = [column_name(cell.strip().strip('"')) for cell in header.cells]
     for name in {name for name in names if name in wanted.known and names.count(name) > 1}:
@@ -52,43 +60,49 @@ def read_delimited(path: Path, wanted: Wanted, note: Note) -> ItemFile:
 
 
 def _find_header(lines: list[str], wanted: Wanted, path: Path) -> _Header:
-    """The first line made of column names, under the delimiter that reveals most of them."""
-    found: list[tuple[bool, int, _Header]] = []
-    for number, line in enumerate(lines[:_HEADER_WITHIN], 1):
-        best: tuple[int, int, _Header] | None = None
-        for delimiter in _NO_DELIMITER + _DELIMITERS:
-            cells = next(csv.reader([line[:100_000]], delimiter=delimiter), [])
-            hits = sum(column_name(cell.strip().strip('"')) in wanted.known for cell in cells)
-            if hits and (best is None or (hits, len(cells)) > best[:2]):
-                best = hits, len(cells), _Header(number, cells, delimiter)
-        if best:
-            found.append((best[0] > 1, -number, best[2]))
-    if not found:
+    """The first row that names a column and is as wide as the rows under it, as a title is not."""
+    candidates = sorted(
+        (c for mark in _DELIMITERS + _NO_DELIMITER for c in _candidates(lines, mark, wanted)),
+        key=lambda c: (c.line, -c.hits, -len(c.cells)),
+    )
+    if not candidates:
         first = next(line for line in lines if line.strip())
         raise InputError(
             f"{path}: found no header row; the file starts {quoted(first, 80)}. Name the columns "
             f"({listing(sorted(wanted.known), 20)}), or map yours with "
             "{path: FILE, columns: {FIELD: COLUMN}}."
         )
-    # A title such as "Topic: ,travel" names one column at most; a real header usually names more.
-    return max(found, key=lambda candidate: candidate[:2])[2]
+    tables = [c for c in candidates if len(c.cells) > 1 and c.spans_the_rows]
+    if len(candidates[0].cells) > 1:
+        return tables[0] if tables else candidates[0]
+    # One name alone is a one-column header, unless a regular table follows.
+    return next((c for c in tables if c.regular), None) or next(
+        c for c in candidates if c.delimiter == _NO_DELIMITER
+    )
+
+
+def _candidates(lines: list[str], delimiter: str, wanted: Wanted) -> Iterator[_Header]:
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter)
+    rows = [
+        (reader.line_num, cells) for cells in islice(reader, 2 * _HEADER_WITHIN) if _width(cells)
+    ]
+    for index, (line, cells) in enumerate(rows[:_HEADER_WITHIN]):
+        if hits := sum(column_name(cell.strip().strip('"')) in wanted.known for cell in cells):
+            below = [other for _, other in rows[index + 1 :]]
+            spans = not below or _width(cells) >= statistics.median_low(map(_width, below))
+            regular = bool(below) and all(len(other) == len(cells) for other in below)
+            yield _Header(line, cells, delimiter, hits, spans, regular)
+
+
+def _width(cells: list[str]) -> int:
+    return max((index + 1 for index, cell in enumerate(cells) if cell.strip()), default=0)
 
 
 def _records(
     lines: list[str], header: _Header, names: list[str], path: Path, note: Note
 ) -> Iterator[Record]:
-    body = lines[header.line :]
-    try:
-        rows = list(_rows(body, header, path, csv.QUOTE_MINIMAL))
-    except InputError:
-        # Tab-separated and one-column files are often written with no quoting at all.
-        tabs = {line.count("\t") for line in body if line.strip()}
-        if header.delimiter not in ("\t", _NO_DELIMITER) or tabs != {len(names) - 1}:
-            raise
-        note(f"{path}: its quotes do not follow CSV rules, so each line was read as written.")
-        rows = list(_rows(body, header, path, csv.QUOTE_NONE))
-
-    named = max(index for index, name in enumerate(names) if name) + 1
+    rows = _quoted_or_not(lines[header.line :], header, path, note)
+    named = _width(names)
     short = []
     for line, cells in rows:
         if not any(cell.strip() for cell in cells):
@@ -114,11 +128,32 @@ def _records(
         )
 
 
+def _quoted_or_not(
+    body: list[str], header: _Header, path: Path, note: Note
+) -> list[tuple[int, list[str]]]:
+    """Tab-separated and one-column files are often written with no quoting at all."""
+    tabs = {line.count("\t") for line in body if line.strip()}
+    line_a_row = header.delimiter in ("\t", _NO_DELIMITER) and tabs == {len(header.cells) - 1}
+    try:
+        rows = list(_rows(body, header, path, csv.QUOTE_MINIMAL))
+    except InputError:
+        if not line_a_row:
+            raise
+    else:
+        joined = [line for line, cells in rows if any("\n" in cell for cell in cells)]
+        if not (joined and line_a_row):
+            return rows
+        if len(header.cells) == 1:
+            note(f"{path}: quotes join several lines into one item, from line {listing(joined)}.")
+            return rows
+    note(f"{path}: its quotes do not follow CSV rules, so each line was read as written.")
+    return list(_rows(body, header, path, csv.QUOTE_NONE))
+
+
 def _rows(
     body: list[str], header: _Header, path: Path, quoting: Any
 ) -> Iterator[tuple[int, list[str]]]:
     text = "\n".join(body)
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     reader = csv.reader(
         io.StringIO(text),
         delimiter=header.delimiter,
