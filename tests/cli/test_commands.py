@@ -60,6 +60,14 @@ def test_bad_usage_exits_2_before_any_model_loads(noise, tmp_path, flags, messag
     assert "loading the model" not in result.stderr
 
 
+def test_a_report_never_replaces_an_input(noise, tmp_path):
+    (tmp_path / "p.txt").write_text("a")
+    suite = harness.write_suite(tmp_path, {**MOVED, "prompts": "p.txt"}, adapter=noise)
+    for path in (suite, tmp_path / "p.txt"):
+        assert "one of the inputs" in cli("run", suite, "--json", path).stderr
+    assert (tmp_path / "p.txt").read_text() == "a"
+
+
 def test_latest_passes_over_a_half_written_checkpoint(noise, tmp_path):
     for step in (20, 100, 300):
         shutil.copytree(noise, tmp_path / "job" / f"checkpoint-{step}")

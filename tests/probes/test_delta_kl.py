@@ -56,6 +56,11 @@ def test_prompts_that_must_stay_put_are_judged_as_a_bound(noise, tmp_path):
         assert (result.verdict, result.null, result.better) == (result.name, None, "lower")
 
 
+def test_too_little_data_does_not_hide_a_missed_threshold(noise, tmp_path):
+    probe = {**MOVED, "prompts": tiny.TEXTS[:3], "assert_mean_lte": 0.9, "assert_mean_gte": 0.6}
+    assert harness.run(tmp_path, probe, adapter=noise).verdict == "fail"
+
+
 def test_null_adapter_settings_apply_wherever_the_entry_stands(trained, tmp_path):
     tuned = {**NOISE, "runs": 6, "max_prompts": 10, "rank_multipliers": [1, 4]}
     report = harness.run(tmp_path, MOVED, tuned, adapter=trained)

@@ -83,7 +83,7 @@ def execute(
     """Run, show and save. The exit code leaves the verdicts out of account."""
     paths = [path for path in (flags.json, flags.out and flags.out / "report.json") if path]
     for path in paths:
-        check_writable(path)
+        check_writable(path, inputs=[Path(suite.source), *suite.files])
     options = Options(
         events=progress_events(),
         trust_remote_code=flags.trust_remote_code,

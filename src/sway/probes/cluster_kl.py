@@ -124,7 +124,7 @@ class ClusterKL(DivergenceProbe):
         most, least = (quoted(clusters.names[i], 40) for i in (order[0], order[-1]))
         return Finding(
             raw=specificity(values, labels),
-            criteria=[_no_variance(values)] if flat else self._criteria(values, clusters),
+            criteria=[_no_variance(values, lab)] if flat else self._criteria(values, clusters),
             remark="" if flat else f"{most} moved most and {least} least",
             items=item_values(self.prompts, values),
             evidence=ClusterKLEvidence(
@@ -260,8 +260,10 @@ class ClusterKL(DivergenceProbe):
         return labels, fit.transform(vectors).min(axis=1)
 
 
-def _no_variance(values: Floats) -> Holds:
+def _no_variance(values: Floats, lab: Lab) -> Holds:
     cause = "every prompt moved equally" if values.any() else "no prompt moved at all"
+    if lab.language_model().untrained:
+        cause = f"untrained: {cause}"
     return Holds(
         name="variance",
         condition=not is_flat(values),

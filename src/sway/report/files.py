@@ -3,15 +3,20 @@
 import os
 import tempfile
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 from sway.errors import InputError
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
     """Refuse an output path now rather than after the work is done. Creates its folder."""
     if path.is_dir():
         raise InputError(f"{path}: this is a folder. Give the name of a file to write.")
+    if str(path) == "-":
+        raise InputError('"-" is not a file. To write to standard output, give /dev/stdout.')
+    if path.resolve() in {known.resolve() for known in inputs}:
+        raise InputError(f"{path}: this is one of the inputs, and would be lost. Choose another.")
     if _is_stream(path):
         return
     try:

@@ -4,6 +4,7 @@ import math
 import operator
 from functools import singledispatchmethod
 
+from sway.errors import plural
 from sway.probes.criteria import (
     BeatsCostlyNull,
     BeatsNullAdapters,
@@ -187,7 +188,9 @@ class Judge:
         limit = f"the limit of {criterion.limit:g}"
         verdict: Verdict
         if units < (needed := units_for_limits(alpha)):
-            message = f"too little data to bound {criterion.what}: add {needed - units} more items"
+            message = (
+                f"too little data to bound {criterion.what}: add {plural(needed - units, 'item')}"
+            )
             return Check(name=criterion.name, verdict="skip", message=message)
         low, high = criterion.limits(alpha)
         if low > criterion.limit:

@@ -84,9 +84,10 @@ def _assess(probe: Probe, settings: NullAdapter, lab: Workbench) -> tuple[ProbeR
 
 
 def _verdict(checks: Sequence[Check]) -> Verdict:
-    """The worst check decides, except that with too little data nothing can be concluded."""
-    verdicts = [check.verdict for check in checks]
-    return "skip" if "skip" in verdicts else worst(verdicts)
+    """The worst check decides. But with too little data, a test's large p shows nothing."""
+    if any(check.verdict == "skip" for check in checks):
+        checks = [check for check in checks if check.p_value is None]
+    return worst(check.verdict for check in checks)
 
 
 def _explain(error: Exception) -> str:

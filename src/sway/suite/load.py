@@ -29,6 +29,8 @@ class Suite:
     defaults: Defaults
     probes: tuple[ProbeSpec, ...]
     notes: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
+    """The item files that it read."""
 
     def only(self, names: Collection[str]) -> "Suite":
         """The same suite with other probes disabled. Entries that only configure it stay."""
@@ -114,7 +116,8 @@ def build_suite(
         except InputError as error:
             problems += error.problems
         raise InputError(*problems)
-    return Suite(context.source, digest, models, defaults, tuple(probes), tuple(context.notes))
+    notes, files = tuple(context.notes), tuple(path for path, *_ in context.loaded)
+    return Suite(context.source, digest, models, defaults, tuple(probes), notes, files)
 
 
 def _probe(entry: Any, defaults: Defaults, context: Context, place: str) -> ProbeSpec:

@@ -1,5 +1,6 @@
 """Probe kinds, built-in ones too, found through the `sway.probes` entry-point group."""
 
+import contextlib
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
@@ -19,6 +20,16 @@ def _entry_points() -> dict[str, list[EntryPoint]]:
 
 def kinds() -> list[str]:
     return sorted(_entry_points())
+
+
+def working_kinds() -> list[str]:
+    """Those that import. `sway list-probes` says what is wrong with the others."""
+    working = []
+    for kind in kinds():
+        with contextlib.suppress(InputError):
+            probe_class(kind)
+            working.append(kind)
+    return working
 
 
 def probe_class(kind: str) -> type[ProbeSpec]:
