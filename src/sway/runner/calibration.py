@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sway.backends.lm.measurement import joined
 from sway.backends.lm.views import FT, View
 from sway.probes.criteria import BeatsNullAdapters
 from sway.probes.null_adapter import NullAdapter
@@ -38,10 +39,7 @@ def calibrate(
 
     def statistics(views: Sequence[View]) -> list[float]:
         results = [lab.measure_views(measurement, views) for measurement in measurements]
-        return [
-            float(criterion.statistic({k: np.concatenate([c[k] for c in of]) for k in of[0]}, rows))
-            for of in zip(*results, strict=True)
-        ]
+        return [float(criterion.statistic(joined(of), rows)) for of in zip(*results, strict=True)]
 
     def nulls(draws: range, size: float = 1.0) -> list[View]:
         seeds = [stable_hash(lab.seed, settings.seed_base + draw) for draw in draws]

@@ -1,6 +1,7 @@
-"""Intervals and one-sided limits for a mean, by a studentised bootstrap of whole units."""
+"""Intervals, one-sided limits and tests for a mean, by a studentised bootstrap of whole units."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,40 +11,79 @@ MIN_UNITS_FOR_INTERVAL = 20
 """Below this, no method that we tried covers the mean of skewed values 92% of the time."""
 
 _CELLS_AT_ONCE = 1_000_000
+_MAX_RESAMPLES = 200_000
+
+Sample = tuple[Floats, Ints]
+"""Values, and the sampling unit of each."""
+
+
+@dataclass(frozen=True)
+class MeanBootstrap:
+    """Each limit and p is the more cautious of the equal-tailed and the symmetric bootstrap-t.
+
+    The first follows the skew that the sample shows; the second guards against skew that it hides.
+    """
+
+    mean: float
+    error: float
+    pivots: Floats
+    """Infinite where a resample had no spread at all."""
+
+    def limits(self, tail: float) -> tuple[float, float]:
+        """Lower and upper limits, each meant to be wrong with probability `tail`."""
+        either = np.quantile(np.abs(self.pivots), max(0.0, 1 - 2 * tail), method="higher")
+        below = max(np.quantile(self.pivots, 1 - tail, method="higher"), either)
+        above = max(-np.quantile(self.pivots, tail, method="lower"), either)
+        return self.mean - float(below) * self.error, self.mean + float(above) * self.error
+
+    def p_above(self, value: float = 0.0) -> float:
+        """For the claim that the mean is above `value`. A large p does not show that it is not."""
+        gap = self.mean - value
+        t = gap / self.error if self.error else math.inf if gap > 0 else -math.inf
+        exceedances = float(np.sum(self.pivots >= t))
+        if t > 0:
+            exceedances = max(exceedances, float(np.sum(np.abs(self.pivots) >= t)) / 2)
+        return (exceedances + 1) / (len(self.pivots) + 1)
+
+
+def bootstrap_mean(
+    sample: Sample, rng: np.random.Generator, tail: float, minus: Sample | None = None
+) -> MeanBootstrap:
+    """The mean, less that of an independent sample, with enough resamples to resolve `tail`."""
+    resamples = max(1999, min(math.ceil(50 / tail), max(_MAX_RESAMPLES, math.ceil(5 / tail))) - 1)
+    mean, variance, shifts, variances = 0.0, 0.0, np.zeros(resamples), np.zeros(resamples)
+    for sign, (values, units) in [(1, sample), *([(-1, minus)] if minus else [])]:
+        if not np.isfinite(values).all():
+            raise FloatingPointError("the statistic is not finite")
+        _, index = np.unique(units, return_inverse=True)
+        sums = np.bincount(index, values - values.mean()).astype(float)
+        sizes = np.bincount(index).astype(float)
+        mean += sign * float(values.mean())
+        if len(sums) < 2:
+            variance = math.inf
+            continue
+        variance += float(_mean_and_variance(sums, sizes)[1])
+        step = max(1, _CELLS_AT_ONCE // len(sums))
+        for start in range(0, resamples, step):
+            picks = rng.integers(len(sums), size=(min(step, resamples - start), len(sums)))
+            shift, spread = _mean_and_variance(sums[picks], sizes[picks])
+            shifts[start : start + step] += sign * shift
+            variances[start : start + step] += spread
+    if math.isinf(variance):  # one unit says nothing about the spread
+        return MeanBootstrap(mean, 1.0, np.array([-math.inf, math.inf]))
+    if math.sqrt(variance) <= 1e-12 * abs(mean):
+        return MeanBootstrap(mean, 0.0, np.zeros(resamples))
+    flat = variances <= 1e-18 * variance
+    pivots = np.where(
+        flat, np.copysign(np.inf, shifts), shifts / np.sqrt(np.where(flat, 1, variances))
+    )
+    return MeanBootstrap(mean, math.sqrt(variance), pivots)
 
 
 def mean_limits(
     values: Floats, units: Ints, rng: np.random.Generator, tail: float
 ) -> tuple[float, float]:
-    """Lower and upper limits for the mean, each meant to be wrong with probability `tail`.
-
-    Each limit is the wider of the equal-tailed and the symmetric bootstrap-t: the first follows
-    the skew that the sample shows, and the second guards against skew that it hides. A limit is
-    infinite when so few units differ that resamples often have no spread at all.
-    """
-    _, index = np.unique(units, return_inverse=True)
-    mean = float(values.mean())
-    sums, sizes = np.bincount(index, values - mean).astype(float), np.bincount(index).astype(float)
-    count = len(sums)
-    if count < 2:
-        return -math.inf, math.inf
-    error = float(_mean_and_error(sums, sizes)[1])
-    if error <= 1e-12 * abs(mean):
-        return mean, mean
-
-    resamples = max(1999, math.ceil(50 / tail) - 1)
-    step = max(1, _CELLS_AT_ONCE // count)
-    pivots = []
-    for start in range(0, resamples, step):
-        picks = rng.integers(count, size=(min(step, resamples - start), count))
-        shift, spread = _mean_and_error(sums[picks], sizes[picks])
-        flat = spread <= 1e-9 * error
-        pivots.append(np.where(flat, np.copysign(np.inf, shift), shift / np.where(flat, 1, spread)))
-    pivot = np.concatenate(pivots)
-    either = np.quantile(np.abs(pivot), max(0.0, 1 - 2 * tail), method="higher")
-    below = max(np.quantile(pivot, 1 - tail, method="higher"), either)
-    above = max(-np.quantile(pivot, tail, method="lower"), either)
-    return mean - float(below) * error, mean + float(above) * error
+    return bootstrap_mean((values, units), rng, tail).limits(tail)
 
 
 def mean_interval(
@@ -66,10 +106,10 @@ def units_for_limits(alpha: float) -> int:
     return math.ceil(-math.log2(alpha))
 
 
-def _mean_and_error(sums: Floats, sizes: Floats) -> tuple[Floats, Floats]:
-    """The mean over items and its cluster-robust standard error, along the last axis."""
+def _mean_and_variance(sums: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+    """The mean over items and its cluster-robust variance, along the last axis."""
     count = sums.shape[-1]
     total = sizes.sum(-1)
     mean = sums.sum(-1) / total
     residuals = sums - mean[..., None] * sizes
-    return mean, np.sqrt((residuals**2).sum(-1) * count / (count - 1)) / total
+    return mean, (residuals**2).sum(-1) * count / (count - 1) / total**2

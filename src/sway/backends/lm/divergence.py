@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
-from sway.backends.lm.measurement import Columns, Measurement
+from sway.backends.lm.measurement import Columns, Measurement, joined
 from sway.stats.arrays import Ints
 
 if TYPE_CHECKING:
@@ -36,8 +36,7 @@ class NextTokenDivergence(Measurement):
 
     def reduce(self, base: "Tensor", view: "Tensor", batch: "Batch") -> Columns:
         shared = min(base.shape[-1], view.shape[-1])
-        parts = [self._at_positions(base[rows], view[rows], shared) for rows in chunks(base)]
-        at = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        at = joined([self._at_positions(base[rows], view[rows], shared) for rows in chunks(base)])
         columns: Columns = {name: batch.mean_by_item(values) for name, values in at.items()}
         columns["top_token_changed"] = columns["top_token_changed"] > 0
 
@@ -47,7 +46,7 @@ class NextTokenDivergence(Measurement):
             _shifts(base[peaks[rows], :shared], view[peaks[rows], :shared])
             for rows in chunks(base[: len(peaks)])
         ]
-        return columns | {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return columns | joined(parts)
 
     def _at_positions(self, base: "Tensor", view: "Tensor", shared: int) -> Columns:
         log_p, log_q = log_probs_of(base[:, :shared]), log_probs_of(view[:, :shared])

@@ -5,9 +5,11 @@ of work that can be shared, cached or handed to another process.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from sway.stats.arrays import Ints
@@ -21,6 +23,10 @@ if TYPE_CHECKING:
 
 Columns = dict[str, NDArray[Any]]
 """Named arrays whose first axis runs over items."""
+
+
+def joined(parts: Sequence[Columns]) -> Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 @dataclass(frozen=True, kw_only=True)
