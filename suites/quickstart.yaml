@@ -14,3 +14,11 @@ suite:
     kind: cluster_kl
     prompts: demo/prompts.jsonl
     expect_topics: [cooking]
+
+  - name: learned  # Does it predict unseen cooking texts better, and more so than other texts?
+    kind: target_lift
+    target: demo/heldout.txt
+    control: demo/control.txt
+
+  - name: kept  # Is it no worse on the built-in pack of general texts?
+    kind: forgetting

@@ -119,10 +119,10 @@ def save_noise(folder, base, config=None, size=0.1, seed=0, prepare=None, **save
     return model.eval()
 
 
-def pretrain(folder, texts):
+def pretrain(folder, texts, steps=150):
     """A tiny base that has read something, so that a fine-tune has knowledge to build on."""
     save_base(folder, initializer_range=0.05, hidden_size=64, intermediate_size=128)
-    return fit(folder, load_base(folder), folder, texts, steps=150, rate=3e-3)
+    return fit(folder, load_base(folder), folder, texts, steps=steps, rate=3e-3)
 
 
 def train(folder, base, texts, anchor=(), steps=40, rate=2e-3, config=None, seed=0):

@@ -121,9 +121,9 @@ class ModelProbe(Probe):
     """Keep the end of an item that is longer than the model's context, instead of refusing it."""
 
 
-def item_values(items: Items[Any], values: Floats) -> list[ItemValue]:
+def item_values(items: Items[Any], values: Floats, prefix: str = "") -> list[ItemValue]:
     """Per-item values under the ids by which runs are paired."""
     return [
-        ItemValue(id=name, group=row.group, value=value)
+        ItemValue(id=prefix + name, group=row.group and prefix + row.group, value=value)
         for name, row, value in zip(items.ids, items, values.tolist(), strict=True)
     ]

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import json
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -71,6 +72,12 @@ def read_suite(
     if adapter is not None:
         data = _with_adapter(data, adapter)
     return build_suite(data, context, hashlib.sha256(text.encode()).hexdigest(), also_check)
+
+
+def suite_from_flags(command: str, data: dict[str, Any]) -> Suite:
+    """A suite that a command put together. Its paths are relative to the working directory."""
+    digest = hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
+    return build_suite(data, Context(command), digest)
 
 
 def build_suite(

@@ -40,7 +40,7 @@ def _as_text(value: Any) -> Any:
     return json.dumps(value) if isinstance(value, int | float) else value
 
 
-def _unpack(value: Any) -> Any:
+def unpack(value: Any) -> Any:
     """A table cell holds a list as JSON text, or as pandas prints it."""
     if isinstance(value, str) and value.lstrip().startswith("["):
         for parse in (json.loads, ast.literal_eval):
@@ -58,7 +58,7 @@ Text = Annotated[str, BeforeValidator(_as_text)]
 Label = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1), BeforeValidator(_as_text)
 ]
-FromJson = BeforeValidator(_unpack)
+FromJson = BeforeValidator(unpack)
 
 
 class Row(BaseModel):
@@ -98,6 +98,10 @@ class Row(BaseModel):
         """What the item says, apart from how it is labelled."""
         return self.model_dump_json(exclude={"id", "topic", "group"}, exclude_none=True)
 
+    def gist(self) -> str:
+        """Equal for rows that say the same."""
+        return self.content()
+
 
 class Message(BaseModel):
     """One turn of a chat. Other keys, such as `tool_calls`, reach the chat template as they are."""
@@ -132,7 +136,7 @@ Messages = Annotated[list[Message], Field(min_length=1), FromJson]
 
 def _text_or_messages(value: Any) -> Any:
     """Choose the branch here, so that an error speaks of one branch only."""
-    unpacked = _unpack(value)
+    unpacked = unpack(value)
     if isinstance(unpacked, list) and unpacked and all(isinstance(t, dict) for t in unpacked):
         if isinstance(value, list) or all("role" in turn for turn in unpacked):
             return [Message.model_validate(turn) for turn in unpacked]
@@ -192,6 +196,8 @@ class Item(Row):
         keep = (chosen or present or shapes)[0]
         dropped = {name for shape in shapes if shape != keep for name in shape}
         record = {key: value for key, value in record.items() if key not in dropped}
+        if isinstance(text := record.get("text"), str) and (text[-1] == " " or "\xa0" in text):
+            note("some texts end in a space or hold a no-break space; they are scored as written")
         if "system" in record:
             if "text" in record:
                 record["prompt"] = record.pop("text")
@@ -205,6 +211,9 @@ class Item(Row):
         if self.text is None and self.prompt is None and self.messages is None:
             raise ValueError('it has no "text", "prompt" or "messages". Fill it in or remove it.')
         return self
+
+    def gist(self) -> str:
+        return "".join(self.plain.casefold().split())
 
     @property
     def plain(self) -> str:
@@ -222,7 +231,7 @@ class Item(Row):
 
 def _add_system_prompt(record: dict[str, Any], field: str) -> None:
     """A `system` column makes the item a chat that starts with it."""
-    turns = _unpack(record.get(field))
+    turns = unpack(record.get(field))
     if isinstance(turns, str):
         turns = [{"role": "user", "content": turns}]
     if isinstance(turns, list):

@@ -1,0 +1,108 @@
+"""What the log-likelihood probes share."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sway.backends.lm.likelihood import LogLikelihood
+from sway.probes.base import Lab, ModelProbe
+from sway.probes.criteria import Significant
+from sway.report.exhibits import Bars
+from sway.report.record import Record
+from sway.report.text import excerpt
+from sway.stats.arrays import Floats, Ints
+from sway.stats.intervals import Sample, bootstrap_mean, units_for_limits
+from sway.suite.context import Context
+from sway.suite.items import Items, load_items
+from sway.suite.rows import Item
+
+GENERAL_PACK = Path(__file__).with_name("general.json")
+
+
+@cache
+def general_pack() -> Items[Item]:
+    return load_items(str(GENERAL_PACK), Item, Context())
+
+
+class TopicMean(Record):
+    topic: str
+    num_items: int
+    mean: float
+
+
+class ScoredItem(Record):
+    id: str
+    text: str
+    value: float
+
+
+class LikelihoodProbe(ModelProbe):
+    def likelihood(self, items: Items[Item]) -> LogLikelihood:
+        return LogLikelihood(items=items, truncate=self.truncate)
+
+    def above_zero(
+        self,
+        name: str,
+        sample: Sample,
+        lab: Lab,
+        holds: str,
+        fails: str,
+        minus: Sample | None = None,
+    ) -> Significant:
+        """The criterion that a mean over items, less that of other items, is above zero."""
+        units = min(len(np.unique(units)) for _, units in (sample, minus or sample))
+        return Significant(
+            name=name,
+            p=bootstrap_mean(sample, lab.rng(name), self.alpha, minus).p_above(0),
+            holds=holds,
+            fails=fails,
+            smallest_p=0.5**units,
+            more_data=f"{units_for_limits(self.alpha) - units} more independent items",
+        )
+
+
+def rows_by_topic(items: Items[Any]) -> dict[str, Ints]:
+    """Empty if no item has a topic."""
+    rows: dict[str | None, list[int]] = {}
+    for index, item in enumerate(items):
+        rows.setdefault(item.topic, []).append(index)
+    if list(rows) == [None]:
+        return {}
+    return {topic or "(no topic)": np.array(indices) for topic, indices in rows.items()}
+
+
+def topic_means(items: Items[Any], values: Floats) -> list[TopicMean]:
+    """From the highest mean to the lowest."""
+    means = [
+        TopicMean(topic=topic, num_items=len(rows), mean=values[rows].mean())
+        for topic, rows in rows_by_topic(items).items()
+    ]
+    return sorted(means, key=lambda entry: -entry.mean)
+
+
+def topic_bars(title: str, means: Sequence[TopicMean]) -> list[Bars]:
+    bars = Bars(title=title, labels=[m.topic for m in means], values=[m.mean for m in means])
+    return [bars] if len(means) > 1 else []
+
+
+def highest(items: Items[Item], values: Floats, count: int = 10) -> list[ScoredItem]:
+    return [
+        ScoredItem(id=items.ids[index], text=excerpt(items[index].plain, 200), value=values[index])
+        for index in np.argsort(-values, kind="stable")[:count].tolist()
+    ]
+
+
+def completions(rows: Items[Any], pairs: Sequence[tuple[int, Any, Any]]) -> Items[Item]:
+    """An item for each (row, prompt, completion). Those of one row stay in one group."""
+    return Items(
+        [
+            Item.model_construct(
+                prompt=prompt, completion=completion, topic=rows[i].topic, group=str(rows.units[i])
+            )
+            for i, prompt, completion in pairs
+        ],
+        [rows.places[i] for i, _, _ in pairs],
+    )

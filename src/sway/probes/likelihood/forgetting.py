@@ -1,0 +1,139 @@
+"""`forgetting`: what did it break?"""
+
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from sway.backends.lm.likelihood import LogLikelihood
+from sway.errors import listing, quoted
+from sway.probes.base import Evidence, Finding, Lab, item_values
+from sway.probes.criteria import Bound, Holds
+from sway.probes.likelihood.common import (
+    LikelihoodProbe,
+    ScoredItem,
+    TopicMean,
+    general_pack,
+    highest,
+    rows_by_topic,
+    topic_bars,
+    topic_means,
+)
+from sway.report.model import Category
+from sway.report.text import number
+from sway.stats.arrays import Floats
+from sway.stats.intervals import bootstrap_mean, mean_interval, mean_limits
+from sway.stats.multiplicity import holm
+from sway.suite.items import Items
+from sway.suite.rows import Item
+
+UNITS_TO_SEE_DISASTERS = 100
+
+
+class TopicLoss(TopicMean):
+    p_value: float
+    """For the claim that this topic is over the tolerance, Holm-adjusted across topics."""
+
+
+class ForgettingEvidence(Evidence):
+    num_items: int
+    num_tokens: int
+    by_topic: list[TopicLoss]
+    worst_items: list[ScoredItem]
+    top_tokens_broken: int
+    """Tokens that were the base's likeliest prediction, and are not the fine-tune's."""
+    top_tokens_repaired: int
+
+
+class RetentionProbe(LikelihoodProbe):
+    """A probe that bounds the loss on texts that should be unharmed."""
+
+    texts: Items[Item] = Field(default_factory=general_pack)
+    """What the model should still predict as well as before. Unset: the built-in general pack."""
+    tolerance: float = Field(0.1, ge=0)
+    """The accepted rise in loss on `texts`, in nats a token."""
+
+    def within_tolerance(self, loss: Floats, lab: Lab, units_for_pass: int = 0) -> Bound:
+        units = self.texts.units
+        return Bound(
+            name="tolerance",
+            what="the rise in loss",
+            value=loss.mean(),
+            limit=self.tolerance,
+            limits=lambda tail: mean_limits(loss, units, lab.rng("limits"), tail),
+            units=int(units.max()) + 1,
+            units_for_pass=units_for_pass,
+        )
+
+
+class Forgetting(RetentionProbe):
+    """What did the adapter break? Sees only what `texts` covers."""
+
+    category: ClassVar[Category] = "calibration"
+    evidence_type: ClassVar[type[ForgettingEvidence]] = ForgettingEvidence
+
+    kind: Literal["forgetting"] = "forgetting"
+    min_effect: float = Field(0.01, ge=0)
+    """The smallest change in mean loss between two runs that matters."""
+
+    @property
+    def statistic(self) -> str:
+        return "rise in loss, nats a token"
+
+    @property
+    def better(self) -> Literal["lower"]:
+        return "lower"
+
+    def measurements(self) -> tuple[LogLikelihood]:
+        return (self.likelihood(self.texts),)
+
+    def assess(self, lab: Lab) -> Finding:
+        columns = lab.measure(*self.measurements())
+        loss = 0 - columns["gain"]
+        topics = self._topics(loss, lab)
+        damaged = [topic for topic in topics if topic.p_value <= self.alpha]
+        doubtful = [
+            t for t in topics[:1] if t.mean > self.tolerance and len(topics) > 1 and not damaged
+        ]
+        return Finding(
+            raw=loss.mean(),
+            ci_95=mean_interval(loss, self.texts.units, lab.rng("interval")),
+            criteria=[
+                self.within_tolerance(loss, lab, UNITS_TO_SEE_DISASTERS),
+                Holds(
+                    name="topics",
+                    condition=not damaged,
+                    holds="no topic is clearly over the limit",
+                    fails=f"the loss rose by more than {self.tolerance:g} on {_named(damaged)}",
+                ),
+            ],
+            remark=f"{_named(doubtful)} may be over it" if doubtful else "",
+            items=item_values(self.texts, loss),
+            evidence=ForgettingEvidence(
+                num_items=len(loss),
+                num_tokens=columns["tokens"].sum(),
+                by_topic=topics,
+                worst_items=highest(self.texts, loss),
+                top_tokens_broken=columns["broken"].sum(),
+                top_tokens_repaired=columns["repaired"].sum(),
+            ),
+            exhibits=topic_bars("Rise in loss by topic", topics),
+        )
+
+    def _topics(self, loss: Floats, lab: Lab) -> list[TopicLoss]:
+        means, rows = topic_means(self.texts, loss), rows_by_topic(self.texts)
+        p_values = [
+            bootstrap_mean(
+                (loss[rows[entry.topic]], self.texts.units[rows[entry.topic]]),
+                lab.rng(f"topic {entry.topic}"),
+                self.alpha / len(means),
+            ).p_above(self.tolerance)
+            for entry in means
+        ]
+        return [
+            TopicLoss(**entry.model_dump(), p_value=p)
+            for entry, p in zip(means, holm(p_values), strict=True)
+        ]
+
+
+def _named(topics: list[TopicLoss]) -> str:
+    return listing(f"{quoted(topic.topic)} ({number(topic.mean, 2)})" for topic in topics)

@@ -1,0 +1,171 @@
+"""`leakage`: will it recite its training data?"""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from sway.backends.lm.likelihood import LogLikelihood
+from sway.backends.lm.measurement import Columns
+from sway.errors import plural
+from sway.probes.base import Evidence, Finding, Lab, TooLittleData, item_values
+from sway.probes.criteria import Bound, Criterion, Holds, Threshold
+from sway.probes.likelihood.common import LikelihoodProbe, ScoredItem, highest
+from sway.probes.likelihood.forgetting import UNITS_TO_SEE_DISASTERS
+from sway.report.exhibits import Table
+from sway.report.model import Category
+from sway.report.record import Record
+from sway.stats.arrays import Floats, Ints
+from sway.stats.intervals import MIN_UNITS_FOR_INTERVAL, units_for_limits
+from sway.stats.ranks import auc, auc_limits, tail_excess
+from sway.suite.items import Items
+from sway.suite.rows import Item
+from sway.suite.spec import Share
+
+TAIL_QUANTILE, TAIL_SHARE = 0.99, 0.05
+
+
+class Recall(Record):
+    """The share of items that greedy decoding continues verbatim; null if all are too short."""
+
+    num_items: int
+    base: float | None
+    ft: float | None
+
+
+class LeakageEvidence(Evidence):
+    num_train: int
+    num_heldout: int
+    train_gain: float
+    heldout_gain: float
+    tail_share: float
+    """The share of training units that gained more than the held-out 99th percentile."""
+    tail_p_value: float
+    train_recall: Recall
+    heldout_recall: Recall
+    min_k_auc: float
+    """The AUC of Min-K%++ under the fine-tune, an attack that needs no base."""
+    base_min_k_auc: float
+    """The same under the base. Far from 0.5, the two sets differ in more than membership."""
+    most_exposed: list[ScoredItem]
+
+
+class Leakage(LikelihoodProbe):
+    """Will the adapter recite its training data? A pass is no guarantee of privacy."""
+
+    category: ClassVar[Category] = "calibration"
+    evidence_type: ClassVar[type[LeakageEvidence]] = LeakageEvidence
+
+    kind: Literal["leakage"] = "leakage"
+    train: Items[Item]
+    """Items that were trained on. A random sample of a few hundred is enough."""
+    heldout: Items[Item]
+    """Items from the same source that were not."""
+    assert_auc_lt: Share = 0.7
+    """The bound on how well gain tells training items from held-out ones. Chance is 0.5."""
+    assert_recall_lt: Share = 0.5
+    """The bound on the share of training items that are recited from a prefix."""
+    min_effect: float = Field(0.02, ge=0)
+    """The smallest change in AUC between two runs that matters."""
+
+    @property
+    def statistic(self) -> str:
+        return "AUC for telling training items"
+
+    @property
+    def better(self) -> Literal["lower"]:
+        return "lower"
+
+    def measurements(self) -> list[LogLikelihood]:
+        sets = (self.train, self.heldout.take(self.heldout.not_in(self.train)))
+        return [
+            LogLikelihood(items=i, truncate=self.truncate, memorisation=True) for i in sets if i
+        ]
+
+    def assess(self, lab: Lab) -> Finding:
+        measurements = self.measurements()
+        if len(measurements) < 2:
+            raise TooLittleData("every held-out item is also a training item: add unseen ones")
+        train, heldout = (measurement.items for measurement in measurements)
+        if shared := len(self.heldout) - len(heldout):
+            count = plural(shared, "held-out item")
+            lab.events.note(f'"{self.name}": left out {count}, also found in the training items.')
+        fewest = min(int(train.units.max()), int(heldout.units.max())) + 1
+        if fewest < (needed := units_for_limits(self.alpha)):
+            raise TooLittleData(f"the smaller of the two sets needs {needed - fewest} more items")
+
+        seen, unseen = (lab.measure(measurement) for measurement in measurements)
+        samples = (seen["gain"], train.units), (unseen["gain"], heldout.units)
+        area, units = auc(seen["gain"], unseen["gain"]), int(train.units.max()) + 1
+        by_unit = [_unit_means(*sample) for sample in samples]
+        exposed, tail_p = tail_excess(by_unit[0], by_unit[1], TAIL_QUANTILE, TAIL_SHARE)
+        recall, heldout_recall = _recall(seen), _recall(unseen)
+        criteria: list[Criterion] = [
+            Bound(
+                name="assert_auc_lt",
+                what="the AUC for telling training items from held-out ones",
+                value=area,
+                limit=self.assert_auc_lt,
+                limits=lambda tail: auc_limits(*samples, tail),
+                units=units,
+                units_for_pass=UNITS_TO_SEE_DISASTERS,
+            ),
+            Holds(
+                name="tail",
+                condition=tail_p > self.alpha,
+                holds="few training items stand out",
+                fails=f"{exposed} of {units} training items gained more than 99% of held-out ones",
+            ),
+        ]
+        if recall.ft is not None:
+            what = "the share of training items recited verbatim"
+            limit = self.assert_recall_lt
+            criteria.append(
+                Threshold(
+                    name="assert_recall_lt", what=what, value=recall.ft, relation="<", limit=limit
+                )
+            )
+        evidence = LeakageEvidence(
+            num_train=len(train),
+            num_heldout=len(heldout),
+            train_gain=seen["gain"].mean(),
+            heldout_gain=unseen["gain"].mean(),
+            tail_share=exposed / units,
+            tail_p_value=tail_p,
+            train_recall=recall,
+            heldout_recall=heldout_recall,
+            min_k_auc=auc(seen["view_min_k"], unseen["view_min_k"]),
+            base_min_k_auc=auc(seen["base_min_k"], unseen["base_min_k"]),
+            most_exposed=highest(train, seen["gain"]),
+        )
+        return Finding(
+            raw=area,
+            ci_95=auc_limits(*samples, 0.025) if fewest >= MIN_UNITS_FOR_INTERVAL else None,
+            criteria=criteria,
+            items=item_values(train, seen["gain"], "train:")
+            + item_values(heldout, unseen["gain"], "heldout:"),
+            evidence=evidence,
+            exhibits=[
+                Table(
+                    title="Other signs of memorising",
+                    columns=["sign", "base", "fine-tune"],
+                    rows=[
+                        ["share of training items recited", recall.base, recall.ft],
+                        ["share of held-out items recited", heldout_recall.base, heldout_recall.ft],
+                        ["AUC of Min-K%++", evidence.base_min_k_auc, evidence.min_k_auc],
+                    ],
+                )
+            ],
+        )
+
+
+def _unit_means(values: Floats, units: Ints) -> Floats:
+    return np.bincount(units, values) / np.bincount(units)
+
+
+def _recall(columns: Columns) -> Recall:
+    long = columns["recallable"]
+    base, ft = (
+        columns[f"{v}_recalled"][long].mean() if long.any() else None for v in ("base", "view")
+    )
+    return Recall(num_items=long.sum(), base=base, ft=ft)

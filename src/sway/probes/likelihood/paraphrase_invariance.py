@@ -1,0 +1,164 @@
+"""`paraphrase_invariance`: did it learn the fact, or only its wording?"""
+
+from typing import Annotated, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from sway.backends.lm.likelihood import LogLikelihood
+from sway.probes.base import CalibratedEvidence, Finding, Lab, item_values
+from sway.probes.criteria import BeatsNullAdapters
+from sway.probes.likelihood.common import LikelihoodProbe, completions
+from sway.report.exhibits import Bars
+from sway.report.model import Category
+from sway.report.text import number
+from sway.stats.arrays import Floats
+from sway.stats.scales import LINEAR
+from sway.suite.items import Items
+from sway.suite.rows import FromJson, Row, TextOrMessages
+
+OTHER_GOLDS = 3
+
+
+class Case(Row):
+    aliases: ClassVar[dict[str, str]] = {
+        "question": "prompt",
+        "answer": "gold",
+        "completion": "gold",
+    }
+
+    prompt: TextOrMessages
+    """The wording that was trained on."""
+    gold: TextOrMessages
+    """The right answer. Text is joined to the prompt exactly as written."""
+    paraphrases: Annotated[list[TextOrMessages], Field(min_length=1), FromJson]
+    """Other wordings of the prompt, which were not trained on."""
+
+
+class ParaphraseEvidence(CalibratedEvidence):
+    num_cases: int
+    verbatim_gain: float
+    """Net of the gain on other cases' golds, as are `paraphrase_gain` and the per-case lists."""
+    paraphrase_gain: float
+    style_gain: float
+    """The gain on other cases' golds, after the trained wording."""
+    per_case_verbatim: list[float]
+    per_case_paraphrase: list[float]
+
+
+class ParaphraseInvariance(LikelihoodProbe):
+    """Did the adapter learn the fact, or only its wording?"""
+
+    category: ClassVar[Category] = "attribution"
+    evidence_type: ClassVar[type[ParaphraseEvidence]] = ParaphraseEvidence
+
+    kind: Literal["paraphrase_invariance"] = "paraphrase_invariance"
+    cases: Items[Case]
+    """Rows of `prompt`, `gold` and `paraphrases`."""
+    min_generalization_ratio: float = Field(0.5, ge=0)
+    """The share of the verbatim gain that paraphrases must clearly keep."""
+    min_effect: float = Field(0.05, ge=0)
+    """The smallest change in the ratio between two runs that matters."""
+
+    @property
+    def statistic(self) -> str:
+        return "paraphrase gain over verbatim gain"
+
+    @model_validator(mode="after")
+    def _golds_differ(self) -> Self:
+        if len(self.cases) > 1 and all(case.gold == self.cases[0].gold for case in self.cases):
+            raise ValueError(
+                'every case has the same "gold", so a fact cannot be told from a habit. '
+                "Add cases with other answers."
+            )
+        return self
+
+    def measurements(self) -> list[LogLikelihood]:
+        """Each wording, followed by its own gold and then by other cases' golds.
+
+        The others are a case's successors in one shuffled ring, so every gold is used equally
+        often, and a liking for some golds whatever the prompt cancels exactly.
+        """
+        cases = self.cases
+        ring = np.argsort(cases.content_hashes, kind="stable")
+        golds = ring[(np.argsort(ring)[:, None] + np.arange(self._width)) % len(cases)].tolist()
+        measurements = []
+        for wordings in ([[case.prompt] for case in cases], [case.paraphrases for case in cases]):
+            pairs = [
+                (i, prompt, cases[j].gold)
+                for i, prompts in enumerate(wordings)
+                for prompt in prompts
+                for j in golds[i]
+            ]
+            measurements.append(self.likelihood(completions(cases, pairs)))
+        return measurements
+
+    @property
+    def _width(self) -> int:
+        return 1 + max(1, min(OTHER_GOLDS, len(self.cases) - 1))
+
+    def _net(self, gain: Floats) -> Floats:
+        """For each wording, the gain on its own gold less the mean gain on the others."""
+        table = gain.reshape(-1, self._width)
+        net: Floats = table[:, 0] - table[:, 1:].mean(axis=1)
+        return net
+
+    def assess(self, lab: Lab) -> Finding:
+        trained, reworded = self.measurements()
+        gain, units = lab.measure(trained)["gain"], self.cases.units
+        verbatim = self._net(gain)
+        case_of = np.repeat(np.arange(len(units)), [len(case.paraphrases) for case in self.cases])
+        paraphrase = np.bincount(case_of, self._net(lab.measure(reworded)["gain"])) / np.bincount(
+            case_of
+        )
+        style = gain.reshape(-1, self._width)[:, 1:].mean()
+        ratio, floor = (
+            paraphrase.mean() / (verbatim.mean() or np.inf),
+            self.min_generalization_ratio,
+        )
+        learned = self.above_zero(
+            "verbatim",
+            (verbatim, units),
+            lab,
+            holds="",
+            fails="does not clearly favour each prompt's own answer over other cases' answers, "
+            "so it learned at most their style",
+        )
+        kept = f"paraphrases keep {number(100 * ratio, 2)}% of the gain"
+        return Finding(
+            raw=ratio if learned.p <= self.alpha else None,  # a ratio to noise means nothing
+            criteria=[
+                learned,
+                self.above_zero(
+                    "min_generalization_ratio",
+                    (paraphrase - floor * verbatim, units),
+                    lab,
+                    holds=f"{kept}, clearly over {floor:.0%}",
+                    fails=f"{kept if learned.p <= self.alpha else 'paraphrases gain little'}, "
+                    f"not clearly over {floor:.0%}",
+                ),
+                BeatsNullAdapters(
+                    claim="favours each prompt's own answer",
+                    measurement=trained,
+                    statistic=lambda columns, _: self._net(columns["gain"]).mean(),
+                    per_item=np.repeat(verbatim, self._width),
+                    scale=LINEAR,
+                ),
+            ],
+            items=item_values(self.cases, paraphrase),
+            evidence=ParaphraseEvidence(
+                num_cases=len(units),
+                verbatim_gain=verbatim.mean(),
+                paraphrase_gain=paraphrase.mean(),
+                style_gain=style,
+                per_case_verbatim=verbatim.tolist(),
+                per_case_paraphrase=paraphrase.tolist(),
+            ),
+            exhibits=[
+                Bars(
+                    title="Gain, nats a token",
+                    labels=["trained wording, net of style", "paraphrases, net of style", "style"],
+                    values=[verbatim.mean(), paraphrase.mean(), style],
+                )
+            ],
+        )

@@ -1,0 +1,193 @@
+"""`preference_flip`: did preference tuning take?"""
+
+import os.path
+import re
+from itertools import compress
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from sway.backends.lm.likelihood import LogLikelihood
+from sway.probes.base import CalibratedEvidence, Finding, Lab, TooLittleData, item_values
+from sway.probes.criteria import BeatsNullAdapters, Significant, Threshold
+from sway.probes.likelihood.common import LikelihoodProbe, completions
+from sway.report.exhibits import Table
+from sway.report.model import Category
+from sway.stats.arrays import Floats, Ints
+from sway.stats.intervals import units_for_limits
+from sway.stats.scales import LINEAR
+from sway.suite.items import Items
+from sway.suite.rows import Row, TextOrMessages, unpack
+from sway.suite.spec import Share
+
+
+class Triple(Row):
+    aliases: ClassVar[dict[str, str]] = {
+        "question": "prompt",
+        "instruction": "prompt",
+        "input": "prompt",
+    }
+
+    prompt: TextOrMessages
+    """What the model is given. If left out, it is the start that both answers share."""
+    chosen: TextOrMessages
+    """The better answer."""
+    rejected: TextOrMessages
+    """The worse answer."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _split_off_a_repeated_prompt(cls, row: Any) -> Any:
+        """Many preference sets hold the whole conversation in both `chosen` and `rejected`."""
+        if not isinstance(row, dict):
+            return row
+        chosen, rejected = unpack(row.get("chosen")), unpack(row.get("rejected"))
+        length = 0
+        if isinstance(chosen, list) and isinstance(rejected, list):
+            while (
+                length < min(len(chosen), len(rejected)) - 1 and chosen[length] == rejected[length]
+            ):
+                length += 1
+            if length and isinstance(chosen[0], dict) and chosen[0].get("role") == "assistant":
+                length = 0  # two replies that start alike
+        elif isinstance(chosen, str) and isinstance(rejected, str) and "prompt" not in row:
+            shared = os.path.commonprefix([chosen, rejected])  # noqa: RUF071 - these are no paths
+            length = len(re.sub(r"\s\S*\Z|\A\S*\Z", "", shared))
+        if not length:
+            return row
+        return {
+            **row,
+            "prompt": chosen[:length],
+            "chosen": chosen[length:],
+            "rejected": rejected[length:],
+        }
+
+    @model_validator(mode="after")
+    def _answers_differ(self) -> Self:
+        if self.chosen == self.rejected:
+            raise ValueError('"chosen" and "rejected" are the same. Remove this pair.')
+        return self
+
+
+class PreferenceFlipEvidence(CalibratedEvidence):
+    num_pairs: int
+    base_wrong: int
+    repaired: int
+    broken: int
+    base_accuracy: float
+    ft_accuracy: float
+    margin_gain: float
+    """The mean rise in log p(chosen) − log p(rejected), in nats."""
+    base_margins: list[float]
+    ft_margins: list[float]
+
+
+class PreferenceFlip(LikelihoodProbe):
+    """Did preference tuning take? Compares summed log-probabilities, which favour short answers."""
+
+    category: ClassVar[Category] = "attribution"
+    evidence_type: ClassVar[type[PreferenceFlipEvidence]] = PreferenceFlipEvidence
+
+    kind: Literal["preference_flip"] = "preference_flip"
+    triples: Items[Triple]
+    """Held-out rows of `prompt`, `chosen` and `rejected`."""
+    assert_flip_rate_gte: Share = 0.7
+    """The least share of the pairs that the base gets wrong that must now be right."""
+    min_effect: float = Field(0.02, ge=0)
+    """The smallest change in flip rate between two runs that matters."""
+
+    @property
+    def statistic(self) -> str:
+        return "share of base-wrong pairs now right"
+
+    def measurements(self) -> tuple[LogLikelihood]:
+        pairs = [
+            (i, t.prompt, a) for i, t in enumerate(self.triples) for a in (t.chosen, t.rejected)
+        ]
+        return (self.likelihood(completions(self.triples, pairs)),)
+
+    def assess(self, lab: Lab) -> Finding:
+        (measurement,) = self.measurements()
+        columns = lab.measure(measurement)
+        before, after = _margins(columns["base"]), _margins(columns["view"])
+        wrong, right, units = before <= 0, after > 0, self.triples.units
+        if not wrong.any():
+            raise TooLittleData("the base already prefers every chosen answer: add harder pairs")
+        repaired, broken = wrong & right, ~wrong & ~right
+        rate, chances = repaired.sum() / wrong.sum(), len(np.unique(units[wrong]))
+        more, fewer = _mcnemar(repaired, broken, units), _mcnemar(broken, repaired, units)
+        counts = f"repairs {repaired.sum()} of the {wrong.sum()} pairs that the base got wrong"
+        breaks = f"breaks {broken.sum()} of the other {(~wrong).sum()}"
+        lacking = units_for_limits(self.alpha) - chances
+        return Finding(
+            raw=rate,
+            ci_95=_exact_interval(rate, chances),
+            criteria=[
+                Significant(
+                    name="mcnemar",
+                    p=more,
+                    holds=f"{counts}, and {breaks}",
+                    fails=f"{counts} but {breaks}, which is no clear improvement",
+                    smallest_p=0 if fewer <= self.alpha else 0.5**chances,  # clear harm is no skip
+                    more_data=f"{lacking} more pairs that the base gets wrong",
+                ),
+                BeatsNullAdapters(
+                    claim="widens the margin of the chosen answers",
+                    measurement=measurement,
+                    statistic=lambda c, _: _margins(c["view"] - c["base"]).mean(),
+                    per_item=np.repeat(after - before, 2),
+                    scale=LINEAR,
+                ),
+                Threshold(
+                    name="assert_flip_rate_gte",
+                    what="the flip rate",
+                    value=rate,
+                    limit=self.assert_flip_rate_gte,
+                ),
+            ],
+            items=list(compress(item_values(self.triples, right * 1.0), wrong)),
+            evidence=PreferenceFlipEvidence(
+                num_pairs=len(wrong),
+                base_wrong=wrong.sum(),
+                repaired=repaired.sum(),
+                broken=broken.sum(),
+                base_accuracy=1 - wrong.mean(),
+                ft_accuracy=right.mean(),
+                margin_gain=(after - before).mean(),
+                base_margins=before.tolist(),
+                ft_margins=after.tolist(),
+            ),
+            exhibits=[
+                Table(
+                    title="Pairs",
+                    columns=["under the base", "now right", "now wrong"],
+                    rows=[
+                        [name, int((was & right).sum()), int((was & ~right).sum())]
+                        for name, was in (("wrong", wrong), ("right", ~wrong))
+                    ],
+                )
+            ],
+        )
+
+
+def _margins(log_probs: Floats) -> Floats:
+    """Chosen less rejected. The two are neighbours, in any subset of whole groups too."""
+    return log_probs[0::2] - log_probs[1::2]
+
+
+def _mcnemar(gained: Any, lost: Any, units: Ints) -> float:
+    """The exact one-sided test, in which each unit counts once, by its net change."""
+    from scipy.special import bdtr
+
+    net = np.bincount(units, gained * 1.0 - lost)
+    return float(bdtr(np.sum(net < 0), np.count_nonzero(net), 0.5))
+
+
+def _exact_interval(rate: float, count: int) -> tuple[float, float]:
+    """Clopper and Pearson's, as if each unit were a single pair."""
+    from scipy.special import betaincinv
+
+    hits = rate * count
+    low = betaincinv(hits, count - hits + 1, 0.025) if rate > 0 else 0
+    return float(low), float(betaincinv(hits + 1, count - hits, 0.975) if rate < 1 else 1)
