@@ -1,11 +1,13 @@
 """The `sway` command. Each module is one command, and imports what it needs when it is run."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
 
 from sway._version import __version__
-from sway.cli import doctor, gate, list_probes, probe, run, schema, validate
+from sway.cli import check, doctor, gate, init, list_probes, probe, run, schema, validate
 
 app = typer.Typer(
     name="sway",
@@ -35,6 +37,8 @@ def _root(
     """
 
 
+app.command()(check.check)
+app.command()(init.init)
 app.command()(run.run)
 app.command()(gate.gate)
 app.command(
@@ -48,4 +52,7 @@ app.command()(list_probes.list_probes)
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a locale that lacks × or λ must lose no report
+            stream.reconfigure(errors="replace")
     app()

@@ -2,7 +2,7 @@
 
 import math
 import signal
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -78,7 +78,10 @@ def parse_weights(text: str | None) -> dict[str, float]:
 
 
 def execute(
-    suite: Suite, flags: RunFlags, weights: Mapping[str, float] | None = None
+    suite: Suite,
+    flags: RunFlags,
+    weights: Mapping[str, float] | None = None,
+    show: Callable[[Report, Console], None] = terminal.show,
 ) -> tuple[Report, int]:
     """Run, show and save. The exit code leaves the verdicts out of account."""
     paths = [path for path in (flags.json, flags.out and flags.out / "report.json") if path]
@@ -106,7 +109,7 @@ def execute(
             report.save(path)
         except InputError as error:  # the other outputs may still be written
             codes.append(report_error(error, debug=flags.debug))
-    terminal.show(report, Console(highlight=False))
+    show(report, Console(highlight=False))
     errors = [result for result in report.probes if result.verdict == "error"]
     codes += sorted(Exit.INPUT if result.bad_input else Exit.ERROR for result in errors)
     return report, codes[0] if codes else Exit.OK

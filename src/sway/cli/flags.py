@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 SuitePath = Annotated[Path, typer.Argument(metavar="SUITE", help="The suite's YAML file.")]
+AdapterArgument = Annotated[str, typer.Argument(metavar="ADAPTER", help="A folder or a Hub id.")]
 AdapterFlag = Annotated[
     str | None, typer.Option("--adapter", metavar="A", help="The adapter: a folder or a Hub id.")
 ]

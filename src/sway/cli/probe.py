@@ -1,6 +1,5 @@
 """`sway probe KIND`: a command built from the kind's own fields."""
 
-import hashlib
 import inspect
 import json
 from collections.abc import Callable
@@ -60,8 +59,7 @@ def _command_for(kind: str) -> Callable[..., None]:
         flags: RunFlags,
     ) -> int:
         from sway.cli.execution import execute
-        from sway.suite.context import Context
-        from sway.suite.load import build_suite
+        from sway.suite.load import suite_from_flags
 
         written = {n: _value(n, v, own[n]) for n, v in vars(given).items() if v not in (None, [])}
         data = {
@@ -69,8 +67,7 @@ def _command_for(kind: str) -> Callable[..., None]:
             "defaults": {"seed": seed},
             "suite": [{"name": kind, "kind": kind, **written}],
         }
-        digest = hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
-        return execute(build_suite(data, Context(f"sway probe {kind}"), digest), flags)[1]
+        return execute(suite_from_flags(f"sway probe {kind}", data), flags)[1]
 
     run_one.__doc__ = inspect.getdoc(spec)
     return command(run_one)
@@ -87,7 +84,7 @@ def _has_type(info: Any, wanted: type) -> bool:
 
 def _flag(name: str, info: Any) -> Any:
     flag = f"--{name.replace('_', '-')}"
-    default = None if info.is_required() else info.get_default(call_default_factory=True)
+    default = None if info.is_required() or info.default_factory else info.default
     text = (info.description or "") + ("" if default in (None, []) else f" [default: {default}]")
     if info.annotation is bool:
         return Annotated[bool | None, typer.Option(f"{flag}/--no-{flag[2:]}", help=text)]

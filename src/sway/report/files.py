@@ -47,6 +47,15 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         raise _unwritable(path, error) from error
 
 
+def write_new(path: Path, text: str) -> None:
+    """Create a file, and never replace one."""
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise _unwritable(path, error) from error
+
+
 def _is_stream(path: Path) -> bool:
     """Whether this is a pipe or a device such as /dev/stdout, which must not be replaced."""
     return path.exists() and not path.is_file() and not path.is_dir()

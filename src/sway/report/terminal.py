@@ -11,28 +11,36 @@ from sway.report.exhibits import Bars, Table
 from sway.report.model import ProbeResult, Report
 from sway.report.text import cell, number, printable
 
-_STYLES = {"pass": "green", "fail": "red", "warn": "yellow", "skip": "cyan", "error": "magenta"}
+STYLES = {"pass": "green", "fail": "red", "warn": "yellow", "skip": "cyan", "error": "magenta"}
 _MAX_ROWS = 12
 _BAR_WIDTH = 24
 
 
-def show(report: Report, console: Console) -> None:
+def show_subjects(report: Report, console: Console) -> None:
     for label, value in summary.subjects(report):
         console.print(_labelled(Text(label, "dim"), _text(value)))
-    for result in report.probes:
-        console.print()
-        console.print(_labelled(_badge(result), Group(*_body(result, console))))
+
+
+def show_notes(report: Report, console: Console) -> None:
     if report.notes:
         console.print()
     for note in report.notes:
         console.print(_labelled(Text("note", "yellow"), _text(note)))
+
+
+def show(report: Report, console: Console) -> None:
+    show_subjects(report, console)
+    for result in report.probes:
+        console.print()
+        console.print(_labelled(_badge(result), Group(*_body(result, console))))
+    show_notes(report, console)
 
     console.print()
     state = " (INCOMPLETE: the run was stopped)" if report.incomplete else ""
     score = "" if report.score.overall is None else f"; score {report.score.overall:.2f}"
     console.print(
         Text.assemble(
-            (f"Verdict: {report.verdict.upper()}{state}", f"bold {_STYLES[report.verdict]}"),
+            (f"Verdict: {report.verdict.upper()}{state}", f"bold {STYLES[report.verdict]}"),
             f"  {summary.tally(report)}{score}; {report.duration_s:.0f} s",
         )
     )
@@ -43,7 +51,7 @@ def show(report: Report, console: Console) -> None:
 def _badge(result: ProbeResult) -> Text:
     if result.category is None:
         return Text("info", "dim")
-    return Text(result.verdict.upper(), f"bold {_STYLES[result.verdict]}")
+    return Text(result.verdict.upper(), f"bold {STYLES[result.verdict]}")
 
 
 def _body(result: ProbeResult, console: Console) -> Iterator[RenderableType]:

@@ -1,0 +1,39 @@
+"""What `check` and `init` share: choosing the probe that a user's held-out file calls for."""
+
+from typing import Any, ClassVar
+
+from pydantic import ConfigDict
+
+from sway.errors import InputError
+from sway.probes.likelihood.preference_flip import Triple
+from sway.suite.context import Context
+from sway.suite.items import Items, load_items
+from sway.suite.rows import Item, Row
+
+
+class _AnyRow(Row):
+    model_config = ConfigDict(extra="allow")
+
+    from_string: ClassVar[str | None] = "text"
+    aliases: ClassVar[dict[str, str]] = {
+        name: name for name in (*Item.model_fields, *Item.aliases, *Triple.model_fields)
+    }
+
+
+def read_items(name: str, flag: str) -> Items[Any]:
+    """Preference pairs if the file has them, and ordinary items otherwise."""
+    try:
+        columns = load_items(name, _AnyRow, Context())[0].model_extra or {}
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}") from None
+    row_type: type[Row] = Triple if {"chosen", "rejected"} <= columns.keys() else Item
+    return load_items(name, row_type, Context())
+
+
+def learning_probe(items: Items[Any]) -> tuple[str, str]:
+    """The kind that tells whether such items were learned, and its field for them."""
+    return (
+        ("preference_flip", "triples")
+        if isinstance(items[0], Triple)
+        else ("target_lift", "target")
+    )

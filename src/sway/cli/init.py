@@ -1,0 +1,99 @@
+import json
+import os.path
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sway.cli.command import command
+from sway.cli.flags import AdapterArgument, ModelFlags
+from sway.errors import InputError, listing
+
+_SCHEMA_FILE = "sway.schema.json"
+
+
+@command
+def init(
+    adapter: AdapterArgument,
+    data: Annotated[
+        str, typer.Option("--data", metavar="F", help="Held-out items like the training data.")
+    ],
+    train: Annotated[
+        str | None, typer.Option("--train", metavar="F", help="Items that were trained on.")
+    ] = None,
+    out: Annotated[Path, typer.Option("--out", metavar="F", help="The suite to write.")] = Path(
+        "suite.yaml"
+    ),
+    *,
+    model: ModelFlags,
+) -> None:
+    """Write a commented suite for an adapter. Never overwrites a file."""
+    import jinja2
+
+    from sway.backends.lm.sources import check_local_files
+    from sway.cli.first_steps import learning_probe, read_items
+    from sway.report.files import check_writable, write_new
+    from sway.report.text import printable
+    from sway.suite import registry, yaml_tree
+    from sway.suite.context import Context, adapter_argument
+    from sway.suite.load import build_suite
+    from sway.suite.schema import suite_schema
+
+    if os.path.lexists(out):
+        raise InputError(f"{out}: this already exists. Move it, or name another file with --out.")
+    heldout = read_items(data, "--data")
+    trained = read_items(train, "--train") if train is not None else None
+    check_writable(out)
+
+    def written(value: Any) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    def beside_suite(name: str) -> str:
+        if not Path(name).exists():
+            return name
+        try:
+            relative = Path(os.path.relpath(Path(name).absolute(), out.parent.resolve())).as_posix()
+        except ValueError:  # on another drive
+            return str(Path(name).absolute())
+        return relative if relative.startswith("../") else f"./{relative}"
+
+    models = model.as_models(beside_suite(adapter_argument(adapter)))
+    if model.base:
+        models["base"]["base"] = beside_suite(model.base)
+    kind, field = learning_probe(heldout)
+    topics = [item.topic for item in heldout]
+    template = jinja2.Template(
+        Path(__file__).with_name("suite.yaml.jinja").read_text(encoding="utf-8"),
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    text = template.render(
+        written=written,
+        schema=_SCHEMA_FILE,
+        models=models,
+        kind=kind,
+        field=field,
+        data=beside_suite(data),
+        train=beside_suite(train)
+        if train and trained and learning_probe(trained)[0] == kind == "target_lift"
+        else None,
+        has_topics=None not in topics and len(set(topics)) > 1 and len(topics) >= 20,
+    )
+    suite = build_suite(yaml_tree.parse(text, str(out)), Context(str(out), out.parent), "")
+    check_local_files(suite.models)
+    write_new(out, text)
+    if not os.path.lexists(schema := out.with_name(_SCHEMA_FILE)):
+        write_new(schema, json.dumps(suite_schema(registry.working_kinds()), indent=2) + "\n")
+
+    warnings = list(suite.notes)
+    if trained:
+        shared = sorted(set(range(len(heldout))) - set(heldout.not_in(trained)))
+        if shared:
+            warnings.append(
+                f"{len(shared)} of {len(heldout)} held-out items also occur in the training data "
+                f"({listing(heldout.places[i] for i in shared)}), so {kind} would count "
+                "memorising as learning. Remove them."
+            )
+    for warning in warnings:
+        typer.echo(printable(f"warning: {warning}"), err=True)
+    typer.echo(printable(f"Wrote {out}. Run it with: sway run {out}"))

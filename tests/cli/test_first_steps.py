@@ -1,0 +1,88 @@
+import json
+
+import pytest
+import tiny
+from harness import cli
+
+import sway
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "train.txt").write_text("\n".join(tiny.COOKING))
+    (tmp_path / "held out.txt").write_text((tiny.DEMO / "heldout.txt").read_text())
+    return tmp_path
+
+
+def said(result):
+    assert result.exit_code == 0, result.stderr
+    return " ".join(result.stdout.split())
+
+
+def test_check_answers_in_sentences_and_admits_what_it_cannot_tell(trained, noise, folder):
+    assert "cannot tell whether anything was learned" in said(
+        cli("check", trained, "--json", "r.json")
+    )
+    assert [r.kind for r in sway.Report.load("r.json").probes[1:]] == ["delta_kl", "forgetting"]
+    data = ("--data", "held out.txt", "--prompts", "train.txt")
+    answer = said(cli("check", trained, *data))
+    assert "on train.txt? Yes. Moves predictions" in answer
+    assert "trained on? Yes. Predicts the target better" in answer
+    answer = said(cli("check", noise, *data))
+    assert "Not beyond noise." in answer
+    assert "No sign of it." in answer
+
+
+@pytest.mark.parametrize(
+    "flags", [["--data", "gone.txt"], ["--dtype", "fp64"], ["--base", "./gone"]]
+)
+def test_check_refuses_bad_input(noise, folder, flags):
+    result = cli("check", noise, *flags)
+    assert (result.exit_code, flags[1] in result.stderr) == (2, True)
+
+
+def test_init_writes_a_suite_that_runs_from_anywhere_and_never_overwrites(
+    trained, folder, monkeypatch
+):
+    arguments = (
+        "init",
+        trained,
+        "--data",
+        "held out.txt",
+        "--train",
+        "train.txt",
+        "--out",
+        "a/s.yaml",
+    )
+    first = cli(*arguments, "--dtype", "fp32")
+    assert (first.exit_code, first.stderr) == (0, "")
+    text = (folder / "a" / "s.yaml").read_text()
+    assert "$defs" in json.loads(
+        (folder / "a" / text.split("\n")[0].split("$schema=")[1]).read_text()
+    )
+    again = cli(*arguments)
+    assert (again.exit_code, "already exists" in again.stderr) == (2, True)
+    assert (folder / "a" / "s.yaml").read_text() == text
+    monkeypatch.chdir("/")
+    report = sway.run(folder / "a" / "s.yaml")
+    assert [r.kind for r in report.probes] == ["delta_kl", "target_lift", "forgetting", "leakage"]
+    assert report["learned"].verdict == "pass"
+
+
+def test_init_warns_of_held_out_items_in_the_training_data(trained, folder):
+    (folder / "mixed.csv").write_text(f'text\nNew.\n"{tiny.COOKING[3].lower()} "\n')
+    result = cli("init", trained, "--data", "mixed.csv", "--train", "train.txt")
+    assert "1 of 2 held-out items also occur in the training data (mixed.csv:3)" in result.stderr
+
+
+def test_init_recognises_preference_data_and_writes_nothing_for_a_faulty_adapter(adapter, folder):
+    (folder / "pairs.jsonl").write_text('{"prompt": "a", "chosen": " b", "rejected": " c"}')
+    said(cli("init", adapter, "--data", "pairs.jsonl"))
+    assert [p.kind for p in sway.load_suite("suite.yaml").probes] == [
+        "preference_flip",
+        "forgetting",
+    ]
+    tiny.reconfigure(adapter, use_dora=True)
+    assert cli("init", adapter, "--data", "pairs.jsonl", "--out", "no.yaml").exit_code == 2
+    assert not (folder / "no.yaml").exists()
