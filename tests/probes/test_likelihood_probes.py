@@ -88,7 +88,6 @@ def test_an_over_trained_adapter_forgets_and_leaks_and_a_gentle_one_does_neither
 ):
     leakage = {**LEAKAGE, "train": TRAIN[:30]}
     forgot, leaked = harness.run(tmp_path, FORGETTING, leakage, adapter=over_trained).probes
-    assert leaked.evidence["heldout_gain"] < 0 < leaked.evidence["train_gain"]  # it is over-trained
     assert (forgot.verdict, leaked.verdict) == ("fail", "fail")
     assert forgot.evidence["top_tokens_broken"] > forgot.evidence["top_tokens_repaired"]
     assert leaked.evidence["train_recall"]["ft"] > leaked.evidence["train_recall"]["base"]

@@ -28,7 +28,8 @@ class Encoder:
         self._device = device
         self._cache = cache
         self._events = events
-        self._name, self._commit = (name, None) if Path(name).exists() else _on_hub(name)
+        found: tuple[str, str | None] = (name, None) if Path(name).exists() else _on_hub(name)
+        self._name, self._commit = found
         self.identity = self._commit or content_hash(Path(name), cache)
         """Its Hub commit, or a hash of its folder."""
         self._key = key_of(self.identity, device_type(device, cache), library_versions())

@@ -146,7 +146,7 @@ class PreferenceFlip(LikelihoodProbe):
                     limit=self.assert_flip_rate_gte,
                 ),
             ],
-            items=list(compress(item_values(self.triples, right * 1.0), wrong)),
+            items=list(compress(item_values(self.triples, right.astype(float)), wrong)),
             evidence=PreferenceFlipEvidence(
                 num_pairs=len(wrong),
                 base_wrong=wrong.sum(),
