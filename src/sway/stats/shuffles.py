@@ -46,6 +46,15 @@ class LabelShuffler:
         shuffled[self._inside] = self._labels[self._inside[order]]
         return shuffled
 
+    def many(self, rng: np.random.Generator, count: int) -> Ints:
+        """[count, items]: for a statistic so cheap that shuffling one at a time would dominate."""
+        unit_label = np.tile(self._unit_label, (count, 1))
+        unit_label[:, self._whole] = rng.permuted(unit_label[:, self._whole], axis=1)
+        shuffled: Ints = unit_label[:, self._units]
+        order = np.argsort(self._units[self._inside] + rng.random((count, len(self._inside))) / 2)
+        shuffled[:, self._inside] = self._labels[self._inside[order]]
+        return shuffled
+
     def draws(
         self, statistic: Callable[[Ints], float], rng: np.random.Generator, count: int
     ) -> Floats:
