@@ -1,0 +1,1 @@
+"""Which experts a mixture-of-experts model selects: recorded live, or read from stats files."""
