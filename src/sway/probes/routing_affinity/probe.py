@@ -1,0 +1,188 @@
+"""The fields of `routing_affinity`, where its runs come from, and how they are judged."""
+
+from collections import Counter
+from pathlib import Path
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
+
+from sway.backends.lm.views import BASE, FT
+from sway.backends.routing.files import read_stats
+from sway.backends.routing.measurements import ExpertCounts
+from sway.backends.routing.runs import Runs, live_runs
+from sway.errors import InputError, listing, plural, quoted
+from sway.probes.base import Finding, Lab, ModelProbe, TooLittleData
+from sway.probes.criteria import BeatsShuffles, Criterion, Holds
+from sway.probes.routing_affinity.atlas import RoutingAffinityEvidence, atlas
+from sway.probes.routing_affinity.outputs import Artifacts, exhibits
+from sway.report.model import Category
+from sway.report.text import number
+from sway.stats.affinity_null import AffinityTest, affinity_test
+from sway.stats.shuffles import units_needed
+from sway.suite.context import Context, LocalPath
+from sway.suite.items import Items
+from sway.suite.problems import Located
+from sway.suite.rows import Item
+
+UNEVEN_TOPICS = 3
+"""Topics whose runs differ in length by this factor get a note."""
+SHORT_RUN = 10
+"""So does a run this many times shorter than the median."""
+
+
+class RoutingAffinity(ModelProbe):
+    """Which experts of a mixture-of-experts model belong to which topic?"""
+
+    category: ClassVar[Category] = "structure"
+    evidence_type: ClassVar[type[RoutingAffinityEvidence]] = RoutingAffinityEvidence
+
+    kind: Literal["routing_affinity"] = "routing_affinity"
+    stats: LocalPath | None = None
+    """A folder of runs named <topic>_<index>.txt, with lines of `layer expert count`."""
+    prompts: Items[Item] | None = None
+    """Instead of `stats`: items, each with a `topic`, to run through the suite's model."""
+    view: Literal["base", "ft"] | None = None
+    """Which model routes the prompts. Unset: `ft` if there is one, else `base`."""
+    min_count: int = Field(30, ge=1)
+    """Experts selected fewer times than this, over all runs, are dropped as sparse."""
+    min_runs: int = Field(2, ge=1)
+    """Experts that fired in fewer runs of their top topic are dropped as unreplicated."""
+    top_experts: int | None = Field(None, ge=1)
+    """Experts per topic for leave-one-out accuracy. Unset: 1% of all experts, and at least 5."""
+    min_effect: float = Field(0.005, ge=0)
+    """The smallest change in mean specialisation between two runs that matters."""
+
+    _read: Runs | None = PrivateAttr(None)
+
+    @property
+    def statistic(self) -> str:
+        return "mean expert specialisation, 0 to 1"
+
+    @property
+    def needs(self) -> Literal["nothing", "model", "fine_tune"]:
+        if self.prompts is None:
+            return "nothing"
+        return "fine_tune" if self.view == "ft" else "model"
+
+    @model_validator(mode="after")
+    def _one_source(self, info: ValidationInfo) -> Self:
+        if (self.stats is None) == (self.prompts is None):
+            raise ValueError(
+                'give one of "stats" (a folder of recorded runs) and "prompts" (to run through '
+                f"the model), not {'neither' if self.stats is None else 'both'}."
+            )
+        if self.prompts is not None:
+            places = zip(self.prompts.places, self.prompts, strict=True)
+            if bare := [place for place, item in places if item.topic is None]:
+                raise ValueError(f'every prompt needs a "topic". Add one at {listing(bare)}.')
+        elif self.view is not None:
+            raise ValueError('"view" chooses a model, and "stats" needs none. Remove "view".')
+        elif self.stats is not None:
+            context, key = Context.of(info), (Runs, self.stats)
+            try:
+                if key not in context.loaded:
+                    context.loaded[key] = read_stats(Path(self.stats), context.note)
+            except InputError as error:
+                raise Located(*error.problems) from None
+            self._read = context.loaded[key]
+        return self
+
+    def measurements(self) -> tuple[ExpertCounts, ...]:
+        if self.prompts is None:
+            return ()
+        return (ExpertCounts(items=self.prompts, truncate=self.truncate),)
+
+    def assess(self, lab: Lab) -> Finding:
+        runs = self._runs(lab)
+        if len(runs.topics) < 2:
+            raise TooLittleData(
+                f"every run has the topic {quoted(runs.topics[0])}, and an expert can only prefer "
+                "one topic to another: add runs on a second topic"
+            )
+        with lab.events.task("shuffling topics"):
+            test = affinity_test(
+                runs.counts, runs.labels, runs.units, lab.rng("topics"), self.min_count, self.alpha
+            )
+        raw, evidence = atlas(
+            runs,
+            test,
+            min_count=self.min_count,
+            min_runs=self.min_runs,
+            top_experts=self.top_experts or max(5, len(runs.experts) // 100),
+            alpha=self.alpha,
+        )
+        for caution in self._cautions(runs, evidence):
+            lab.events.note(f"{quoted(self.name)}: {caution}")
+        return Finding(
+            raw=raw,
+            criteria=[self._criterion(test, evidence)],
+            remark="" if raw is None else self._remark(evidence),
+            evidence=evidence,
+            exhibits=exhibits(evidence),
+            artifacts=Artifacts(runs, evidence),
+        )
+
+    def _runs(self, lab: Lab) -> Runs:
+        if self._read is not None:
+            return self._read
+        (measurement,) = self.measurements()
+        view = FT if lab.models.ft and self.view != "base" else BASE
+        return live_runs(measurement.items, lab.measure(measurement, view))
+
+    def _criterion(self, test: AffinityTest, evidence: RoutingAffinityEvidence) -> Criterion:
+        if evidence.dropped_sparse == evidence.num_experts:
+            return Holds(
+                name="min_count",
+                condition=False,
+                fails=f"too little data: no expert was selected {self.min_count} times. Add or "
+                'lengthen runs, or lower "min_count"',
+                otherwise="skip",
+            )
+        needed = units_needed(len(evidence.categories), self.alpha)
+        return BeatsShuffles(
+            claim="experts keep to topics",
+            observed=test.observed,
+            draws=lambda _rng, _count: test.draws,  # the shuffles behind the q-values
+            smallest_p=evidence.smallest_p,
+            more_data=f"about {needed} independent runs in each topic",
+        )
+
+    def _remark(self, evidence: RoutingAffinityEvidence) -> str:
+        tested = plural(evidence.num_experts - evidence.dropped_sparse, "expert")
+        return f"q ≤ {self.alpha:g} for {evidence.num_significant:,} of {tested}"
+
+    def _cautions(self, runs: Runs, evidence: RoutingAffinityEvidence) -> list[str]:
+        cautions = []
+        if evidence.runs_needed is not None:
+            cautions.append(
+                "with so few runs, an expert that fires in one topic alone cannot go below "
+                f"p = {number(evidence.smallest_expert_p, 2)}, so q-values can miss real "
+                f"specialists. Use about {evidence.runs_needed} independent runs in each topic."
+            )
+        totals = runs.counts.sum(1)
+        lengths = np.bincount(runs.labels, totals) / np.bincount(runs.labels)
+        if (ratio := lengths.max() / lengths.min()) >= UNEVEN_TOPICS:
+            short, long = (quoted(runs.topics[i]) for i in (lengths.argmin(), lengths.argmax()))
+            cautions.append(
+                f"runs of {short} are {number(ratio, 2)}× shorter than those of {long}. The test "
+                "allows for their noise, but spec does not, and an expert that prefers a text's "
+                "opening will seem to prefer the short topic. Use runs of similar length."
+            )
+        elif np.median(totals) >= SHORT_RUN * totals.min():
+            shortest = runs.runs[int(totals.argmin())]
+            cautions.append(
+                f"the test thins every run to the {totals.min():,} selections of {shortest.file}, "
+                f"where the median has {np.median(totals):,.0f}. Remove that run for more power."
+            )
+        alike = Counter(hash(row.tobytes()) for row in runs.counts[_one_per_unit(runs)])
+        if copies := alike.total() - len(alike):
+            cautions.append(
+                f"{plural(copies, 'run')} had exactly the counts of another, yet each is taken as "
+                "independent evidence. Remove any that are copies."
+            )
+        return cautions
+
+
+def _one_per_unit(runs: Runs) -> list[int]:
+    return list(np.unique(runs.units, return_index=True)[1])
