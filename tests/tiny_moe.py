@@ -7,6 +7,7 @@ import numpy as np
 EXPERTS, TOP_K = 8, 2
 _SHARED = {"intermediate_size": 16, "num_key_value_heads": 2, "num_experts_per_tok": TOP_K}
 _LOCAL = {**_SHARED, "num_local_experts": EXPERTS}
+_LATENT = {"kv_lora_rank": 8, "qk_rope_head_dim": 4, "qk_nope_head_dim": 4, "v_head_dim": 8}
 FAMILIES = {
     "granitemoe": _LOCAL,
     "mixtral": _LOCAL,
@@ -22,10 +23,7 @@ FAMILIES = {
         "n_group": 4,
         "topk_group": 1,
         "q_lora_rank": None,
-        "kv_lora_rank": 8,
-        "qk_rope_head_dim": 4,
-        "qk_nope_head_dim": 4,
-        "v_head_dim": 8,
+        **_LATENT,
     },
     "gpt_oss": {**_LOCAL, "head_dim": 8, "sliding_window": 6},
     "llama4_text": {
@@ -36,6 +34,18 @@ FAMILIES = {
         "interleave_moe_layer_step": 2,
     },
     "jetmoe": {**_LOCAL, "kv_channels": 8},
+    "longcat_flash": {
+        "num_layers": 2,
+        "num_hidden_layers": 4,
+        "n_routed_experts": EXPERTS - 3,
+        "zero_expert_num": 3,
+        "moe_topk": TOP_K,
+        "ffn_hidden_size": 16,
+        "expert_ffn_hidden_size": 8,
+        "q_lora_rank": 8,
+        "head_dim": 4,
+        **_LATENT,
+    },
 }
 
 

@@ -97,6 +97,10 @@ def test_lora_on_experts_and_router_reroutes_as_under_peft(moe, tmp_path):
     check_against_peft(moe, tmp_path, config)
 
 
+def test_retrained_router_and_experts_reroute_as_under_peft(moe, tmp_path):
+    check_against_peft(moe, tmp_path, tiny.lora(modules_to_save=["gate", "experts"]))
+
+
 def test_group_limited_routing_is_not_the_top_of_the_logits(moe_of):
     base = moe_of("deepseek_v3")
     model = harness.open_model(base=base)

@@ -20,7 +20,7 @@ from sway.backends.lm.model import LanguageModel
 from sway.errors import InputError, listing
 from sway.stats.arrays import Ints
 
-_SIZES = ("total_experts", "num_experts", "num_local_experts", "n_routed_experts")
+_SIZES = ("num_experts", "num_local_experts", "n_routed_experts")
 _FROM_FILES = 'Or record its routing elsewhere, and give routing_affinity the files as "stats".'
 
 
@@ -100,6 +100,8 @@ def _taps(network: Any) -> Iterator[_Tap]:
         read: Callable[[list[Any], Any], Any]
         if kind == "Llama4TextMoe":  # every expert sees every token, weighted by 0 if not chosen
             module, read = children["router"], partial(_top_logits, block.top_k)
+        elif kind == "LongcatFlashMoE":  # its experts get stand-ins for the identity experts
+            module, read = children["router"], lambda _, output: output[2]
         elif kind == "JetMoeMoE":
             module, read = children["router"], _unsorted
         elif kind == "DogeCDMoE":
