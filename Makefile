@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint schemas bench-speed
+.PHONY: demo test lint schemas bench-speed bench-routing
 
 demo: $(VENV)/.installed
 	$(BIN)/sway gate suites/quickstart.yaml
@@ -20,6 +20,9 @@ lint: $(VENV)/.installed-dev
 schemas: $(VENV)/.installed
 	$(BIN)/sway schema suite > schemas/suite.schema.json
 	$(BIN)/sway schema report > schemas/report.schema.json
+
+bench-routing: $(VENV)/.installed
+	$(BIN)/python benchmarks/routing.py scale
 
 # dlm-sway also provides a `sway` command, so it gets an environment of its own.
 bench-speed: $(VENV)/.installed .venv-peer/bin/sway
