@@ -110,10 +110,15 @@ def _taps(network: Any) -> Iterator[_Tap]:
             module, read = children["experts"], _first_indices
         else:
             continue
-        owners = (getattr(module, "get_base_layer", lambda m=module: m)(), block, config)
-        sizes = (getattr(owner, size, None) for owner in owners for size in _SIZES)
-        size = next((size for size in sizes if isinstance(size, int)), 0)
+        inner = module.get_base_layer() if hasattr(module, "get_base_layer") else module
+        size = _stated_size(inner) or _stated_size(block) or _stated_size(config)
         yield _Tap(int(numbers[-1]), size, module, read)
+
+
+def _stated_size(owner: Any) -> int:
+    """The largest number of experts that it states: the smaller leaves out identity experts."""
+    sizes = (getattr(owner, name, None) for name in _SIZES)
+    return max((size for size in sizes if isinstance(size, int)), default=0)
 
 
 def _first_indices(inputs: list[Any], _: Any) -> Tensor | None:
