@@ -79,7 +79,7 @@ class RoutingAffinity(ModelProbe):
         elif self.view is not None:
             raise ValueError('"view" chooses a model, and "stats" needs none. Remove "view".')
         elif self.stats is not None:
-            context, key = Context.of(info), (Runs, self.stats)
+            context, key = Context.of(info), (Path(self.stats), Runs)
             try:
                 if key not in context.loaded:
                     context.loaded[key] = read_stats(Path(self.stats), context.note)
