@@ -7,7 +7,19 @@ from typing import Annotated
 import typer
 
 from sway._version import __version__
-from sway.cli import check, doctor, gate, init, list_probes, probe, run, schema, validate
+from sway.cli import (
+    check,
+    doctor,
+    gate,
+    history,
+    init,
+    list_probes,
+    probe,
+    report,
+    run,
+    schema,
+    validate,
+)
 
 app = typer.Typer(
     name="sway",
@@ -45,6 +57,8 @@ app.command(
     add_help_option=False,
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
 )(probe.probe)
+app.command()(report.report)
+app.command()(history.history)
 app.command()(validate.validate)
 app.command()(doctor.doctor)
 app.command()(schema.schema)

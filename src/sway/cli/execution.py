@@ -12,12 +12,12 @@ from rich.console import Console
 
 from sway.backends.lm.adapter.files import latest_checkpoint
 from sway.backends.lm.sources import check_local_files
-from sway.cli.command import Exit, report_error
+from sway.cli.command import Exit
 from sway.cli.flags import RunFlags, SuiteFlags
+from sway.cli.outputs import output_paths, write_outputs
 from sway.cli.progress import progress_events
 from sway.errors import InputError, did_you_mean, listing, plural, quoted
 from sway.report import terminal
-from sway.report.files import check_writable
 from sway.report.model import Report
 from sway.report.text import printable
 from sway.runner.plan import plan
@@ -84,9 +84,7 @@ def execute(
     show: Callable[[Report, Console], None] = terminal.show,
 ) -> tuple[Report, int]:
     """Run, show and save. The exit code leaves the verdicts out of account."""
-    paths = [path for path in (flags.json, flags.out and flags.out / "report.json") if path]
-    for path in paths:
-        check_writable(path, inputs=[Path(suite.source), *suite.files])
+    paths = output_paths(flags, suite)
     options = Options(
         events=progress_events(),
         trust_remote_code=flags.trust_remote_code,
@@ -104,14 +102,11 @@ def execute(
         report = run.report()
         report.incomplete = True
         codes.append(128 + stop.args[0])
-    for path in paths:
-        try:
-            report.save(path)
-        except InputError as error:  # the other outputs may still be written
-            codes.append(report_error(error, debug=flags.debug))
+    failures = write_outputs(report, paths, flags.debug)
     show(report, Console(highlight=False))
     errors = [result for result in report.probes if result.verdict == "error"]
-    codes += sorted(Exit.INPUT if result.bad_input else Exit.ERROR for result in errors)
+    failures += [Exit.INPUT if result.bad_input else Exit.ERROR for result in errors]
+    codes += sorted(failures)
     return report, codes[0] if codes else Exit.OK
 
 

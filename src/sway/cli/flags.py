@@ -20,6 +20,17 @@ class RunFlags:
     json: Annotated[
         Path | None, typer.Option("--json", metavar="F", help="Write the report as JSON.")
     ] = None
+    markdown: Annotated[
+        Path | None,
+        typer.Option("--markdown", metavar="F", help="Write the report for a pull request."),
+    ] = None
+    junit: Annotated[
+        Path | None, typer.Option("--junit", metavar="F", help="Write the report as JUnit XML.")
+    ] = None
+    html: Annotated[
+        Path | None,
+        typer.Option("--html", metavar="F", help="Write the report as one page, with pictures."),
+    ] = None
     out: Annotated[
         Path | None,
         typer.Option("--out", metavar="DIR", help="Write every report format, and artifacts."),

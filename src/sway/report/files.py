@@ -17,7 +17,7 @@ def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
         raise InputError('"-" is not a file. To write to standard output, give /dev/stdout.')
     if path.resolve() in {known.resolve() for known in inputs}:
         raise InputError(f"{path}: this is one of the inputs, and would be lost. Choose another.")
-    if _is_stream(path):
+    if is_stream(path):
         return
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -31,7 +31,7 @@ def write_atomically(path: Path, content: str | bytes) -> None:
     target = path.resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        if _is_stream(path):
+        if is_stream(path):
             path.write_bytes(data)
             return
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -56,7 +56,7 @@ def write_new(path: Path, text: str) -> None:
         raise _unwritable(path, error) from error
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """Whether this is a pipe or a device such as /dev/stdout, which must not be replaced."""
     return path.exists() and not path.is_file() and not path.is_dir()
 

@@ -150,9 +150,12 @@ class Report(Record):
                 return result
         raise KeyError(name)
 
+    def as_json(self) -> str:
+        return self.model_dump_json(indent=2) + "\n"
+
     def save(self, path: str | Path) -> None:
         """Write the JSON. An existing file is replaced only once the new one is complete."""
-        write_atomically(Path(path), self.model_dump_json(indent=2) + "\n")
+        write_atomically(Path(path), self.as_json())
 
     @classmethod
     def load(cls, path: str | Path) -> Self:

@@ -18,6 +18,7 @@ _NULLS = {
     "label_shuffle": "shuffled labels",
 }
 
+STOPPED = "INCOMPLETE: the run was stopped"
 LEGEND = (
     "A null is the same measurement with what was learned taken out. z counts standard "
     "deviations above it; p is the chance that the null alone would do as well."
@@ -32,6 +33,11 @@ def tally(report: Report) -> str:
     counts = Counter(result.verdict for result in judged(report.probes))
     parts = [f"{counts[v]} {_COUNTED[v]}" for v in reversed(WORST_FIRST) if counts[v]]
     return ", ".join(parts) or "no probe ran"
+
+
+def outcome(report: Report) -> str:
+    score = "" if report.score.overall is None else f"; score {report.score.overall:.2f}"
+    return f"{tally(report)}{score}; {report.duration_s:.0f} s"
 
 
 def measured(result: ProbeResult) -> str | None:
@@ -68,6 +74,20 @@ def significance(result: ProbeResult) -> str | None:
     return ", ".join(parts) or None
 
 
+def facts(result: ProbeResult) -> list[str]:
+    return list(filter(None, (measured(result), against_null(result), significance(result))))
+
+
+def figures(result: ProbeResult) -> list[str]:
+    """The value, its interval, z and p, as the cells of a table."""
+    return [
+        "" if result.raw is None else number(result.raw),
+        "" if result.ci_95 is None else interval(result.ci_95),
+        "" if result.z_score is None else f"{result.z_score:.1f}",
+        "" if result.p_value is None else upper_bound(result.p_value, 2),
+    ]
+
+
 def subjects(report: Report) -> list[tuple[str, str]]:
     """What was run, on what: labels and values."""
     origin = report.provenance
@@ -77,4 +97,15 @@ def subjects(report: Report) -> list[tuple[str, str]]:
     if origin.base:
         how = ", ".join(filter(None, (origin.device, origin.dtype, origin.quantize)))
         lines.append(("base", f"{origin.base} ({how})" if how else origin.base))
+    return lines
+
+
+def origins(report: Report) -> list[tuple[str, str]]:
+    """All that the report records of what it was computed from: keys and values."""
+    lines = [("sway_version", report.sway_version)]
+    for key, value in report.provenance:
+        if isinstance(value, dict):
+            lines += [(f"{key}.{name}", text) for name, text in value.items()]
+        elif value is not None:
+            lines.append((key, str(value)))
     return lines

@@ -1,5 +1,6 @@
 """The report for a terminal: readable at 80 columns, by someone new to sway."""
 
+import io
 from collections.abc import Iterator
 
 from rich.console import Console, Group, RenderableType
@@ -36,16 +37,22 @@ def show(report: Report, console: Console) -> None:
     show_notes(report, console)
 
     console.print()
-    state = " (INCOMPLETE: the run was stopped)" if report.incomplete else ""
-    score = "" if report.score.overall is None else f"; score {report.score.overall:.2f}"
+    state = f" ({summary.STOPPED})" if report.incomplete else ""
     console.print(
         Text.assemble(
             (f"Verdict: {report.verdict.upper()}{state}", f"bold {STYLES[report.verdict]}"),
-            f"  {summary.tally(report)}{score}; {report.duration_s:.0f} s",
+            f"  {summary.outcome(report)}",
         )
     )
     if any(result.null for result in report.probes):
         console.print(Text(summary.LEGEND, "dim"))
+
+
+def render(report: Report) -> str:
+    """What `show` prints, without colour, for a file."""
+    buffer = io.StringIO()
+    show(report, Console(file=buffer, width=80, color_system=None, highlight=False))
+    return "".join(f"{line.rstrip()}\n" for line in buffer.getvalue().splitlines())
 
 
 def _badge(result: ProbeResult) -> Text:
@@ -60,9 +67,7 @@ def _body(result: ProbeResult, console: Console) -> Iterator[RenderableType]:
     for check in result.checks:
         if check.verdict != "pass" and check.message not in result.message:
             yield _text(f"Also: {check.message}.")
-    for line in (summary.measured, summary.against_null, summary.significance):
-        if text := line(result):
-            yield _text(text)
+    yield from map(_text, summary.facts(result))
     for exhibit in result.exhibits:
         if isinstance(exhibit, Bars) and exhibit.values:
             yield _text(exhibit.title, "dim")

@@ -1,0 +1,32 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sway.cli.command import command
+
+
+@command
+def history(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A folder of JSON reports, at any depth.")
+    ],
+    html: Annotated[
+        Path | None,
+        typer.Option("--html", metavar="F", help="Also write one page, with a plot of each probe."),
+    ] = None,
+) -> None:
+    """Show each probe over time, with its interval."""
+    from rich.console import Console
+
+    from sway.report.files import check_writable, write_atomically
+    from sway.report.history import terminal
+    from sway.report.history.reading import read_history
+
+    found = read_history(folder)
+    if html is not None:
+        from sway.report.history.page import render
+
+        check_writable(html, inputs=found.files)
+        write_atomically(html, render(found))
+    terminal.show(found, Console(highlight=False))

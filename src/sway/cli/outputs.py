@@ -1,0 +1,62 @@
+"""The files that a run writes: checked before the work, and written after it."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from sway.cli.command import report_error
+from sway.cli.flags import RunFlags
+from sway.errors import InputError
+from sway.report.files import check_writable, is_stream, write_atomically
+from sway.report.formats import SUFFIXES, Format, render
+from sway.report.model import Report
+from sway.suite.load import Suite
+
+Output = tuple[Format, Path]
+
+
+def output_paths(flags: RunFlags, suite: Suite) -> list[Output]:
+    """What the flags ask for. Refuses any path that cannot be written."""
+    named: dict[Format, Path | None] = {
+        "json": flags.json,
+        "md": flags.markdown,
+        "junit": flags.junit,
+        "html": flags.html,
+    }
+    outputs = [(name, path) for name, path in named.items() if path]
+    return _checked(outputs + (_every_format(flags.out) if flags.out else []), suite)
+
+
+def folder_paths(folder: Path, suite: Suite) -> list[Output]:
+    """Every format in one folder, checked as `output_paths` checks them."""
+    return _checked(_every_format(folder), suite)
+
+
+def write_outputs(report: Report, paths: Iterable[Output], debug: bool) -> list[int]:
+    """Write all that can be written. Returns an exit code for each file that could not."""
+    codes: list[int] = []
+    texts: dict[Format, str] = {}
+    for name, path in paths:
+        try:
+            if name not in texts:
+                texts[name] = render(report, name)
+            write_atomically(path, texts[name])
+        except Exception as error:
+            codes.append(report_error(error, debug=debug))
+    return codes
+
+
+def _every_format(folder: Path) -> list[Output]:
+    return [(name, folder / f"report{suffix}") for name, suffix in SUFFIXES.items()]
+
+
+def _checked(outputs: list[Output], suite: Suite) -> list[Output]:
+    taken: dict[Path, Format] = {}
+    for name, path in outputs:
+        if not is_stream(path) and (other := taken.setdefault(path.resolve(), name)) != name:
+            raise InputError(
+                f"{path}: both the {other} and the {name} report would be written here. "
+                "Give each a file of its own."
+            )
+    for _, path in outputs * 2:  # twice, since one path's check may make a folder of another
+        check_writable(path, inputs=[Path(suite.source), *suite.files])
+    return sorted(outputs, key=lambda output: list(SUFFIXES).index(output[0]))

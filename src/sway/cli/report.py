@@ -1,0 +1,42 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from sway.cli.command import command
+from sway.errors import InputError
+
+
+@command
+def report(
+    source: Annotated[Path, typer.Argument(metavar="R.json", help="A report from --json.")],
+    chosen: Annotated[
+        Literal["terminal", "md", "junit", "html", "csv", "latex"] | None,
+        typer.Option("--format", help="By default, what the name of --out suggests, or terminal."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", metavar="F", help="Write to this file, not to stdout.")
+    ] = None,
+) -> None:
+    """Show a saved report, or write it in another format."""
+    from rich.console import Console
+
+    from sway.report import terminal
+    from sway.report.files import check_writable, write_atomically
+    from sway.report.formats import SUFFIXES, render
+    from sway.report.model import Report
+
+    loaded = Report.load(source)
+    suggested = {suffix: name for name, suffix in SUFFIXES.items()}.get(
+        out.suffix.lower() if out else ""
+    )
+    name = chosen or suggested or "terminal"
+    if out is not None:
+        check_writable(out, inputs=[source])
+        if name == "json":
+            raise InputError(f"{out}: the report is JSON already. Choose another --format.")
+        write_atomically(out, render(loaded, name))
+    elif name == "terminal":
+        terminal.show(loaded, Console(highlight=False))
+    else:
+        typer.echo(render(loaded, name).encode(), nl=False)  # UTF-8, whatever the locale

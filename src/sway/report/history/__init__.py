@@ -1,0 +1,1 @@
+"""Each probe over time, from a folder of reports."""
