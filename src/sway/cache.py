@@ -9,6 +9,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,7 +22,9 @@ from numpy.typing import NDArray
 from sway.events import Events
 
 SECTIONS = ("results", "measurements", "nulls", "embeddings", "hashes")
+WRITE_FAILED = "Could not write to the cache"
 _CHECKSUM_BYTES = 32
+_OURS = re.compile(r"[0-9a-f]{64}|[0-9a-f]{32}\.tmp")
 
 
 def cache_folder() -> Path:
@@ -68,7 +71,7 @@ class Cache:
                 draft.unlink()
             self._writable = isinstance(error, FileNotFoundError)  # it was just cleared
             self._events.note(
-                f"Could not write to the cache at {self._folder} ({error.strerror}), so some work "
+                f"{WRITE_FAILED} at {self._folder} ({error.strerror}), so some work "
                 "is not saved. Set SWAY_CACHE_DIR to a folder with room."
             )
 
@@ -85,3 +88,8 @@ class Cache:
 
 def _checksum(key: str, content: bytes) -> bytes:
     return hashlib.sha256(key.encode() + content).digest()
+
+
+def entries(folder: Path, section: str) -> list[Path]:
+    """A section's files, and none but ours: SWAY_CACHE_DIR may be a folder that holds more."""
+    return [path for path in (folder / section).glob("??/*") if _OURS.fullmatch(path.name)]

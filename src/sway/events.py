@@ -16,6 +16,15 @@ class Events:
             self.notes.append(text)
 
     @contextmanager
+    def apart(self) -> Iterator[list[str]]:
+        """Collect a stretch of work's notes in a list of their own."""
+        outer, self.notes = self.notes, []
+        try:
+            yield self.notes
+        finally:
+            self.notes = outer
+
+    @contextmanager
     def task(self, description: str, total: int | None = None) -> Iterator[Callable[[], None]]:
         """A stretch of work of `total` steps. Yields the function to call after each."""
         yield lambda: None

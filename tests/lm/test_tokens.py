@@ -6,7 +6,6 @@ import transformers
 
 from sway import InputError
 from sway.backends.lm.tokens import Encoder, Limits
-from sway.events import Events
 
 CHAT = [
     {"role": "system", "content": "Be brief."},
@@ -22,7 +21,7 @@ def encode(item, words=None, context=None, always_chat=False, **options):
     """An item's text, and the text of the tokens that are scored."""
     words = words or tiny.tokenizer()
     limits = Limits(context, len(words), len(words))
-    encoder = Encoder(words, limits, always_chat=always_chat, events=Events())
+    encoder = Encoder(words, limits, always_chat=always_chat)
     (found,) = encoder.encode(harness.divergence([item], **options))
     scored = found.positions[found.positions + 1 < len(found.ids)] + 1
     return words.decode(found.ids), words.decode(found.ids[scored])
@@ -87,7 +86,7 @@ def test_truncation_keeps_the_bos_and_the_end_and_is_counted(noise, tmp_path):
     assert text.startswith("<s>")
     assert long.endswith(text.removeprefix("<s>"))
     probe = {"kind": "delta_kl", "prompts": ["short", long], "truncate": True}
-    assert "Truncated 1 of the 2 items" in harness.run(tmp_path, probe, adapter=noise).notes[0]
+    assert "truncated 1 of the 2 items" in harness.run(tmp_path, probe, adapter=noise).notes[0]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from sway.backends.hub import hub_errors
@@ -21,12 +22,14 @@ def hub_commit(name: str, revision: str | None, what: str) -> str:
         return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
 
 
-def content_hash(path: Path, cache: Cache, *, nested: bool = True) -> str:
+def content_hash(path: Path, cache: Cache, patterns: Sequence[str] = ("**/*",)) -> str:
     """A hash of a file, or of a folder's files and their names within it."""
     try:
         if not path.is_dir():
             return _file_hash(path, cache)
-        names = sorted(entry.relative_to(path) for entry in path.glob("**/*" if nested else "*"))
+        names = sorted(
+            {entry.relative_to(path) for pattern in patterns for entry in path.glob(pattern)}
+        )
         shown = [name for name in names if not any(part[0] == "." for part in name.parts)]
         return key_of(
             [(n.as_posix(), _file_hash(path / n, cache)) for n in shown if (path / n).is_file()]

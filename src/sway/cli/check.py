@@ -4,12 +4,14 @@ import typer
 
 from sway.cli.command import command
 from sway.cli.flags import AdapterArgument, ModelFlags, RunFlags
+from sway.cli.ranks import led_by_rank_zero
 
 # Fewer and smaller null draws than a suite's, so that a first answer comes quickly.
 _QUICK_NULLS = {"name": "nulls", "kind": "null_adapter", "max_prompts": 32, "max_runs": 16}
 
 
 @command
+@led_by_rank_zero
 def check(
     adapter: AdapterArgument,
     data: Annotated[

@@ -26,7 +26,7 @@ def doctor(
 
     from sway.backends.lm.adapter.describe import describe_adapter, layer_table
     from sway.backends.lm.adapter.files import open_adapter
-    from sway.backends.lm.loading import check_fit
+    from sway.backends.lm.dry_run import check_fit
     from sway.suite.context import adapter_argument
 
     opened = open_adapter(adapter_argument(adapter))

@@ -96,7 +96,7 @@ def execute(
     run = Run(suite, options)
     codes = []
     try:
-        with _signals_raise():
+        with signals_raise():
             report = run.execute()
     except Stopped as stop:
         report = run.report()
@@ -111,7 +111,7 @@ def execute(
 
 
 @contextmanager
-def _signals_raise() -> Iterator[None]:
+def signals_raise() -> Iterator[None]:
     def stop(number: int, frame: object) -> None:
         raise Stopped(number)
 

@@ -8,6 +8,10 @@ import typer
 
 SuitePath = Annotated[Path, typer.Argument(metavar="SUITE", help="The suite's YAML file.")]
 AdapterArgument = Annotated[str, typer.Argument(metavar="ADAPTER", help="A folder or a Hub id.")]
+NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither read nor write the cache.")]
+TrustRemoteCode = Annotated[
+    bool, typer.Option("--trust-remote-code", help="Let a model run its own Python code.")
+]
 AdapterFlag = Annotated[
     str | None, typer.Option("--adapter", metavar="A", help="The adapter: a folder or a Hub id.")
 ]
@@ -35,12 +39,8 @@ class RunFlags:
         Path | None,
         typer.Option("--out", metavar="DIR", help="Write every report format, and artifacts."),
     ] = None
-    no_cache: Annotated[
-        bool, typer.Option("--no-cache", help="Neither read nor write the cache.")
-    ] = False
-    trust_remote_code: Annotated[
-        bool, typer.Option("--trust-remote-code", help="Let a model run its own Python code.")
-    ] = False
+    no_cache: NoCache = False
+    trust_remote_code: TrustRemoteCode = False
     debug: bool = False
 
 

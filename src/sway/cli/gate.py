@@ -4,6 +4,7 @@ import typer
 
 from sway.cli.command import Exit, command
 from sway.cli.flags import RunFlags, SuiteFlags
+from sway.cli.ranks import led_by_rank_zero
 from sway.errors import InputError
 
 if TYPE_CHECKING:
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 
 
 @command
+@led_by_rank_zero
 def gate(
     chosen: SuiteFlags,
     flags: RunFlags,

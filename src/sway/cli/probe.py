@@ -10,6 +10,7 @@ import typer
 
 from sway.cli.command import command, report_error
 from sway.cli.flags import AdapterFlag, ModelFlags, RunFlags
+from sway.cli.ranks import led_by_rank_zero
 from sway.errors import InputError
 
 Seed = Annotated[int, typer.Option("--seed", metavar="N", help="Seeds everything random.")]
@@ -70,7 +71,7 @@ def _command_for(kind: str) -> Callable[..., None]:
         return execute(suite_from_flags(f"sway probe {kind}", data), flags)[1]
 
     run_one.__doc__ = inspect.getdoc(spec)
-    return command(run_one)
+    return command(led_by_rank_zero(run_one))
 
 
 def _has_type(info: Any, wanted: type) -> bool:

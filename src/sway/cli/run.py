@@ -1,8 +1,10 @@
 from sway.cli.command import command
 from sway.cli.flags import RunFlags, SuiteFlags
+from sway.cli.ranks import led_by_rank_zero
 
 
 @command
+@led_by_rank_zero
 def run(chosen: SuiteFlags, flags: RunFlags) -> int | None:
     """Run a suite and report. Exits 0 whatever the verdicts; see `gate`."""
     from sway.cli.execution import describe, execute, open_suite, parse_weights

@@ -39,6 +39,10 @@ class Null(Record):
 class ItemValue(Record):
     id: str
     """The item's own `id`, or else a hash of its content."""
+    content: str | None = None
+    """A hash of its content, if `id` is not that already."""
+    text: str | None = None
+    """How it starts."""
     group: str | None = None
     value: float
 
@@ -103,6 +107,8 @@ class ModelProvenance(Record):
     base: str | None = None
     base_revision: str | None = None
     """The Hub commit of the base; null for a local folder."""
+    base_hash: str | None = None
+    """That commit, or a hash of the base's folder. A run with no cache hashes no folder."""
     ft: str | None = None
     """The adapter, or the fine-tuned checkpoint."""
     adapter_hash: str | None = None

@@ -27,6 +27,8 @@ class Workbench:
         self.events = events
         self.model: LanguageModel | None = None
         self.cache = cache
+        self.encoders_used: dict[str, str] = {}
+        """The identity of each encoder asked for since this was last cleared."""
         self._encoders: dict[str, Encoder] = {}
         self._measured: dict[tuple[Measurement, View], Columns] = {}
 
@@ -53,6 +55,7 @@ class Workbench:
         if model not in self._encoders:
             device = self.models.options.device
             self._encoders[model] = Encoder(model, device, self.cache, self.events)
+        self.encoders_used[model] = self._encoders[model].identity
         return self._encoders[model]
 
     def language_model(self) -> "LanguageModel":

@@ -44,13 +44,17 @@ def plan(suite: Suite) -> Plan:
     return Plan(tuple(probes), settings[0] if settings else NullAdapter(name="null_adapter"))
 
 
-def locate_models(suite: Suite, work: Plan, events: Events, *, trusted: bool) -> Sources:
-    """Find the base and the fine-tune, and refuse what is wrong with their files."""
+def check_trust(suite: Suite, *, trusted: bool) -> None:
     if suite.models.options.trust_remote_code and not trusted:
         raise InputError(
             f'{suite.source}: "trust_remote_code" would run the model\'s own Python code. '
             "If you trust it, also pass --trust-remote-code."
         )
+
+
+def locate_models(suite: Suite, work: Plan, events: Events, *, trusted: bool) -> Sources:
+    """Find the base and the fine-tune, and refuse what is wrong with their files."""
+    check_trust(suite, trusted=trusted)
     sources = locate(suite.models, events)
     if work.settings.enabled and work.settings.init_scale is not None:
         if sources.adapter is None or sources.adapter.config["peft_type"] != "LORA":

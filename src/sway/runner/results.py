@@ -27,7 +27,7 @@ def assess(
     except Exception as error:
         if debug:
             raise
-        return row(probe, "error", _explain(error), bad_input=isinstance(error, InputError)), {}
+        return row(probe, "error", explain(error), bad_input=isinstance(error, InputError)), {}
 
 
 def row(probe: Probe, verdict: Verdict, message: str, **found: Any) -> ProbeResult:
@@ -90,12 +90,12 @@ def _verdict(checks: Sequence[Check]) -> Verdict:
     return worst(check.verdict for check in checks)
 
 
-def _explain(error: Exception) -> str:
+def explain(error: Exception) -> str:
     if isinstance(error, InputError):
         return " ".join(str(error).splitlines())
     if isinstance(error, ValidationError) and error.errors()[0]["type"] == "finite_number":
         return f'the statistic is not finite ("{error.errors()[0]["loc"][0]}")'
-    if isinstance(error, FloatingPointError | MemoryError):
+    if isinstance(error, FloatingPointError | MemoryError | ConnectionError):
         return first_line(error)
     return f"{type(error).__name__}: {first_line(error)} (--debug shows where)"
 

@@ -2,22 +2,25 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
 from sway._version import __version__
-from sway.cache import Cache, cache_folder
+from sway.backends.lm.sources import Sources
+from sway.cache import WRITE_FAILED, Cache, cache_folder
 from sway.errors import listing, quoted
 from sway.events import Events
 from sway.probes.base import Probe
 from sway.report.files import write_atomically
-from sway.report.model import ModelProvenance, ProbeResult, Report, judged, worst
+from sway.report.model import ModelProvenance, Report, judged, worst
+from sway.runner.host import Host
 from sway.runner.lab import Workbench
-from sway.runner.plan import Plan, locate_models, plan
+from sway.runner.plan import plan
 from sway.runner.provenance import provenance
-from sway.runner.results import Artifacts, assess, calibration_row, row
+from sway.runner.results import Artifacts, assess, calibration_row, explain, row
+from sway.runner.saved import ModelIdentity, Outcome, SavedResults, identify
 from sway.runner.score import score
 from sway.stats.arrays import stable_hash
 from sway.suite.load import Suite, load_suite
@@ -26,6 +29,7 @@ from sway.suite.load import Suite, load_suite
 @dataclass(frozen=True)
 class Options:
     events: Events = field(default_factory=Events)
+    host: Host = field(default_factory=Host)
     trust_remote_code: bool = False
     artifacts: Path | None = None
     weights: Mapping[str, float] = field(default_factory=dict)
@@ -33,85 +37,147 @@ class Options:
     debug: bool = False
 
 
-def run(suite: Suite | str | Path, *, trust_remote_code: bool = False) -> Report:
+def run(
+    suite: Suite | str | Path, *, trust_remote_code: bool = False, cache: bool = True
+) -> Report:
     """Run a suite, given as a file or as `load_suite` returned it.
 
     Raises InputError if the suite, its data or a model is refused. A probe that goes wrong
     after that has the verdict `error`.
     """
     loaded = suite if isinstance(suite, Suite) else load_suite(suite)
-    return Run(loaded, Options(trust_remote_code=trust_remote_code)).execute()
+    return Run(loaded, Options(trust_remote_code=trust_remote_code, cache=cache)).execute()
 
 
 class Run:
     """One run of a suite. If it is interrupted, `report` still gives what had finished."""
 
     def __init__(self, suite: Suite, options: Options) -> None:
+        self.artifacts: dict[str, bytes] = {}
+        """By relative path, unless the options name a folder to write them to."""
         self._suite = suite
         self._options = options
-        self._plan: Plan = plan(suite)
+        self._events = options.events
+        self._plan = plan(suite)
         cache = Cache(cache_folder() if options.cache else None, options.events)
         self._lab = Workbench(suite.defaults.seed, suite.models, cache, options.events)
-        self._results: dict[str, ProbeResult] = {}
-        self._model = ModelProvenance()
+        self._outcomes: dict[str, Outcome] = {}
+        self._sources: Sources | None = None
+        self._identity = ModelIdentity()
         self._started = time.perf_counter()
 
     def execute(self) -> Report:
+        options, settings = self._options, self._plan.settings
         if self._plan.model_users:
-            self._load_model()
+            self._sources = options.host.locate(
+                self._suite, self._plan, self._events, trusted=options.trust_remote_code
+            )
+            self._identity = identify(self._sources, self._suite.models.options, self._lab.cache)
+        saved = SavedResults(self._lab, settings, self._identity)
         for probe in self._plan.probes:
-            started = time.perf_counter()
-            with self._options.events.task(f"{probe.name} ({probe.kind})"):
-                result, artifacts = assess(
-                    probe, self._plan.settings, self._lab, debug=self._options.debug
-                )
-            result.duration_s = time.perf_counter() - started
-            self._results[probe.name] = result
-            self._save(probe, artifacts)
+            if found := saved.get(probe):
+                with self._events.task(f"{probe.name} ({probe.kind}): from the cache"):
+                    self._finish(probe, *found)
+        pending = [probe for probe in self._plan.probes if probe.name not in self._outcomes]
+        load_notes = self._load_model([probe for probe in pending if probe.needs != "nothing"])
+        for probe in pending:
+            outcome, artifacts = self._assess(probe, load_notes)
+            kept = [note for note in outcome.notes if not note.startswith(WRITE_FAILED)]
+            saved.put(probe, outcome.model_copy(update={"notes": kept}), artifacts)
+            self._finish(probe, outcome, artifacts)
         return self.report()
+
+    def failed(self, error: Exception) -> Report:
+        """The report of a run that an error ended, in which every unfinished probe has it."""
+        for probe in self._plan.probes:
+            self._outcomes.setdefault(
+                probe.name, Outcome(result=row(probe, "error", explain(error)))
+            )
+        return self.report()
+
+    def _load_model(self, probes: Sequence[Probe]) -> list[str]:
+        """Returns the notes that loading gave."""
+        if not probes or self._sources is None:
+            return []
+        measurements = [measurement for probe in probes for measurement in probe.measurements()]
+        saving = (key, self._plan.settings.cache) if (key := self._identity.key) else None
+        with self._events.task("loading the model"), self._events.apart() as notes:
+            self._lab.model = self._options.host.open(
+                self._sources, self._suite.models.options, measurements, self._events, saving
+            )
+        return notes
+
+    def _assess(self, probe: Probe, load_notes: list[str]) -> tuple[Outcome, Artifacts]:
+        started, lab = time.perf_counter(), self._lab
+        lab.encoders_used.clear()
+        with self._events.task(f"{probe.name} ({probe.kind})"), self._events.apart() as notes:
+            result, artifacts = assess(probe, self._plan.settings, lab, debug=self._options.debug)
+        result.duration_s = time.perf_counter() - started
+        outcome = Outcome(result=result, notes=notes, encoders=lab.encoders_used)
+        if lab.model and probe.needs != "nothing":
+            remarks = [lab.model.encoder.remarks[m] for m in probe.measurements()]
+            on_items = [f"{quoted(probe.name)}: {note}" for r in remarks for note in r.notes]
+            outcome.notes = [*load_notes, *on_items, *notes]
+            outcome.model = lab.model.provenance
+            outcome.has_chats = any(remark.has_chats for remark in remarks)
+        return outcome, artifacts
+
+    def _finish(self, probe: Probe, outcome: Outcome, artifacts: Artifacts) -> None:
+        self._outcomes[probe.name] = outcome
+        for name, content in artifacts.items():
+            path = f"{folder_name(probe.name)}/{name}"
+            if self._options.artifacts is None:
+                self.artifacts[path] = content
+            else:
+                write_atomically(self._options.artifacts / path, content)
 
     def report(self) -> Report:
         suite, settings = self._suite, self._plan.settings
-        rows = {
-            probe.name: self._results.get(probe.name) or row(probe, "skip", "the run was stopped")
-            for probe in self._plan.probes
-        }
+        outcomes = [
+            self._outcomes.get(p.name) or Outcome(result=row(p, "skip", "the run was stopped"))
+            for p in self._plan.probes
+        ]
+        rows = {outcome.result.name: outcome.result for outcome in outcomes}
         if any(entry is settings for entry in suite.probes):
-            rows[settings.name] = calibration_row(settings, list(self._results.values()))
+            rows[settings.name] = calibration_row(settings, list(rows.values()))
         results = [rows[entry.name] for entry in suite.probes if entry.name in rows]
-        left_out = [quoted(entry.name) for entry in suite.probes if entry.name not in rows]
-        notes = [*suite.notes, *self._options.events.notes]
+        model = self._model_provenance(outcomes)
+        notes = [*suite.notes, *self._events.notes, *(n for o in outcomes for n in o.notes)]
+        if model.chat_template not in (None, "base") and not any(o.has_chats for o in outcomes):
+            notes.append(
+                f"The {model.chat_template} ships a chat template, but is scored only on plain "
+                'text. If it was trained on chats, use "messages" or set "chat_template: true".'
+            )
+        if left_out := [quoted(entry.name) for entry in suite.probes if entry.name not in rows]:
+            notes.append(f"Not run: {listing(left_out, 10)}.")
         weights = {str(name): w for name, w in (suite.defaults.score_weights or {}).items()}
         return Report(
             sway_version=__version__,
             created_at=datetime.now(UTC),
             verdict=worst(result.verdict for result in judged(results)),
-            incomplete=len(self._results) < len(self._plan.probes),
+            incomplete=len(self._outcomes) < len(outcomes),
             score=score(results, {**weights, **self._options.weights}),
-            provenance=provenance(suite, self._model),
-            notes=notes + ([f"Not run: {listing(left_out, 10)}."] if left_out else []),
+            provenance=provenance(suite, model),
+            notes=list(dict.fromkeys(notes)),
             duration_s=time.perf_counter() - self._started,
             probes=results,
         )
 
-    def _load_model(self) -> None:
-        events = self._options.events
-        trusted = self._options.trust_remote_code
-        sources = locate_models(self._suite, self._plan, events, trusted=trusted)
-        with events.task("loading the model"):
-            from sway.backends.lm.loading import load
-
-            measurements = [m for probe in self._plan.model_users for m in probe.measurements()]
-            self._lab.model = load(sources, self._suite.models.options, measurements, events)
-        self._model = self._lab.model.provenance
-
-    def _save(self, probe: Probe, artifacts: Artifacts) -> None:
-        if self._options.artifacts is not None:
-            for name, content in artifacts.items():
-                write_atomically(self._options.artifacts / folder_name(probe.name) / name, content)
+    def _model_provenance(self, outcomes: Sequence[Outcome]) -> ModelProvenance:
+        """How the model ran, under today's names: a saved result may have known it by others."""
+        model = next((outcome.model for outcome in outcomes if outcome.model), ModelProvenance())
+        if not self._plan.model_users:
+            return model
+        names = {
+            "base": self._sources.base.name if self._sources else self._suite.models.base,
+            "base_hash": self._identity.base,
+            "ft": self._suite.models.ft,
+            "adapter_hash": self._identity.ft,
+        }
+        return model.model_copy(update=names)
 
 
 def folder_name(name: str) -> str:
-    """A probe's name as a folder: itself where that is safe, and never the same as another's."""
+    """A name as a folder: itself where that is safe, and never the same as another's."""
     safe = re.sub(r"[^\w-]", "_", name)[:80]
     return safe if safe == name else f"{safe}-{stable_hash(name) % 16**6:06x}"

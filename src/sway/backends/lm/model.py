@@ -4,7 +4,7 @@ import gc
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,16 +13,18 @@ import torch
 from torch import Tensor
 
 from sway.backends.devices import quiet
-from sway.backends.lm.batching import ROW_TOKENS, Batch, Layout, Mode, plan_batches
+from sway.backends.lm.base import Base
+from sway.backends.lm.batching import ROW_TOKENS, Batch, Layout, plan_batches
 from sway.backends.lm.change import Change
-from sway.backends.lm.checks import Checks
-from sway.backends.lm.forward import Forward
-from sway.backends.lm.measurement import Columns, Measurement
+from sway.backends.lm.measurement import Columns, Measurement, joined
+from sway.backends.lm.reuse import BasePasses, SavedBatches, work_key
 from sway.backends.lm.tokens import Encoder
 from sway.backends.lm.views import BASE, FT, View
+from sway.backends.team import Team
 from sway.errors import plural
 from sway.events import Events
 from sway.report.model import ModelProvenance
+from sway.suite.spec import LoadOptions
 
 _LOGITS_PER_BATCH_TOKEN = 2**15
 
@@ -32,18 +34,34 @@ class Vocabulary(NamedTuple):
     ft: int
 
 
-@dataclass(kw_only=True)
+class _TooLarge(Exception):
+    """A batch of several items did not fit in memory."""
+
+
 class LanguageModel:
-    forward: Forward
-    change: Change
-    encoder: Encoder
-    checks: Checks
-    mode: Mode
-    vocabulary: Vocabulary
-    batch_tokens: int
-    provenance: ModelProvenance
-    events: Events
-    _view: View = FT
+    def __init__(
+        self,
+        base: Base,
+        change: Change,
+        encoder: Encoder,
+        vocabulary: Vocabulary,
+        options: LoadOptions,
+        provenance: ModelProvenance,
+        events: Events,
+        passes: BasePasses,
+    ) -> None:
+        self.forward, self.checks, self.mode = base.forward, base.checks, base.mode
+        self.change = change
+        self.encoder = encoder
+        self.vocabulary = vocabulary
+        self.batch_tokens = options.batch_tokens or (1024 if provenance.device == "cpu" else 8192)
+        self.provenance = provenance
+        self.events = events
+        self.passes = passes
+        self.saved: SavedBatches | None = None
+        self.team = Team()
+        """The ranks that divide the batches. The others must be serving this same model."""
+        self._view = FT
 
     @property
     def network(self) -> Any:
@@ -113,67 +131,82 @@ class LanguageModel:
         """Out of memory halves the batches and starts again, so that all views share one plan."""
         tokens = self.batch_tokens
         while True:
-            batches = self.batches(measurement, tokens)
-            results: list[dict[View, Columns]] = []
-            try:
-                self._run(measurement, batches, views, results)
-            except (MemoryError, RuntimeError) as error:
-                if not _is_out_of_memory(error):
-                    raise
-                failed = batches[len(results)].indices
-            else:
+            self.team.broadcast(("measure", measurement, views, tokens))
+            shares = self.team.gather(self.measure_share(measurement, views, tokens))
+            failures = [share for share in shares if isinstance(share, Exception)]
+            if not failures:
                 break
-            results.clear()
-            gc.collect()
-            torch.cuda.empty_cache()
-            if len(failed) == 1:
-                raise MemoryError(
-                    f"out of memory on the one item at {measurement.items.places[failed[0]]}: "
-                    'shorten it, or set "quantize" or a smaller "dtype"'
-                )
+            for failure in failures:
+                if not isinstance(failure, _TooLarge):
+                    raise failure
             tokens //= 2
         if tokens != self.batch_tokens:
             self.events.note(f'Ran out of memory; "batch_tokens: {tokens}" fitted.')
-        order = np.argsort([index for batch in batches for index in batch.indices])
-        return {
-            view: {
-                name: np.concatenate([result[view][name] for result in results])[order]
-                for name in results[0][view]
-            }
-            for view in views
-        }
+        done = [batch for share in shares for batch in share]
+        order = np.argsort([index for indices, _ in done for index in indices])
+        whole = {view: joined([results[view] for _, results in done]) for view in views}
+        return {view: {name: found[order] for name, found in whole[view].items()} for view in views}
 
-    def _run(
-        self,
-        measurement: Measurement,
-        batches: Sequence[Batch],
-        views: Sequence[View],
-        results: list[dict[View, Columns]],
-    ) -> None:
+    def measure_share(
+        self, measurement: Measurement, views: Sequence[View], tokens: int
+    ) -> list[tuple[list[int], dict[View, Columns]]] | Exception:
+        """This rank's batches, each as its items and their results. An error is returned, since
+        every rank must answer."""
         nulls = sum(view.is_null for view in views)
         label = plural(nulls, "null adapter") if nulls else measurement.description
-        with self.events.task(label, len(batches)) as advance:
-            for batch in batches:
-                results.append(self.measure_batch(measurement, batch, views))
-                advance()
+        done: list[tuple[list[int], dict[View, Columns]]] = []
+        items: list[int] = []
+        try:
+            batches = self.batches(measurement, tokens)[self.team.rank :: self.team.size]
+            with self.events.task(label, len(batches)) as advance:
+                for batch in batches:
+                    items = batch.indices
+                    done.append((items, self._measure_batch(measurement, batch, views)))
+                    advance()
+        except Exception as error:
+            if not (items and _is_out_of_memory(error)):
+                return error
+        else:
+            return done
+        self.passes.give_up()
+        gc.collect()
+        torch.cuda.empty_cache()
+        if len(items) > 1:
+            return _TooLarge()
+        return MemoryError(
+            f"out of memory on the one item at {measurement.items.places[items[0]]}: "
+            'shorten it, or set "quantize" or a smaller "dtype"'
+        )
 
     @torch.no_grad()
-    def measure_batch(
+    def _measure_batch(
         self, measurement: Measurement, batch: Batch, views: Sequence[View]
     ) -> dict[View, Columns]:
         """The views back to back. Only the base's observation and one other are held at a time."""
+        work = work_key(measurement, batch)
+        base = self.passes.get(work)
 
         def observe(view: View) -> Any:
+            nonlocal base
+            if view == BASE and base is not None:
+                return base
             with self.view(view):
-                return measurement.observe(self, batch)
+                observed = measurement.observe(self, batch)
+            if view == BASE:
+                base = observed
+                self.passes.put(work, base)
+            return observed
 
-        base = observe(BASE) if measurement.needs_base else None
-        return {
-            view: measurement.reduce(
-                base, base if view == BASE and measurement.needs_base else observe(view), batch
-            )
-            for view in views
-        }
+        results = {}
+        for view in views:
+            columns = self.saved and self.saved.get(work, view)
+            if columns is None:
+                against = observe(BASE) if measurement.needs_base else None
+                columns = measurement.reduce(against, observe(view), batch)
+                if self.saved:
+                    self.saved.put(work, view, columns)
+            results[view] = columns
+        return results
 
     @cached_property
     def _can_share_prefixes(self) -> bool:

@@ -64,6 +64,10 @@ def weightless(auto: Any, config: Any, name: str, options: LoadOptions) -> Any:
         ) from error
 
 
+def dtype_name(dtype: torch.dtype) -> str:
+    return next(name for name, value in DTYPES.items() if value == dtype)
+
+
 def choose_dtype(options: LoadOptions, config: Any, device: str) -> torch.dtype:
     if options.dtype != "auto":
         return DTYPES[options.dtype]

@@ -53,7 +53,7 @@ def locate(models: Models, events: Events) -> Sources:
             )
         return Sources(base, tuned=_checkpoint(models.checkpoint, models.checkpoint_revision))
 
-    adapter = open_adapter(models.adapter).sound()
+    adapter = open_adapter(models.adapter).sound(without_torch=True)
     for warning in adapter.warnings:
         events.note(warning)
     name, named = models.base or _named_base(adapter), adapter.config.get("base_model_name_or_path")

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from sway.backends.lm.chat import ChatTemplate, Span, Turn
 from sway.backends.lm.measurement import Measurement
 from sway.errors import InputError, plural, quoted
-from sway.events import Events
 from sway.stats.arrays import Ints
 from sway.suite.rows import Item, Message
 
@@ -42,6 +41,14 @@ class Limits:
 
 
 @dataclass(frozen=True)
+class Remarks:
+    """What tokenising a measurement's items showed."""
+
+    notes: list[str]
+    has_chats: bool
+
+
+@dataclass(frozen=True)
 class _Rendered:
     text: str
     spans: Sequence[Span]
@@ -49,17 +56,13 @@ class _Rendered:
 
 
 class Encoder:
-    def __init__(
-        self, tokenizer: Any, limits: Limits, *, always_chat: bool, events: Events
-    ) -> None:
+    def __init__(self, tokenizer: Any, limits: Limits, *, always_chat: bool) -> None:
         self.tokenizer = tokenizer
         self.limits = limits
-        self.saw_chat = False
+        self.remarks: dict[Measurement, Remarks] = {}
         self._always_chat = always_chat
-        self._events = events
         self._template = ChatTemplate(tokenizer)
         self._encoded: dict[Measurement, list[Encoded]] = {}
-        self._noted: set[str] = set()
         # What the tokenizer puts before a text. What it puts after (an EOS) would move `last`.
         bare = tokenizer("a", add_special_tokens=False)["input_ids"]
         dressed = tokenizer("a")["input_ids"]
@@ -75,7 +78,7 @@ class Encoder:
         items, context = measurement.items, self.limits.context
         encoded: list[Encoded] = []
         problems: list[str] = []
-        cut = novel = glued = 0
+        cut = novel = glued = chats = 0
         for start in range(0, len(items), _CHUNK):
             rendered = {}
             for index in range(start, min(start + _CHUNK, len(items))):
@@ -94,12 +97,11 @@ class Encoder:
                     )
                 novel += not tokens.known.all()
                 glued += _is_glued(rendered[index])
+                chats += rendered[index].chat
                 encoded.append(Encoded(tokens.ids, positions))
         if problems:
             raise InputError(*problems)
-        if not self._noted.issuperset(items.places):  # a subset says nothing new
-            self._noted.update(items.places)
-            self._note(items.places[0], len(items), cut, novel, glued)
+        self.remarks[measurement] = Remarks(self._notes(len(items), cut, novel, glued), chats > 0)
         return encoded
 
     def _fault(self, tokens: Tokens, positions: Ints, too_long: bool) -> str | None:
@@ -117,22 +119,21 @@ class Encoder:
             )
         return None
 
-    def _note(self, place: str, total: int, cut: int, novel: int, glued: int) -> None:
-        among = f"of the {plural(total, 'item')} from {place}"
+    def _notes(self, total: int, cut: int, novel: int, glued: int) -> list[str]:
+        among, notes = f"of the {plural(total, 'item')}", []
         if cut:
-            self._events.note(
-                f"Truncated {cut:,} {among} to the last {self.limits.context:,} tokens."
-            )
+            notes.append(f"truncated {cut:,} {among} to the last {self.limits.context:,} tokens.")
         if novel:
-            self._events.note(
+            notes.append(
                 f"{novel:,} {among} hold tokens that the base lacks. The base reads each as its "
                 "mean embedding, and predictions are compared on the shared vocabulary."
             )
         if glued > total / 2:
-            self._events.note(
-                f"In {glued:,} {among}, no space separates prompt and completion. They are joined "
+            notes.append(
+                f"in {glued:,} {among}, no space separates prompt and completion. They are joined "
                 'as written; if the model was trained on them as a chat, set "chat_template: true".'
             )
+        return notes
 
     def _render(self, item: Item) -> _Rendered:
         prompt = item.messages or item.prompt or item.text or ""
@@ -148,7 +149,6 @@ class Encoder:
                 "this is scored as a chat, and the tokenizer has no chat template. Save the "
                 "tokenizer that was used in training beside the adapter, or use plain text."
             )
-        self.saw_chat = True
         given, answer = _turns(prompt, "user"), _turns(item.completion or [], "assistant")
         turns = given + answer
         text = self._template.render(turns, item.tools, reply=turns[-1]["role"] != "assistant")

@@ -232,7 +232,7 @@ def _repair_fused_rslora(attached: Attached, adapter: Adapter) -> None:
         if getattr(module, "parameter_name", None) == "gate_up_proj":
             module.scaling[NAME] = config["lora_alpha"] / math.sqrt(config["r"])
             attached.notes = [
-                f"{adapter.name}: this per-expert rsLoRA is scored at the scale that it was "
+                "This per-expert rsLoRA is scored at the scale that it was "
                 "trained with. peft 0.22 loads its gate and up layers √2 times too strong."
             ]
 
@@ -244,6 +244,6 @@ def _note_missing_biases(attached: Attached, adapter: Adapter) -> None:
         return
     if any(name.endswith("base_layer.bias") for name, _ in attached.peft_model.named_parameters()):
         attached.notes.append(
-            f"{adapter.name}: its config says that biases were trained, but its file has none "
+            "The adapter's config says that biases were trained, but its file has none "
             "(peft 0.19 left them out). It is scored without them, as it would be deployed."
         )

@@ -15,7 +15,7 @@ from sway.errors import InputError, first_line, listing
 
 CONFIG = "adapter_config.json"
 WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
-_FROM_HUB = (
+ADAPTER_FILES = (
     "adapter*", "config.json", "tokenizer*", "chat_template*", "*tokens*.json", "vocab.*",
     "merges.txt",
 )  # fmt: skip
@@ -84,7 +84,7 @@ def adapter_folder(name: str) -> Path:
     from huggingface_hub import snapshot_download
 
     with hub_errors(name, "adapter"):
-        return Path(snapshot_download(name, allow_patterns=list(_FROM_HUB)))
+        return Path(snapshot_download(name, allow_patterns=list(ADAPTER_FILES)))
 
 
 def _weights_file(folder: Path, name: str) -> Path:
@@ -116,8 +116,13 @@ def _weights_file(folder: Path, name: str) -> Path:
 
 def checkpoints(folder: Path) -> list[Path]:
     """A training folder's checkpoint-N, in step order."""
-    found = [p for p in folder.glob("checkpoint-*") if re.fullmatch(r"checkpoint-\d+", p.name)]
-    return sorted(found, key=lambda path: int(path.name.split("-")[1]))
+    return sorted((p for p in folder.glob("checkpoint-*") if step_of(p) >= 0), key=step_of)
+
+
+def step_of(path: Path) -> int:
+    """The N of checkpoint-N, or -1."""
+    named = re.fullmatch(r"checkpoint-(\d+)", path.name)
+    return int(named[1]) if named else -1
 
 
 def checkpoints_hint(folder: Path) -> str | None:

@@ -1,0 +1,81 @@
+"""The processes of a run under `torchrun` or `accelerate launch`. Rank 0 leads."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, ClassVar
+
+from sway.errors import first_line
+
+_TO_MEET = timedelta(minutes=10)
+_TO_ANSWER = timedelta(hours=6)
+"""A rank that exits is noticed at once, by its closed socket. This is for one that freezes."""
+
+
+class RankLost(ConnectionError):
+    pass
+
+
+class Team:
+    """Only small Python objects travel, so gloo serves whatever devices the models are on."""
+
+    current: ClassVar["Team | None"] = None
+    """The team whose other ranks are waiting for batches, if there is one."""
+
+    def __init__(self, rank: int = 0, size: int = 1, group: Any = None) -> None:
+        self.rank = rank
+        self.size = size
+        self._group = group
+        self._lost: RankLost | None = None
+
+    def broadcast(self, message: Any = None) -> Any:
+        """Rank 0's message, on every rank."""
+        box = [message]
+        self._exchange("broadcast_object_list", box)
+        return box[0]
+
+    def gather(self, answer: Any) -> list[Any]:
+        """Every rank's answer, in order, on rank 0."""
+        answers = [answer] * self.size
+        self._exchange("gather_object", answer, None if self.rank else answers)
+        return answers
+
+    def _exchange(self, operation: str, *arguments: Any) -> None:
+        if self.size == 1:
+            return
+        import torch.distributed
+
+        if self._lost is None:
+            try:
+                getattr(torch.distributed, operation)(*arguments, group=self._group)
+            except RuntimeError as error:
+                self._lost = RankLost(f"another rank has died ({first_line(error)[-80:]})")
+        if self._lost:
+            raise self._lost
+
+
+@contextmanager
+def joined_team() -> Iterator[Team]:
+    """The team that the launcher's environment describes; without one, this process alone."""
+    if int(os.environ.get("WORLD_SIZE", "1")) < 2 or not {"RANK", "MASTER_ADDR"} <= set(os.environ):
+        yield Team()
+        return
+    import torch.distributed as distributed
+
+    distributed.init_process_group("gloo", timeout=_TO_MEET)
+    try:
+        group = distributed.new_group(timeout=_TO_ANSWER)
+        yield Team(distributed.get_rank(), distributed.get_world_size(), group)
+    finally:
+        distributed.destroy_process_group()
+
+
+def own_device(device: str) -> str:
+    """Ranks that share a machine take one GPU each."""
+    import torch
+
+    joined = torch.distributed.is_available() and torch.distributed.is_initialized()
+    if joined and device == "cuda":
+        return f"cuda:{int(os.environ.get('LOCAL_RANK', '0')) % torch.cuda.device_count()}"
+    return device
