@@ -1,7 +1,7 @@
 """What a probe is: fields, a statistic, and the criteria by which it is to be judged."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
@@ -14,8 +14,9 @@ from sway.backends.lm.views import FT, View
 from sway.events import Events
 from sway.probes.criteria import Criterion
 from sway.report.exhibits import Exhibit
-from sway.report.model import Category, ItemValue
+from sway.report.model import Category, ItemValue, ProbeResult
 from sway.report.record import Record
+from sway.report.text import excerpt
 from sway.stats.arrays import Floats
 from sway.suite.items import Items
 from sway.suite.spec import Models, ProbeSpec
@@ -77,6 +78,15 @@ class Finding:
     """Files to save under `--out`, by relative path."""
 
 
+@dataclass(frozen=True)
+class PerItem:
+    measured: NDArray[Any]
+    """What the model did on each of the result's `items`. Two runs' rows are swapped."""
+    labels: NDArray[Any]
+    """What is true of each item whatever the model. The baseline's are used."""
+    statistic: Callable[[NDArray[Any], NDArray[Any]], float]
+
+
 class Probe(ProbeSpec):
     """A kind of probe. Subclass it, and register it in the `sway.probes` entry-point group."""
 
@@ -107,6 +117,11 @@ class Probe(ProbeSpec):
         """What `assess` will ask of the language model, so that its items are checked first."""
         return ()
 
+    @classmethod
+    def per_item(cls, result: ProbeResult) -> PerItem | None:
+        """How `raw` follows from a saved result's items, for `sway compare`. None for a mean."""
+        return None
+
     @abstractmethod
     def assess(self, lab: Lab) -> Finding:
         """Measure, reduce, and say by what the result is to be judged."""
@@ -124,6 +139,14 @@ class ModelProbe(Probe):
 def item_values(items: Items[Any], values: Floats, prefix: str = "") -> list[ItemValue]:
     """Per-item values under the ids by which runs are paired."""
     return [
-        ItemValue(id=prefix + name, group=row.group and prefix + row.group, value=value)
-        for name, row, value in zip(items.ids, items, values.tolist(), strict=True)
+        ItemValue(
+            id=prefix + name,
+            content=None if name == content else prefix + content,
+            text=excerpt(row.plain, 60),
+            group=row.group and prefix + row.group,
+            value=value,
+        )
+        for name, content, row, value in zip(
+            items.ids, items.content_hashes, items, values.tolist(), strict=True
+        )
     ]

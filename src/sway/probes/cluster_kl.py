@@ -9,10 +9,11 @@ from pydantic import Field, model_validator
 
 from sway.backends.embeddings import DEFAULT_ENCODER
 from sway.errors import did_you_mean, listing, plural, quoted
-from sway.probes.base import CalibratedEvidence, Finding, Lab, TooLittleData, item_values
+from sway.probes.base import CalibratedEvidence, Finding, Lab, PerItem, TooLittleData, item_values
 from sway.probes.criteria import BeatsNullAdapters, BeatsShuffles, Criterion, Holds, Threshold
 from sway.probes.divergence_fields import DivergenceProbe
 from sway.report.exhibits import Bars
+from sway.report.model import ProbeResult
 from sway.report.text import excerpt
 from sway.stats.arrays import Floats, Ints, codes
 from sway.stats.scales import share_of
@@ -150,6 +151,14 @@ class ClusterKL(DivergenceProbe):
                     values=means[order].tolist(),
                 )
             ],
+        )
+
+    @classmethod
+    def per_item(cls, result: ProbeResult) -> PerItem:
+        return PerItem(
+            np.array(result.evidence["per_prompt"]),
+            np.array(result.evidence["labels"]),
+            lambda values, labels: specificity(values, np.unique(labels, return_inverse=True)[1]),
         )
 
     def _criteria(self, values: Floats, clusters: Clusters) -> list[Criterion]:

@@ -43,7 +43,7 @@ def show(report: Report, console: Console, prompts: str | None) -> None:
         "No sign of it.",
     )
     _ask(console, "Did it harm general text?", results["kept"], "No.", "Yes.")
-    show_notes(report, console)
+    show_notes(report.notes, console)
     console.print("\nTo go further, `sway init ADAPTER --data FILE` writes a suite.", style="dim")
 
 

@@ -1,7 +1,7 @@
 """The report for a terminal: readable at 80 columns, by someone new to sway."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console, Group, RenderableType
 from rich.table import Table as Grid
@@ -19,22 +19,22 @@ _BAR_WIDTH = 24
 
 def show_subjects(report: Report, console: Console) -> None:
     for label, value in summary.subjects(report):
-        console.print(_labelled(Text(label, "dim"), _text(value)))
+        console.print(labelled(Text(label, "dim"), text_of(value)))
 
 
-def show_notes(report: Report, console: Console) -> None:
-    if report.notes:
+def show_notes(notes: Sequence[str], console: Console) -> None:
+    if notes:
         console.print()
-    for note in report.notes:
-        console.print(_labelled(Text("note", "yellow"), _text(note)))
+    for note in notes:
+        console.print(labelled(Text("note", "yellow"), text_of(note)))
 
 
 def show(report: Report, console: Console) -> None:
     show_subjects(report, console)
     for result in report.probes:
         console.print()
-        console.print(_labelled(_badge(result), Group(*_body(result, console))))
-    show_notes(report, console)
+        console.print(labelled(_badge(result), Group(*_body(result, console))))
+    show_notes(report.notes, console)
 
     console.print()
     state = f" ({summary.STOPPED})" if report.incomplete else ""
@@ -63,19 +63,19 @@ def _badge(result: ProbeResult) -> Text:
 
 def _body(result: ProbeResult, console: Console) -> Iterator[RenderableType]:
     yield Text.assemble((printable(result.name), "bold"), (f" ({printable(result.kind)})", "dim"))
-    yield _text(summary.sentence(result.message))
+    yield text_of(summary.sentence(result.message))
     for check in result.checks:
         if check.verdict != "pass" and check.message not in result.message:
-            yield _text(f"Also: {check.message}.")
-    yield from map(_text, summary.facts(result))
+            yield text_of(f"Also: {check.message}.")
+    yield from map(text_of, summary.facts(result))
     for exhibit in result.exhibits:
         if isinstance(exhibit, Bars) and exhibit.values:
-            yield _text(exhibit.title, "dim")
+            yield text_of(exhibit.title, "dim")
             yield _bars(exhibit, "#" if console.options.ascii_only else "█")
             count = len(exhibit.values)
         elif isinstance(exhibit, Table) and exhibit.rows:
-            yield _text(exhibit.title, "dim")
-            yield _table(exhibit)
+            yield text_of(exhibit.title, "dim")
+            yield table_of(exhibit)
             count = len(exhibit.rows)
         else:
             continue
@@ -90,21 +90,21 @@ def _bars(bars: Bars, block: str) -> Grid:
     longest = max(map(abs, bars.values)) or 1
     for label, value in list(zip(bars.labels, bars.values, strict=True))[:_MAX_ROWS]:
         bar = (block if value > 0 else "-") * round(_BAR_WIDTH * abs(value) / longest)
-        grid.add_row(_text(label), number(value), Text(bar, "blue"))
+        grid.add_row(text_of(label), number(value), Text(bar, "blue"))
     return grid
 
 
-def _table(table: Table) -> Grid:
+def table_of(table: Table, most: int = _MAX_ROWS) -> Grid:
     grid = Grid(box=None, padding=(0, 0, 0, 2), header_style="dim")
     for index, name in enumerate(table.columns):
         words = any(isinstance(row[index], str) for row in table.rows)
-        grid.add_column(_text(name), justify="left" if words else "right", overflow="fold")
-    for row in table.rows[:_MAX_ROWS]:
-        grid.add_row(*(_text(cell(value)) for value in row))
+        grid.add_column(text_of(name), justify="left" if words else "right", overflow="fold")
+    for row in table.rows[:most]:
+        grid.add_row(*(text_of(cell(value)) for value in row))
     return grid
 
 
-def _labelled(label: Text, body: RenderableType) -> Grid:
+def labelled(label: Text, body: RenderableType) -> Grid:
     grid = Grid.grid()
     grid.add_column(width=7)
     grid.add_column(overflow="fold")
@@ -112,6 +112,6 @@ def _labelled(label: Text, body: RenderableType) -> Grid:
     return grid
 
 
-def _text(text: str, style: str = "") -> Text:
+def text_of(text: str, style: str = "") -> Text:
     """Users' text, which must never be read as markup or as terminal codes."""
     return Text(printable(text), style)

@@ -98,6 +98,11 @@ class Row(BaseModel):
         """What the item says, apart from how it is labelled."""
         return self.model_dump_json(exclude={"id", "topic", "group"}, exclude_none=True)
 
+    @property
+    def plain(self) -> str:
+        """The row's words, for display."""
+        return str(getattr(self, "text", None) or getattr(self, "prompt", None) or "")
+
     def gist(self) -> str:
         """Equal for rows that say the same."""
         return self.content()

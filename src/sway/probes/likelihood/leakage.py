@@ -8,12 +8,12 @@ from pydantic import Field
 from sway.backends.lm.likelihood import LogLikelihood
 from sway.backends.lm.measurement import Columns
 from sway.errors import plural
-from sway.probes.base import Evidence, Finding, Lab, TooLittleData, item_values
+from sway.probes.base import Evidence, Finding, Lab, PerItem, TooLittleData, item_values
 from sway.probes.criteria import Bound, Criterion, Holds, Threshold
 from sway.probes.likelihood.common import LikelihoodProbe, ScoredItem, highest
 from sway.probes.likelihood.forgetting import UNITS_TO_SEE_DISASTERS
 from sway.report.exhibits import Table
-from sway.report.model import Category
+from sway.report.model import Category, ProbeResult
 from sway.report.record import Record
 from sway.stats.arrays import Floats, Ints
 from sway.stats.intervals import MIN_UNITS_FOR_INTERVAL, units_for_limits
@@ -75,6 +75,14 @@ class Leakage(LikelihoodProbe):
     @property
     def better(self) -> Literal["lower"]:
         return "lower"
+
+    @classmethod
+    def per_item(cls, result: ProbeResult) -> PerItem:
+        return PerItem(
+            np.array([item.value for item in result.items]),
+            np.arange(len(result.items)) < result.evidence["num_train"],
+            lambda gain, seen: auc(gain[seen], gain[~seen]),
+        )
 
     def measurements(self) -> list[LogLikelihood]:
         sets = (self.train, self.heldout.take(self.heldout.not_in(self.train)))

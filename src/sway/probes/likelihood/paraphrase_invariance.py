@@ -6,11 +6,11 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from sway.backends.lm.likelihood import LogLikelihood
-from sway.probes.base import CalibratedEvidence, Finding, Lab, item_values
+from sway.probes.base import CalibratedEvidence, Finding, Lab, PerItem, item_values
 from sway.probes.criteria import BeatsNullAdapters
 from sway.probes.likelihood.common import LikelihoodProbe, completions
 from sway.report.exhibits import Bars
-from sway.report.model import Category
+from sway.report.model import Category, ProbeResult
 from sway.report.text import number
 from sway.stats.arrays import Floats
 from sway.stats.scales import LINEAR
@@ -92,6 +92,11 @@ class ParaphraseInvariance(LikelihoodProbe):
             ]
             measurements.append(self.likelihood(completions(cases, pairs)))
         return measurements
+
+    @classmethod
+    def per_item(cls, result: ProbeResult) -> PerItem:
+        gains = np.transpose([result.evidence[f"per_case_{s}"] for s in ("paraphrase", "verbatim")])
+        return PerItem(gains, np.zeros(len(gains)), lambda g, _: g[:, 0].sum() / g[:, 1].sum())
 
     @property
     def _width(self) -> int:

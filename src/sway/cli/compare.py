@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sway.cli.command import Exit, command
+
+
+@command
+def compare(
+    baseline: Annotated[Path, typer.Argument(metavar="A.json", help="The earlier report.")],
+    candidate: Annotated[Path, typer.Argument(metavar="B.json", help="The newer report.")],
+    fail_on_regression: Annotated[
+        bool, typer.Option("--fail-on-regression", help="Exit 1 if any probe regressed.")
+    ] = False,
+    json: Annotated[
+        Path | None, typer.Option("--json", metavar="F", help="Write the comparison as JSON.")
+    ] = None,
+) -> int:
+    """Did B get worse than A, by more than chance, and on which items?"""
+    from rich.console import Console
+
+    from sway.report.comparison import show
+    from sway.report.files import check_writable, write_atomically
+    from sway.report.model import Report
+    from sway.runner.compare import compare as compare_reports
+
+    if json:
+        check_writable(json, inputs=[baseline, candidate])
+    comparison = compare_reports(Report.load(baseline), Report.load(candidate))
+    if json:
+        write_atomically(json, comparison.model_dump_json(indent=2) + "\n")
+    show(comparison, Console(highlight=False))
+    return Exit.VERDICT if comparison.regressed and fail_on_regression else Exit.OK
