@@ -8,7 +8,9 @@ import typer
 
 from sway._version import __version__
 from sway.cli import (
+    cache,
     check,
+    compare,
     doctor,
     gate,
     history,
@@ -18,6 +20,7 @@ from sway.cli import (
     report,
     run,
     schema,
+    sweep,
     validate,
 )
 
@@ -59,6 +62,9 @@ app.command(
 )(probe.probe)
 app.command()(report.report)
 app.command()(history.history)
+app.command()(sweep.sweep)
+app.command()(compare.compare)
+app.add_typer(cache.app, name="cache")
 app.command()(validate.validate)
 app.command()(doctor.doctor)
 app.command()(schema.schema)

@@ -1,0 +1,85 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sway.cli.command import Debug, Exit, command
+from sway.cli.flags import NoCache, SuitePath, TrustRemoteCode
+from sway.errors import InputError
+
+if TYPE_CHECKING:
+    from sway.runner.sweep import Swept
+    from sway.suite.load import Suite
+
+
+@command
+def sweep(
+    suite: SuitePath,
+    adapters: Annotated[
+        list[str],
+        typer.Argument(metavar="ADAPTER...", help="Adapters, or folders of checkpoint-N."),
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", metavar="DIR", help="Write each report, the table and the plot."),
+    ] = None,
+    no_cache: NoCache = False,
+    trust_remote_code: TrustRemoteCode = False,
+    debug: Debug = False,
+) -> int:
+    """Run a suite on many adapters over one loaded base, and set gain against forgetting."""
+    from rich.console import Console
+
+    from sway.backends.team import joined_team
+    from sway.cli.execution import Stopped, signals_raise
+    from sway.cli.progress import progress_events
+    from sway.events import Events
+    from sway.report import trade_off
+    from sway.report.files import check_writable, write_atomically
+    from sway.runner import sweep as sweeping
+    from sway.runner.plan import check_trust, plan
+    from sway.runner.run import Options
+    from sway.suite.load import read_suite
+
+    labelled = sweeping.expand(adapters)
+    loaded = read_suite(suite, next(iter(labelled.values())))
+    if not plan(loaded).model_users:
+        raise InputError(f"{suite}: no probe here runs the model, so there is nothing to sweep.")
+    check_trust(loaded, trusted=trust_remote_code)
+    rows: list[trade_off.Row] = []
+    codes: list[int] = []
+    with joined_team() as team:
+        if out and not team.rank:
+            for name in ("sweep.csv", "sweep.svg", *(f"{label}/report.json" for label in labelled)):
+                check_writable(out / name, inputs=[suite, *loaded.files])
+        events = Events() if team.rank else progress_events()
+        options = Options(
+            events, trust_remote_code=trust_remote_code, cache=not no_cache, debug=debug
+        )
+        try:
+            with signals_raise():
+                for swept in sweeping.sweep(loaded, labelled, options, team):
+                    rows.append(trade_off.row_of(swept.label, swept.report))
+                    codes += _write(swept, out / swept.label, loaded, debug) if out else []
+        except Stopped as stop:
+            codes.append(128 + stop.args[0])
+    if rows:
+        trade_off.show(rows, Console(highlight=False))
+    if rows and out:
+        write_atomically(out / "sweep.csv", trade_off.as_csv(rows))
+        if plot := trade_off.as_svg(rows):
+            write_atomically(out / "sweep.svg", plot)
+        else:
+            (out / "sweep.svg").unlink(missing_ok=True)  # an earlier sweep's
+    codes += [Exit.ERROR for row in rows if row.verdict == "error"]
+    return min(codes, key=lambda code: (code < 128, code), default=Exit.OK)
+
+
+def _write(swept: "Swept", folder: Path, suite: "Suite", debug: bool) -> list[int]:
+    from sway.cli.outputs import folder_paths, write_outputs
+    from sway.report.files import write_atomically
+
+    codes = write_outputs(swept.report, folder_paths(folder, suite), debug)
+    for name, content in swept.artifacts.items():
+        write_atomically(folder / name, content)
+    return codes
