@@ -1,0 +1,104 @@
+"""A transformers `Trainer` callback that runs a suite on the live model at each save."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from transformers import TrainerCallback
+
+from sway.backends.lm.adapter.files import open_adapter
+from sway.backends.lm.live import check_base_is_intact, open_live, undisturbed
+from sway.backends.lm.measurement import Measurement
+from sway.backends.lm.model import LanguageModel
+from sway.backends.lm.sources import Checkpoint, Sources
+from sway.errors import InputError
+from sway.events import Events
+from sway.report.model import Report
+from sway.report.summary import tally
+from sway.runner.host import Host, Saving
+from sway.runner.plan import Plan, plan
+from sway.runner.run import Options, Run
+from sway.suite.load import Suite, load_suite
+from sway.suite.spec import LoadOptions
+
+__all__ = ["SwayCallback"]
+
+_log = logging.getLogger("sway")
+
+
+class SwayCallback(TrainerCallback):  # type: ignore[misc]
+    """Writes `checkpoint-N.json` to `out` (by default `sway` in the Trainer's output folder).
+
+    The live model replaces the suite's fine-tune. A bad suite raises InputError here; after that,
+    an error is logged, and training goes on.
+    """
+
+    def __init__(self, suite: str | Path, out: str | Path | None = None) -> None:
+        self._suite = load_suite(suite, adapter=".")  # a stand-in until the first save
+        plan(self._suite)
+        self._out = out
+        self._refused = False
+        self.reports: dict[int, Report] = {}
+        """The report of each save so far, by step."""
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        try:
+            if args.fsdp or args.deepspeed:
+                raise InputError("FSDP and DeepSpeed own the model's weights.")
+            check_base_is_intact(_unwrapped(given["model"]))
+            self._refused = False
+        except Exception as error:
+            self._refused = True
+            _log.error(
+                "sway will not score this model while it trains, since it cannot switch it back "
+                "to the base: %s Run `sway sweep` on its checkpoints instead.",
+                error,
+            )
+
+    def on_save(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        if self._refused or not state.is_world_process_zero:
+            return
+        name = f"checkpoint-{state.global_step}"
+        try:
+            model, tokenizer = _unwrapped(given["model"]), given.get("processing_class")
+            check_base_is_intact(model)
+            models = replace(self._suite.models, adapter=str(Path(args.output_dir, name)))
+            host = _LiveHost(model, getattr(tokenizer, "tokenizer", tokenizer))
+            run = Run(replace(self._suite, models=models), Options(host=host, cache=False))
+            with undisturbed(model):
+                report = self.reports[state.global_step] = run.execute()
+            report.save(Path(self._out or Path(args.output_dir, "sway"), f"{name}.json"))
+        except Exception as error:
+            _log.error("sway could not score %s, and training goes on: %s", name, error)
+        else:
+            level = logging.INFO if report.verdict == "pass" else logging.WARNING
+            _log.log(level, "sway: %s: %s", name, tally(report))
+
+
+def _unwrapped(model: Any) -> Any:
+    return getattr(model, "_orig_mod", model)
+
+
+class _LiveHost(Host):
+    def __init__(self, model: Any, tokenizer: Any) -> None:
+        self._model = model
+        self._tokenizer = tokenizer
+
+    def locate(self, suite: Suite, work: Plan, events: Events, *, trusted: bool) -> Sources:
+        name, config = self._model.name_or_path, self._model.config
+        on_hub = name and not Path(name).exists()
+        commit = (getattr(config, "_commit_hash", None) or "main") if on_hub else None
+        return Sources(Checkpoint(name, commit), open_adapter(str(suite.models.adapter)))
+
+    def open(
+        self,
+        sources: Sources,
+        options: LoadOptions,
+        measurements: Sequence[Measurement],
+        events: Events,
+        saving: Saving,
+    ) -> LanguageModel:
+        options = options.model_copy(update={"trust_remote_code": False})
+        return open_live(self._model, self._tokenizer, sources, options, measurements, events)
