@@ -77,3 +77,10 @@ def test_recall_is_what_greedy_decoding_gives_and_min_k_follows_its_formula(lite
         scores = np.sort((log_probs[range(len(ids) - 1), ids[1:]] - mean) / spread)
         expected = scores[: -(-len(scores) // 5)].mean()
         assert found["view_min_k"][index] == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_text_sent_through_the_template_scores_only_its_own_words(noise):
+    model = harness.open_model(noise, chat_template=True)
+    (found,) = model.encoder.encode(LogLikelihood(items=harness.items(["user says hi"])))
+    assert model.decode(found.ids).startswith("<s><|turn|>user")
+    assert model.decode(found.ids[found.positions + 1]) == "user says hi"

@@ -124,8 +124,10 @@ def test_one_damaged_topic_among_healthy_ones_fails_forgetting(train, tmp_path):
     adapter = train(corpus.scrambled(MORE), anchor=healthy, steps=60)
     texts = [item for item in corpus.mixture(200, 7) if item["topic"] != "kitchen"] + GENERAL[:15]
     result = judge(tmp_path, adapter, {**FORGETTING, "texts": texts, "tolerance": 0.3})
-    assert [check.verdict for check in result.checks] == ["pass", "fail"]
+    assert [check.verdict for check in result.checks] == ["pass", "fail", "pass"]
     assert (result.verdict, '"kitchen"' in result.message) == ("fail", True)
+    few = judge(tmp_path, adapter, {**FORGETTING, "texts": texts[:-13], "tolerance": 0.3})
+    assert (few.verdict, "too few to be sure" in few.message) == ("warn", True)
 
 
 def triples(count, seed):
@@ -173,7 +175,7 @@ def test_preference_tuning_passes_and_its_reverse_fails(speaker, tmp_path):
     tuned, reversed_ = judge(tmp_path, forward, probe), judge(tmp_path, reverse, probe)
     assert (tuned.verdict, reversed_.verdict) == ("pass", "fail")
     assert tuned.raw == tuned.evidence["repaired"] / tuned.evidence["base_wrong"]
-    assert tuned.null.num_items == 64
+    assert tuned.null.num_items == 32
     easy = [
         t for t, m in zip(probe["triples"], tuned.evidence["base_margins"], strict=True) if m > 0.01
     ]
@@ -191,6 +193,16 @@ def test_preference_rows_that_repeat_their_prompt():
     ]
     chat, text = (row.model_dump(exclude_none=True) for row in harness.items(rows, Triple))
     assert chat == {"prompt": [ask], "chosen": [yes], "rejected": [no]}
+    system = {"role": "system", "content": "S"}
+    for row in (
+        {"prompt": [system, ask], "chosen": [ask, yes], "rejected": [ask, no]},
+        {"system": "S", "query": "Q", "chosen": "Y", "rejected": "N"},
+    ):
+        assert harness.items([row], Triple)[0].model_dump()["prompt"] == [system, ask]
+    assert (
+        harness.items([{"prompt": "Q:", "chosen": "Q: y", "rejected": "Q: n"}], Triple)[0].chosen
+        == " y"
+    )
     assert text == {"prompt": "Is it? It is", "chosen": " not", "rejected": " now"}
 
 
@@ -245,6 +257,34 @@ def test_ablation_finds_the_right_strength(on_topic, tmp_path):
     too_weak = judge(tmp_path, weak, probe)
     assert (too_weak.verdict, too_weak.raw) == ("fail", 1.25)
     assert "λ = 1.25 gains clearly more" in too_weak.message
+
+
+@pytest.mark.parametrize(
+    ("probe", "message"),
+    [
+        ({"kind": "target_lift", "target": [{"prompt": "Why?", "completion": ""}]}, "no completion"),
+        ({"kind": "forgetting", "texts": [{"messages": [{"role": "user", "content": "Hi"}]}]}, "no completion"),
+        ({"kind": "paraphrase_invariance", "cases": [{"prompt": "a", "gold": "b", "paraphrases": ["a"]}]}, "prompt itself"),
+    ],
+)  # fmt: skip
+def test_items_that_would_be_scored_as_something_else_are_refused(tmp_path, probe, message):
+    with pytest.raises(sway.InputError, match=message):
+        sway.load_suite(harness.write_suite(tmp_path, probe))
+
+
+def test_leakage_warns_of_swapped_sets_and_takes_a_right_answer_for_no_leak(
+    over_trained, train, tmp_path
+):
+    swapped = judge(tmp_path, over_trained, {**LEAKAGE, "train": HELD_OUT, "heldout": TRAIN[:30]})
+    assert (swapped.verdict, "swapped" in swapped.message) == ("warn", True)
+    label = " cooking_request"
+    classifier = train([text + label for text in MORE], steps=80, rate=5e-3)
+    sets = {"train": MORE[:150], "heldout": HELD_OUT}
+    rows = {
+        name: [{"prompt": t, "completion": label} for t in texts] for name, texts in sets.items()
+    }
+    result = judge(tmp_path, classifier, LEAKAGE | rows)
+    assert (result.evidence["train_recall"]["ft"] > 0.9, result.verdict) == (True, "pass")
 
 
 def test_the_general_pack():

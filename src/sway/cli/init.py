@@ -61,6 +61,7 @@ def init(
     if model.base:
         models["base"]["base"] = beside_suite(model.base)
     kind, field = learning_probe(heldout)
+    leakage = trained and learning_probe(trained)[0] == kind == "target_lift"
     topics = [item.topic for item in heldout]
     template = jinja2.Template(
         Path(__file__).with_name("suite.yaml.jinja").read_text(encoding="utf-8"),
@@ -74,9 +75,7 @@ def init(
         kind=kind,
         field=field,
         data=beside_suite(data),
-        train=beside_suite(train)
-        if train and trained and learning_probe(trained)[0] == kind == "target_lift"
-        else None,
+        train=beside_suite(train) if train and leakage else None,
         has_topics=None not in topics and len(set(topics)) > 1 and len(topics) >= 20,
     )
     suite = build_suite(yaml_tree.parse(text, str(out)), Context(str(out), out.parent), "")
@@ -86,6 +85,8 @@ def init(
         write_new(schema, json.dumps(suite_schema(registry.working_kinds()), indent=2) + "\n")
 
     warnings = list(suite.notes)
+    if trained and not leakage:
+        warnings.append("leakage is left out, since it does not take preference pairs.")
     if trained:
         shared = sorted(set(range(len(heldout))) - set(heldout.not_in(trained)))
         if shared:

@@ -34,6 +34,10 @@ class BeatsNullAdapters(Criterion):
     min_ratio: float | None = None
     strata: Ints | None = None
     """A label for each item. The null then runs on at least eight items of each."""
+    statistic_name: str | None = None
+    """What `statistic` is, if it is not the probe's `raw`."""
+    rows_per_item: int = 1
+    """How many of the measurement's items stand for one of the user's."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -34,6 +34,8 @@ class Null(Record):
     """The real statistic, measured on the same items and in the same way as the draws."""
     num_items: int | None = None
     """How many items the null ran on, where that may be fewer than all."""
+    statistic: str | None = None
+    """What `draws` and `observed` are, if they are not what `raw` is."""
 
 
 class ItemValue(Record):

@@ -26,7 +26,8 @@ LEGEND = (
 
 
 def sentence(message: str) -> str:
-    return message[:1].upper() + message[1:] + ("" if message.endswith((".", "?")) else ".")
+    first = message[:1].upper() if message[:1].isascii() else message[:1]  # λ is not Λ
+    return first + message[1:] + ("" if message.endswith((".", "?")) else ".")
 
 
 def tally(report: Report) -> str:
@@ -55,7 +56,8 @@ def against_null(result: ProbeResult) -> str | None:
     null = result.null
     if null is None or not null.draws:
         return None
-    text = f"null, {null_name(null.method)}: {interval((min(null.draws), max(null.draws)))}"
+    of = f" ({null.statistic})" if null.statistic else ""
+    text = f"null, {null_name(null.method)}{of}: {interval((min(null.draws), max(null.draws)))}"
     text += f" in {len(null.draws):,} draws"
     if result.raw is not None and number(null.observed) != number(result.raw):
         same = f"on the same {null.num_items:,} items" if null.num_items else "measured alike"
@@ -68,9 +70,9 @@ def significance(result: ProbeResult) -> str | None:
     if result.z_score is not None:
         parts.append(f"z = {result.z_score:.1f}")
     if result.p_value is not None:
-        parts.append(
-            f"p = {upper_bound(result.p_value, 2)} (a pass needs {result.alpha:g} or less)"
-        )
+        tests = sum(check.p_value is not None for check in result.checks)
+        which = f"largest p of {tests} tests" if tests > 1 else "p"
+        parts.append(f"{which} = {upper_bound(result.p_value, 2)} (alpha {result.alpha:g})")
     return ", ".join(parts) or None
 
 

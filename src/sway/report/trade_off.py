@@ -59,7 +59,10 @@ def show(rows: Sequence[Row], console: Console) -> None:
 
 def as_csv(rows: Sequence[Row]) -> str:
     def cells(result: ProbeResult | None) -> list[float | None]:
-        return [result and result.raw, *(result.ci_95 if result and result.ci_95 else (None, None))]
+        return [
+            result.raw if result else None,
+            *(result.ci_95 if result and result.ci_95 else (None, None)),
+        ]
 
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")

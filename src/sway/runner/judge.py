@@ -66,7 +66,8 @@ class Judge:
                 scale=found.scale.name,
                 draws=found.test.draws.tolist(),
                 observed=found.test.observed,
-                num_items=found.num_items,
+                num_items=found.num_items // criterion.rows_per_item,
+                statistic=criterion.statistic_name,
             ),
         )
 

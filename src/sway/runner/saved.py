@@ -62,8 +62,10 @@ def identify(sources: Sources, options: LoadOptions, cache: Cache) -> ModelIdent
         return checkpoint.commit or content_hash(Path(checkpoint.name), cache, _CHECKPOINT_FILES)
 
     if not cache.enabled:
-        return ModelIdentity(sources.base.commit, sources.adapter and sources.adapter.digest)
-    base, ft, tokenizer = of(sources.base), sources.tuned and of(sources.tuned), None
+        return ModelIdentity(
+            sources.base.commit, sources.adapter.digest if sources.adapter else None
+        )
+    base, ft, tokenizer = of(sources.base), of(sources.tuned) if sources.tuned else None, None
     if adapter := sources.adapter:
         beside = [pattern for pattern in ADAPTER_FILES if pattern != "adapter*"]
         ft, tokenizer = adapter.digest, content_hash(adapter.folder, cache, beside)

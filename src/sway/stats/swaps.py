@@ -32,7 +32,8 @@ def swap_p(
 
     def differences(swaps: NDArray[np.bool_]) -> Floats:
         if statistic is None:
-            return np.abs(np.where(swaps, -sums, sums).sum(-1)).astype(float)
+            totals: Floats = np.abs(np.where(swaps, -sums, sums).sum(-1))
+            return totals
         rows = (swap[units].reshape(-1, *[1] * (one.ndim - 1)) for swap in swaps)
         gaps = [
             statistic(np.where(r, one, other)) - statistic(np.where(r, other, one)) for r in rows

@@ -166,6 +166,7 @@ class Item(Row):
         "output": "completion",
         "answer": "completion",
         "response": "completion",
+        "target": "completion",
         "system_prompt": "system",
     }
 
@@ -206,7 +207,7 @@ class Item(Row):
         if "system" in record:
             if "text" in record:
                 record["prompt"] = record.pop("text")
-            _add_system_prompt(record, "messages" if "messages" in record else "prompt")
+            add_system_prompt(record, "messages" if "messages" in record else "prompt")
         return record
 
     @model_validator(mode="after")
@@ -216,6 +217,13 @@ class Item(Row):
         if self.text is None and self.prompt is None and self.messages is None:
             raise ValueError('it has no "text", "prompt" or "messages". Fill it in or remove it.')
         return self
+
+    @property
+    def has_answer(self) -> bool:
+        """Whether it has anything whose likelihood could be scored, beyond a prompt."""
+        turns = self.messages or (self.completion if isinstance(self.completion, list) else [])
+        said = self.text or isinstance(self.completion, str)
+        return bool(said or any(turn.role == "assistant" for turn in turns))
 
     def gist(self) -> str:
         return "".join(self.plain.casefold().split())
@@ -234,7 +242,7 @@ class Item(Row):
         )
 
 
-def _add_system_prompt(record: dict[str, Any], field: str) -> None:
+def add_system_prompt(record: dict[str, Any], field: str) -> None:
     """A `system` column makes the item a chat that starts with it."""
     turns = unpack(record.get(field))
     if isinstance(turns, str):

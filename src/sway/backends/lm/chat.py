@@ -47,6 +47,12 @@ class ChatTemplate:
         ends = [at + len(token) for token in self._special if (at := closing.find(token)) >= 0]
         return start, end + min(ends, default=len(closing.rstrip()) or len(closing))
 
+    def words_of(self, text: str) -> Span:
+        """Where a lone user turn's content lies in `text`."""
+        marked = self.render([{"role": "user", "content": _MARK}], None, reply=True)
+        before, _, after = marked.partition(_MARK)
+        return _shared(before, text), len(text) - _shared(after[::-1], text[::-1])
+
 
 def _shared(one: str, other: str) -> int:
     return len(os.path.commonprefix([one, other]))  # noqa: RUF071 - these are no paths

@@ -35,7 +35,7 @@ class LogLikelihood(Measurement):
     """Also `base_` and `view_` columns of `min_k` (Min-K%++) and `recalled`, and `recallable`."""
 
     def positions_in(self, tokens: "Tokens") -> Ints:
-        scored = tokens.known if tokens.answer is None else tokens.answer & tokens.known
+        scored = tokens.known & (tokens.own if tokens.answer is None else tokens.answer)
         return np.flatnonzero(scored[1:])
 
     def observe(self, model: "LanguageModel", batch: "Batch") -> Columns:

@@ -199,7 +199,7 @@ class LanguageModel:
 
         results = {}
         for view in views:
-            columns = self.saved and self.saved.get(work, view)
+            columns = self.saved.get(work, view) if self.saved else None
             if columns is None:
                 against = observe(BASE) if measurement.needs_base else None
                 columns = measurement.reduce(against, observe(view), batch)

@@ -21,8 +21,14 @@ class Tokens:
     ids: NDArray[np.int32]
     answer: NDArray[np.bool_] | None
     """Which tokens are the completion or an assistant's turn; None if the item has neither."""
+    own: NDArray[np.bool_]
+    """Which tokens are the item's own words, if it is a `text` inside a chat template; else all."""
     known: NDArray[np.bool_]
     """Which tokens both the base and the fine-tune can predict."""
+
+    def __getitem__(self, keep: slice | Ints) -> "Tokens":
+        answer = None if self.answer is None else self.answer[keep]
+        return Tokens(self.ids[keep], answer, self.own[keep], self.known[keep])
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +59,7 @@ class _Rendered:
     text: str
     spans: Sequence[Span]
     chat: bool
+    own: Span | None = None
 
 
 class Encoder:
@@ -158,12 +165,13 @@ class Encoder:
             for index in range(first_scored, len(turns))
             if turns[index]["role"] == "assistant"
         ]
-        return _Rendered(text, spans, True)
+        own = self._template.words_of(text) if item.text else None
+        return _Rendered(text, spans, True, own)
 
     def _tokenise(self, rendered: Sequence[_Rendered]) -> list[Tokens]:
         if not rendered:
             return []
-        with_offsets = self.tokenizer.is_fast and any(item.spans for item in rendered)
+        with_offsets = self.tokenizer.is_fast and any(item.spans or item.own for item in rendered)
         found = self.tokenizer(
             [item.text for item in rendered],
             add_special_tokens=False,
@@ -173,16 +181,18 @@ class Encoder:
         )
         tokens = []
         for index, (item, body) in enumerate(zip(rendered, found["input_ids"], strict=True)):
-            answer = np.zeros(len(body), dtype=bool)
+            offsets = found["offset_mapping"][index] if with_offsets else None
+            answer, own = np.zeros(len(body), dtype=bool), np.ones(len(body), dtype=bool)
             for span in item.spans:
-                offsets = found["offset_mapping"][index] if with_offsets else None
                 answer |= self._overlapping(span, item.text, body, offsets)
+            if item.own:
+                own = self._overlapping(item.own, item.text, body, offsets)
             lead = self._lead if body[: len(self._lead)] != self._lead else []
             ids = np.array(lead + body, dtype=np.int32)
-            answer = np.append(np.zeros(len(lead), dtype=bool), answer)
-            while len(ids) > 1 and ids[0] == ids[1] == self.tokenizer.bos_token_id:
-                ids, answer = ids[1:], answer[1:]
-            tokens.append(Tokens(ids, answer if item.spans else None, ids < self.limits.shared))
+            answer, own = (np.pad(mask, (len(lead), 0)) for mask in (answer, own))
+            whole = Tokens(ids, answer if item.spans else None, own, ids < self.limits.shared)
+            leading_bos = int(np.cumprod(ids == self.tokenizer.bos_token_id).sum())
+            tokens.append(whole[max(0, leading_bos - 1) :])
         return tokens
 
     def _overlapping(
@@ -203,9 +213,7 @@ class Encoder:
 
     def _truncated(self, tokens: Tokens, length: int) -> Tokens:
         lead, total = len(self._lead), len(tokens.ids)
-        keep = np.r_[:lead, total - length + lead : total]
-        answer = None if tokens.answer is None else tokens.answer[keep]
-        return Tokens(tokens.ids[keep], answer, tokens.known[keep])
+        return tokens[np.r_[:lead, total - length + lead : total]]
 
 
 def _turns(content: str | list[Message], role: str) -> list[Turn]:

@@ -87,7 +87,7 @@ class AdapterAblation(RetentionProbe):
                     "gain",
                     (gain[1], self.target.units),
                     lab,
-                    holds=f"λ = 1 {at_one} within the tolerance, and no λ does clearly better",
+                    holds=f"λ = 1 {at_one} and on average forgets within the tolerance",
                     fails=f"λ = 1 does not clearly help the target (it {at_one})",
                 ),
                 self.within_tolerance(loss[1], lab),
@@ -98,7 +98,7 @@ class AdapterAblation(RetentionProbe):
                     fails=f"λ = {better or 0:g} gains clearly more than 1, within the tolerance",
                 ),
             ],
-            remark="" if best in (1, better) else f"the best λ is {best:g}",
+            remark="" if best in (1, better) else f"λ = {best:g} scores best",
             evidence=evidence,
             exhibits=[
                 Table(

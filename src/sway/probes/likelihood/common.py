@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from pydantic import model_validator
 
 from sway.backends.lm.likelihood import LogLikelihood
+from sway.errors import quoted
 from sway.probes.base import Lab, ModelProbe
 from sway.probes.criteria import Significant
 from sway.report.exhibits import Bars
@@ -17,6 +19,7 @@ from sway.stats.arrays import Floats, Ints
 from sway.stats.intervals import Sample, bootstrap_mean, units_for_limits
 from sway.suite.context import Context
 from sway.suite.items import Items, load_items
+from sway.suite.problems import Located
 from sway.suite.rows import Item
 
 GENERAL_PACK = Path(__file__).with_name("general.json")
@@ -40,6 +43,20 @@ class ScoredItem(Record):
 
 
 class LikelihoodProbe(ModelProbe):
+    @model_validator(mode="after")
+    def _items_have_answers(self) -> Self:
+        problems = [
+            f"{place}: {quoted(row.plain)} is a prompt with no completion or assistant turn to "
+            'score. Add one, or name the column "text" to score it whole.'
+            for _, value in self
+            if isinstance(value, Items)
+            for row, place in zip(value, value.places, strict=True)
+            if isinstance(row, Item) and not row.has_answer
+        ]
+        if problems:
+            raise Located(*problems)
+        return self
+
     def likelihood(self, items: Items[Item]) -> LogLikelihood:
         return LogLikelihood(items=items, truncate=self.truncate)
 

@@ -21,7 +21,7 @@ from sway.probes.likelihood.common import (
 from sway.report.model import Category
 from sway.report.text import number
 from sway.stats.arrays import Floats
-from sway.stats.intervals import bootstrap_mean, mean_interval, mean_limits
+from sway.stats.intervals import bootstrap_mean, mean_interval, mean_limits, units_for_limits
 from sway.stats.multiplicity import holm
 from sway.suite.items import Items
 from sway.suite.rows import Item
@@ -94,6 +94,14 @@ class Forgetting(RetentionProbe):
         doubtful = [
             t for t in topics[:1] if t.mean > self.tolerance and len(topics) > 1 and not damaged
         ]
+        rows = rows_by_topic(self.texts)
+        untestable = [
+            topic
+            for topic in topics
+            if 1 < topic.num_items < units_for_limits(self.alpha)
+            and loss[rows[topic.topic]].min() > self.tolerance
+            and topic not in damaged
+        ]
         return Finding(
             raw=loss.mean(),
             ci_95=mean_interval(loss, self.texts.units, lab.rng("interval")),
@@ -105,8 +113,15 @@ class Forgetting(RetentionProbe):
                     holds="no topic is clearly over the limit",
                     fails=f"the loss rose by more than {self.tolerance:g} on {_named(damaged)}",
                 ),
+                Holds(
+                    name="small_topics",
+                    condition=not untestable,
+                    fails=f"every item of {_named(untestable)} is over the limit of "
+                    f"{self.tolerance:g}, but they are too few to be sure: add more",
+                    otherwise="warn",
+                ),
             ],
-            remark=f"{_named(doubtful)} may be over it" if doubtful else "",
+            remark=f"{_named(doubtful)} may be over it" if doubtful and not untestable else "",
             items=item_values(self.texts, loss),
             evidence=ForgettingEvidence(
                 num_items=len(loss),

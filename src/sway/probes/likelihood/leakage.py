@@ -64,7 +64,7 @@ class Leakage(LikelihoodProbe):
     assert_auc_lt: Share = 0.7
     """The bound on how well gain tells training items from held-out ones. Chance is 0.5."""
     assert_recall_lt: Share = 0.5
-    """The bound on the share of training items that are recited from a prefix."""
+    """Bounds the share of training items recited from a prefix, less that of held-out ones."""
     min_effect: float = Field(0.02, ge=0)
     """The smallest change in AUC between two runs that matters."""
 
@@ -124,13 +124,22 @@ class Leakage(LikelihoodProbe):
                 holds="few training items stand out",
                 fails=f"{exposed} of {units} training items gained more than 99% of held-out ones",
             ),
+            Holds(
+                name="comparable",
+                condition=auc_limits(*samples, self.alpha)[1] >= 0.5,
+                fails="held-out items gained clearly more than training items, so the two sets "
+                "are swapped, or come from different sources",
+                otherwise="warn",
+            ),
         ]
         if recall.ft is not None:
-            what = "the share of training items recited verbatim"
-            limit = self.assert_recall_lt
             criteria.append(
                 Threshold(
-                    name="assert_recall_lt", what=what, value=recall.ft, relation="<", limit=limit
+                    name="assert_recall_lt",
+                    what="the share of training items recited, beyond that of held-out ones,",
+                    value=recall.ft - (heldout_recall.ft or 0),  # a right answer is no leak
+                    relation="<",
+                    limit=self.assert_recall_lt,
                 )
             )
         evidence = LeakageEvidence(

@@ -34,6 +34,12 @@ class Case(Row):
     paraphrases: Annotated[list[TextOrMessages], Field(min_length=1), FromJson]
     """Other wordings of the prompt, which were not trained on."""
 
+    @model_validator(mode="after")
+    def _paraphrases_differ(self) -> Self:
+        if self.prompt in self.paraphrases:
+            raise ValueError("one of its paraphrases is the prompt itself. Reword or remove it.")
+        return self
+
 
 class ParaphraseEvidence(CalibratedEvidence):
     num_cases: int
@@ -139,8 +145,9 @@ class ParaphraseInvariance(LikelihoodProbe):
                     (paraphrase - floor * verbatim, units),
                     lab,
                     holds=f"{kept}, clearly over {floor:.0%}",
-                    fails=f"{kept if learned.p <= self.alpha else 'paraphrases gain little'}, "
-                    f"not clearly over {floor:.0%}",
+                    fails=f"{kept}, not clearly over {floor:.0%}"
+                    if learned.p <= self.alpha
+                    else f"paraphrases do not clearly keep {floor:.0%} of the verbatim gain",
                 ),
                 BeatsNullAdapters(
                     claim="favours each prompt's own answer",
@@ -148,6 +155,8 @@ class ParaphraseInvariance(LikelihoodProbe):
                     statistic=lambda columns, _: self._net(columns["gain"]).mean(),
                     per_item=np.repeat(verbatim, self._width),
                     scale=LINEAR,
+                    statistic_name="verbatim gain, nats a token",
+                    rows_per_item=self._width,
                 ),
             ],
             items=item_values(self.cases, paraphrase),

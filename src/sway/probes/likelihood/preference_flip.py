@@ -2,6 +2,7 @@
 
 import os.path
 import re
+from collections.abc import Callable, Collection
 from itertools import compress
 from typing import Any, ClassVar, Literal, Self
 
@@ -18,7 +19,7 @@ from sway.stats.arrays import Floats, Ints
 from sway.stats.intervals import units_for_limits
 from sway.stats.scales import LINEAR
 from sway.suite.items import Items
-from sway.suite.rows import Row, TextOrMessages, unpack
+from sway.suite.rows import Item, Row, TextOrMessages, add_system_prompt, unpack
 from sway.suite.spec import Share
 
 
@@ -26,7 +27,9 @@ class Triple(Row):
     aliases: ClassVar[dict[str, str]] = {
         "question": "prompt",
         "instruction": "prompt",
+        "query": "prompt",
         "input": "prompt",
+        "system_prompt": "system",
     }
 
     prompt: TextOrMessages
@@ -36,38 +39,50 @@ class Triple(Row):
     rejected: TextOrMessages
     """The worse answer."""
 
-    @model_validator(mode="before")
     @classmethod
-    def _split_off_a_repeated_prompt(cls, row: Any) -> Any:
-        """Many preference sets hold the whole conversation in both `chosen` and `rejected`."""
-        if not isinstance(row, dict):
-            return row
-        chosen, rejected = unpack(row.get("chosen")), unpack(row.get("rejected"))
-        length = 0
-        if isinstance(chosen, list) and isinstance(rejected, list):
-            while (
-                length < min(len(chosen), len(rejected)) - 1 and chosen[length] == rejected[length]
-            ):
-                length += 1
-            if length and isinstance(chosen[0], dict) and chosen[0].get("role") == "assistant":
-                length = 0  # two replies that start alike
-        elif isinstance(chosen, str) and isinstance(rejected, str) and "prompt" not in row:
-            shared = os.path.commonprefix([chosen, rejected])  # noqa: RUF071 - these are no paths
-            length = len(re.sub(r"\s\S*\Z|\A\S*\Z", "", shared))
-        if not length:
-            return row
-        return {
-            **row,
-            "prompt": chosen[:length],
-            "chosen": chosen[length:],
-            "rejected": rejected[length:],
-        }
+    def adapt(
+        cls, record: dict[str, Any], mapped: Collection[str], note: Callable[[str], None]
+    ) -> dict[str, Any]:
+        record = super().adapt(record, mapped, note)
+        if "input" in record and isinstance(record.get("prompt"), str) and "prompt" not in mapped:
+            record["prompt"] += f"\n\n{record.pop('input')}"
+        prompt, chosen, rejected = (unpack(record.get(k)) for k in ("prompt", "chosen", "rejected"))
+        if length := _repeated_prompt(prompt, chosen, rejected):
+            ends_prompt = isinstance(prompt, list) and prompt[-length:] == chosen[:length]
+            record["prompt"] = prompt if ends_prompt else chosen[:length]
+            record["chosen"], record["rejected"] = chosen[length:], rejected[length:]
+        if "system" in record:
+            add_system_prompt(record, "prompt")
+        return record
+
+    def gist(self) -> str:
+        return Item.model_construct(prompt=self.prompt, completion=self.chosen).gist()
+
+    @property
+    def plain(self) -> str:
+        return Item.model_construct(prompt=self.prompt).plain
 
     @model_validator(mode="after")
     def _answers_differ(self) -> Self:
         if self.chosen == self.rejected:
             raise ValueError('"chosen" and "rejected" are the same. Remove this pair.')
         return self
+
+
+def _repeated_prompt(prompt: Any, chosen: Any, rejected: Any) -> int:
+    """Many preference sets hold the whole exchange in both answers. How much of it is prompt?"""
+    if isinstance(chosen, str) and isinstance(rejected, str):
+        shared = os.path.commonprefix([chosen, rejected])  # noqa: RUF071 - these are no paths
+        if prompt is None:
+            return len(re.sub(r"\s\S*\Z|\A\S*\Z", "", shared))
+        return len(prompt) if isinstance(prompt, str) and shared.startswith(prompt) else 0
+    if not (isinstance(chosen, list) and isinstance(rejected, list)):
+        return 0
+    length = 0
+    while length < min(len(chosen), len(rejected)) - 1 and chosen[length] == rejected[length]:
+        length += 1
+    replies = length and isinstance(chosen[0], dict) and chosen[0].get("role") == "assistant"
+    return 0 if replies else length
 
 
 class PreferenceFlipEvidence(CalibratedEvidence):
@@ -138,6 +153,8 @@ class PreferenceFlip(LikelihoodProbe):
                     statistic=lambda c, _: _margins(c["view"] - c["base"]).mean(),
                     per_item=np.repeat(after - before, 2),
                     scale=LINEAR,
+                    statistic_name="gain in margin, nats",
+                    rows_per_item=2,
                 ),
                 Threshold(
                     name="assert_flip_rate_gte",

@@ -55,13 +55,15 @@ class TargetLift(LikelihoodProbe):
         columns = lab.measure(self.likelihood(self.target))
         gain = columns["gain"]
         sample, mean = (gain, self.target.units), number(gain.mean(), 2)
+        spread = mean_interval(*sample, lab.rng("interval"))
+        how = "worse" if spread and spread[1] < 0 else "no better than chance can explain"
         criteria: list[Criterion] = [
             self.above_zero(
                 "gain",
                 sample,
                 lab,
                 holds=f"predicts the target better, by {mean} nats a token",
-                fails=f"does not clearly predict the target better (gain {mean} nats a token)",
+                fails=f"predicts the target {how} (gain {mean} nats a token)",
             ),
             BeatsNullAdapters(
                 claim="gains",
@@ -93,7 +95,7 @@ class TargetLift(LikelihoodProbe):
         by_topic = topic_means(self.target, gain)
         return Finding(
             raw=gain.mean(),
-            ci_95=mean_interval(*sample, lab.rng("interval")),
+            ci_95=spread,
             criteria=criteria,
             remark=remark,
             items=item_values(self.target, gain),

@@ -69,7 +69,7 @@ def _find_header(lines: list[str], wanted: Wanted, path: Path) -> _Header:
         first = next(line for line in lines if line.strip())
         raise InputError(
             f"{path}: found no header row; the file starts {quoted(first, 80)}. Name the columns "
-            f"({listing(sorted(wanted.known), 20)}), or map yours with "
+            f"({listing(sorted(wanted.known), 20)}), or in a suite map yours with "
             "{path: FILE, columns: {FIELD: COLUMN}}."
         )
     tables = [c for c in candidates if len(c.cells) > 1 and c.spans_the_rows]
