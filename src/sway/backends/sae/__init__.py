@@ -1,0 +1,1 @@
+"""Sparse autoencoders: their files, the activations that they read, and a small trainer."""

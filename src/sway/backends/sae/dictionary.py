@@ -1,0 +1,132 @@
+"""One form for every SAE, whichever library saved it."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+Normalisation = Literal["none", "constant_norm_rescale", "layer_norm"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Dictionary:
+    w_enc: Tensor
+    """[input width, latents]."""
+    b_enc: Tensor
+    """For a gated SAE, the gate's bias."""
+    w_dec: Tensor
+    """[latents, input width]."""
+    b_dec: Tensor
+    subtracts_b_dec: bool = True
+    k: int | None = None
+    """Keep only the k largest latents of each token."""
+    grouped: bool = False
+    """Keep instead the largest of each of k contiguous groups."""
+    threshold: Tensor | None = None
+    """A latent must exceed it, strictly. One number, or one for each latent."""
+    mag_scale: Tensor | None = None
+    """With `b_mag`, a gated SAE's magnitude path."""
+    b_mag: Tensor | None = None
+    w_skip: Tensor | None = None
+    normalisation: Normalisation = "none"
+    input_scale: float = 1.0
+
+    @property
+    def width(self) -> int:
+        return self.w_enc.shape[0]
+
+    @property
+    def size(self) -> int:
+        return self.w_enc.shape[1]
+
+    def to(self, device: torch.device) -> Self:
+        held = {field.name: getattr(self, field.name) for field in fields(self)}
+        moved: dict[str, Any] = {n: v.to(device) for n, v in held.items() if isinstance(v, Tensor)}
+        return replace(self, **moved)
+
+    def tensor(self, array: NDArray[Any]) -> Tensor:
+        return torch.tensor(array, dtype=torch.float32, device=self.w_enc.device)
+
+    def normalise(self, x: Tensor) -> Tensor:
+        """Activations in the space where the decoder's rows live."""
+        if self.normalisation == "constant_norm_rescale":
+            return x / _rms(x)
+        if self.normalisation == "layer_norm":
+            return (x - x.mean(-1, keepdim=True)) / (x.std(-1, keepdim=True) + 1e-5)
+        return x * self.input_scale
+
+    def encode(self, x: Tensor) -> Tensor:
+        return self.latents(self.normalise(x))
+
+    def decode(self, latents: Tensor, x: Tensor) -> Tensor:
+        """The reconstruction of `x`, which normalisation and a skip connection both need."""
+        out = latents @ self.w_dec + self.b_dec
+        if self.w_skip is not None:
+            out = out + x @ self.w_skip.T
+        if self.normalisation == "constant_norm_rescale":
+            return out * _rms(x)
+        if self.normalisation == "layer_norm":
+            return out * x.std(-1, keepdim=True) + x.mean(-1, keepdim=True)
+        return out / self.input_scale
+
+    def reconstruct(self, x: Tensor) -> Tensor:
+        return self.decode(self.encode(x), x)
+
+    def latents(self, normalised: Tensor) -> Tensor:
+        values, margins = self._respond(normalised, 0.0)
+        return values.where(margins > 0, 0.0)
+
+    def rotated(self, rng: np.random.Generator) -> Self:
+        """The same dictionary, turned about its own origin `b_dec` to point nowhere special."""
+        q, r = np.linalg.qr(rng.standard_normal((self.width, self.width)))
+        turn = self.tensor(q * np.sign(np.diag(r)))
+        offset = self.b_dec @ self.w_enc * (not self.subtracts_b_dec)
+        b_mag = self.b_mag
+        if b_mag is not None and self.mag_scale is not None:
+            b_mag = b_mag + offset * self.mag_scale
+        return replace(
+            self,
+            w_enc=turn @ self.w_enc,
+            w_dec=self.w_dec @ turn.T,
+            b_enc=self.b_enc + offset,
+            b_mag=b_mag,
+            subtracts_b_dec=True,
+        )
+
+    def firings(self, normalised: Tensor, floor: float) -> int:
+        return int((self._respond(normalised, floor)[1] > 0).sum())
+
+    def with_firings(self, normalised: Tensor, firings: int, floor: float) -> Self:
+        """Every encoder bias moved by one amount, so that it fires this often on these tokens."""
+        margins = self._respond(normalised, floor)[1].flatten()
+        if int((margins > 0).sum()) == firings:
+            return self
+        margins = margins[margins.isfinite()]
+        last = margins.kthvalue(min(len(margins), len(margins) - firings + 1)).values
+        shift = 1e-6 * (1 + last.abs()) - last
+        b_mag = None if self.b_mag is None else self.b_mag + shift
+        return replace(self, b_enc=self.b_enc + shift, b_mag=b_mag)
+
+    def _respond(self, normalised: Tensor, floor: float) -> tuple[Tensor, Tensor]:
+        """Each latent's value if it fires, and how far it is from no longer exceeding `floor`."""
+        drive = (normalised - self.b_dec if self.subtracts_b_dec else normalised) @ self.w_enc
+        z = drive + self.b_enc
+        if self.b_mag is not None and self.mag_scale is not None:
+            magnitude = drive * self.mag_scale + self.b_mag
+            return magnitude, torch.minimum(z, magnitude - floor)
+        margins = z - (floor if self.threshold is None else self.threshold.clamp(min=floor))
+        if self.k is None:
+            return z, margins
+        if self.grouped:
+            starts = torch.arange(0, self.size, self.size // self.k, device=z.device)
+            kept = z.unflatten(-1, (self.k, -1)).argmax(-1) + starts
+        else:
+            kept = z.topk(self.k, sorted=False).indices
+        return z, torch.full_like(z, -torch.inf).scatter_(-1, kept, margins.gather(-1, kept))
+
+
+def _rms(x: Tensor) -> Tensor:
+    return x.square().mean(-1, keepdim=True).sqrt()
