@@ -18,6 +18,7 @@ from sway.cli import (
     report,
     run,
     schema,
+    selftest,
     validate,
 )
 
@@ -63,6 +64,7 @@ app.command()(validate.validate)
 app.command()(doctor.doctor)
 app.command()(schema.schema)
 app.command()(list_probes.list_probes)
+app.command()(selftest.selftest)
 
 
 def main() -> None:

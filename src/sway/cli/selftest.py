@@ -1,0 +1,49 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sway.cli.command import Exit, command
+
+JsonFlag = Annotated[
+    Path | None, typer.Option("--json", metavar="FILE", help="Write the scorecard as JSON.")
+]
+SeedFlag = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="Seeds the world.")]
+
+
+@command
+def selftest(json: JsonFlag = None, seed: SeedFlag = 0) -> int:
+    """Grade the hierarchy metrics on a planted world whose truth is known."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    from sway.probes.hierarchy.selftest import selftest as grade
+    from sway.report.files import check_writable, write_atomically
+    from sway.report.text import cell
+
+    if json:
+        check_writable(json)
+    card = grade(seed)
+    table = Table("", "#", "check", "margin", "tightest condition", box=None, padding=(0, 1, 0, 0))
+    table.columns[1].justify = table.columns[3].justify = "right"
+    for check in card.checks:
+        tight = check.conditions[0]
+        untrue = [f"untrue: {fact}" for fact, holds in check.facts.items() if not holds]
+        detail = f"{tight.what} {cell(tight.value)} {tight.relation} {cell(tight.limit)}"
+        table.add_row(
+            Text("PASS", "green") if check.passed else Text("FAIL", "bold red"),
+            str(check.number),
+            check.name + "*" * (check.role == "blind_spot"),
+            f"{check.margin:+.2f}",
+            "; ".join(untrue) or detail,
+        )
+    console = Console(highlight=False)
+    console.print(table)
+    console.print("\n* Known limits. These checks pass when the metrics miss:")
+    for name, effect in card.known_limits.items():
+        console.print(f"  {name}: {effect}")
+    console.print(f"\n{card.passed}/{card.total} checks pass (seed {seed}).", style="bold")
+    if json:
+        write_atomically(json, card.model_dump_json(indent=2) + "\n")
+    return Exit.OK if card.passed == card.total else Exit.VERDICT

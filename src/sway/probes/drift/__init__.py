@@ -1,0 +1,1 @@
+"""`dictionary_drift`: how much feature drift is only retraining?"""

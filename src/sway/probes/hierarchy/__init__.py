@@ -1,0 +1,1 @@
+"""`hierarchy`: do an SAE's features form a real tree?"""
