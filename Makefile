@@ -32,6 +32,22 @@ bench-speed: $(VENV)/.installed .venv-peer/bin/sway
 	$(PYTHON) -m venv .venv-peer
 	.venv-peer/bin/pip install --quiet -c constraints.txt torch 'dlm-sway[hf,semsim]==0.1.0'
 
+.PHONY: bench-hierarchy test-sae-files
+bench-hierarchy: $(VENV)/.installed
+	$(BIN)/python benchmarks/hierarchy.py
+
+# The SAE libraries write the files in an environment of their own, and sway reads them.
+test-sae-files: $(VENV)/.installed-dev .venv-sae/.installed
+	rm -rf build/peer-saes
+	SPARSIFY_DISABLE_TRITON=1 .venv-sae/bin/python tests/sae/write_peer_files.py build/peer-saes
+	SWAY_PEER_SAES=build/peer-saes $(BIN)/pytest tests/sae/test_peer_files.py
+
+.venv-sae/.installed:
+	$(PYTHON) -m venv .venv-sae
+	.venv-sae/bin/pip install --quiet torch==2.13.0 sae-lens==6.54.12 eai-sparsify==1.3.3
+	.venv-sae/bin/pip install --quiet --no-deps dictionary-learning==0.1.0
+	touch $@
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("sway needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
