@@ -20,6 +20,7 @@ from sway.cli import (
     report,
     run,
     schema,
+    selftest,
     sweep,
     validate,
 )
@@ -69,6 +70,7 @@ app.command()(validate.validate)
 app.command()(doctor.doctor)
 app.command()(schema.schema)
 app.command()(list_probes.list_probes)
+app.command()(selftest.selftest)
 
 
 def main() -> None:
