@@ -14,7 +14,7 @@ from sway.backends.lm.views import FT, View
 from sway.events import Events
 from sway.probes.criteria import Criterion
 from sway.report.exhibits import Exhibit
-from sway.report.model import Category, ItemValue, ProbeResult
+from sway.report.model import Category, ItemValue, ProbeResult, Verdict
 from sway.report.record import Record
 from sway.report.text import excerpt
 from sway.stats.arrays import Floats
@@ -76,6 +76,8 @@ class Finding:
     exhibits: Sequence[Exhibit] = ()
     artifacts: Mapping[str, bytes] = field(default_factory=dict)
     """Files to save under `--out`, by relative path."""
+    conclude: Callable[[Verdict], "Finding"] | None = None
+    """For advice that depends on the verdict: gives the finding to report, once that is settled."""
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,8 @@ def _assess(probe: Probe, settings: NullAdapter, lab: Workbench) -> tuple[ProbeR
     if not checks:
         checks = [Check(name="criteria", verdict="warn", message="nothing to judge the result by")]
     verdict = _verdict(checks)
+    if finding.conclude:
+        finding = finding.conclude(verdict)
     clauses = [next((c.message for c in checks if c.verdict == verdict and c.message), "")]
     if not judge.calibrating and any(isinstance(c, BeatsNullAdapters) for c in finding.criteria):
         clauses[0] = f"uncalibrated: {clauses[0]}"
