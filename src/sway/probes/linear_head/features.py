@@ -1,0 +1,82 @@
+"""The three sources of features: a column, a sentence encoder, or the suite's own model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sway.backends.lm.hidden import PooledStates
+from sway.backends.lm.views import BASE, FT
+from sway.errors import listing, plural
+from sway.probes.base import Lab
+from sway.probes.linear_head.evidence import Embedding
+from sway.probes.linear_head.fields import LinearHeadFields
+from sway.probes.linear_head.rows import Example, json_safe
+from sway.stats.arrays import Floats
+from sway.suite.items import Items
+from sway.suite.rows import Item
+
+
+@dataclass(frozen=True)
+class Features:
+    pool: Floats
+    holdout: Floats | None
+    origin: Embedding
+
+
+def parts(spec: LinearHeadFields) -> list[Items[Example]]:
+    """Holdout rows are read apart, so that they cannot move another row's last digit."""
+    return [spec.pool, spec.held_out] if spec.evaluate_holdout else [spec.pool]
+
+
+def hidden_states(spec: LinearHeadFields, rows: Items[Example], layer: int) -> PooledStates:
+    items = Items([Item(text=text) for text in _inputs(spec, rows)], rows.places)
+    return PooledStates(items=items, layer=layer, pooling=spec.pooling, truncate=spec.truncate)
+
+
+def gather(spec: LinearHeadFields, lab: Lab) -> list[Features]:
+    """The features to judge; then the base's, if those are a fine-tune's hidden states."""
+    by_part = [_vectors(spec, rows, lab) for rows in parts(spec)]
+    found = []
+    for index, (pool, *holdout) in enumerate(zip(*by_part, strict=True)):
+        origin = Embedding(
+            source=spec.source,
+            dimensions=pool.shape[1],
+            normalize=spec.normalizes,
+            input_template=None if spec.source == "column" else spec.input_template,
+            meta=json_safe(spec.data.meta.get("meta"))
+            if isinstance(spec.data.meta.get("meta"), dict)
+            else json_safe(spec.data.meta),
+        )
+        if spec.source == "encoder":
+            origin.model = spec.embedding_model
+        elif spec.source == "language_model":
+            origin.view = "ft" if lab.models.ft and index == 0 else "base"
+            origin.model = lab.models.ft if origin.view == "ft" else lab.models.base
+            origin.layer, origin.pooling = spec.layer, spec.pooling
+        found.append(Features(pool, holdout[0] if holdout else None, origin))
+    return found
+
+
+def _inputs(spec: LinearHeadFields, rows: Items[Example]) -> list[str]:
+    return [spec.input_template.replace("{text}", row.text) for row in rows]
+
+
+def _vectors(spec: LinearHeadFields, rows: Items[Example], lab: Lab) -> list[Floats]:
+    from sklearn.preprocessing import normalize
+
+    if spec.layer is not None:
+        views = [FT, BASE] if lab.models.ft else [BASE]
+        measured = lab.measure_views(hidden_states(spec, rows, spec.layer), views)
+        found = [columns["states"] for columns in measured]
+    elif spec.source == "column":
+        found = [np.array([row.embedding for row in rows])]
+    else:
+        found = [lab.embed(_inputs(spec, rows), spec.embedding_model)]
+    for vectors in found:
+        if len(bad := np.flatnonzero(~np.isfinite(vectors).all(axis=1))):
+            raise FloatingPointError(
+                f"the model's features are not finite for {plural(len(bad), 'row')} "
+                f'({listing(rows.places[i] for i in bad)}): check its weights, or use "dtype: fp32"'
+            )
+    exact = [vectors.astype(np.float64) for vectors in found]
+    return [normalize(vectors) for vectors in exact] if spec.normalizes else exact

@@ -1,0 +1,141 @@
+"""The fields of `linear_head`, and what can be checked about them without a model."""
+
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from sway.backends.embeddings import DEFAULT_ENCODER
+from sway.backends.lm.hidden import Pooling
+from sway.errors import did_you_mean, quoted
+from sway.probes.base import ModelProbe
+from sway.probes.linear_head import rows
+from sway.probes.linear_head.rows import Example
+from sway.probes.linear_head.subsets import Selection, check_subset
+from sway.suite.context import Context, PathOrHubId
+from sway.suite.items import Items
+from sway.suite.rows import Label
+from sway.suite.spec import Name, Share
+
+Source = Literal["column", "encoder", "language_model"]
+
+
+class LinearHeadFields(ModelProbe):
+    data: Items[Example]
+    """Rows of `text` and `label`, and optionally `id`, `group`, `fold`, `tags`, `holdout`,
+    `baseline` and `embedding`."""
+    embedding_model: PathOrHubId = DEFAULT_ENCODER
+    """The sentence encoder. Not loaded when the rows have an `embedding`."""
+    input_template: str = "{text}"
+    """What the encoder or the model reads, such as `query: {text}`."""
+    normalize: bool = True
+    """Scale each vector to length 1. Given embeddings are left as they are unless you set this."""
+    layer: int | None = None
+    """Use the suite's own model's hidden states: 0 is the embeddings, and -1 the last layer."""
+    pooling: Pooling = "mean"
+    """With `layer`: the `mean` over a text's tokens, or its `last` token."""
+    c_values: list[Annotated[float, Field(ge=1e-12, le=1e12)]] = Field(
+        [0.01, 0.1, 1.0, 10.0, 100.0], min_length=1
+    )
+    """The inverse strengths of the L2 penalty to choose among."""
+    folds: int = Field(5, ge=2)
+    """How many folds to make. Not used when the rows have a `fold`."""
+    thresholds: list[Share] = [0.4, 0.5, 0.6, 0.7, 0.8, 0.9]
+    """The confidences at which abstention and the guard are reported."""
+    guard_class: Label | None = None
+    """A label whose false positives are costly."""
+    subsets: dict[Name, Selection] | None = None
+    """Parts of the data to refit and report in full, as {NAME: {COLUMN: VALUE}}."""
+    evaluate_holdout: bool = False
+    """Score the holdout rows too. Each look makes them less of a holdout."""
+    assert_macro_f1_gte: Share = 0.5
+    """The least out-of-fold macro F1."""
+    assert_accuracy_gte: Share | None = None
+    """The least out-of-fold accuracy."""
+    assert_guard_false_rate_lte: Share | None = None
+    """The most false positives of `guard_class`, as a share of all rows."""
+    min_effect: float = Field(0.02, ge=0)
+    """The smallest change in macro F1 between two runs that matters."""
+
+    @cached_property
+    def pool(self) -> Items[Example]:
+        """The rows that are fitted on."""
+        return self.data.take(i for i, row in enumerate(self.data) if not row.holdout)
+
+    @cached_property
+    def held_out(self) -> Items[Example]:
+        return self.data.take(i for i, row in enumerate(self.data) if row.holdout)
+
+    @property
+    def source(self) -> Source:
+        if self.layer is not None:
+            return "language_model"
+        return "encoder" if self.pool[0].embedding is None else "column"
+
+    @property
+    def normalizes(self) -> bool:
+        return self.normalize and (self.source != "column" or "normalize" in self.model_fields_set)
+
+    @field_validator("c_values", "thresholds")
+    @classmethod
+    def _ascending(cls, values: list[float]) -> list[float]:
+        return sorted(set(values))
+
+    @field_validator("input_template")
+    @classmethod
+    def _holds_the_text(cls, template: str) -> str:
+        if "{text}" not in template:
+            raise ValueError(f"{quoted(template)} has no {{text}}. Put it where the text goes.")
+        return template
+
+    @model_validator(mode="after")
+    def _fits_the_data(self, info: ValidationInfo) -> Self:
+        if not self.pool:
+            raise ValueError('every row is held out. Set "holdout" to false on those to fit on.')
+        self._check_fields()
+        if self.evaluate_holdout and not self.held_out:
+            raise ValueError(
+                '"evaluate_holdout" is set, but no row has "holdout: true". Mark some.'
+            )
+        if self.layer is None:
+            rows.check_embeddings(self.data if self.evaluate_holdout else self.pool)
+        rows.check_all_or_none(self.pool, "fold")
+        rows.check_baseline(self.pool)
+        for name, selection in (self.subsets or {}).items():
+            check_subset(name, selection, self.pool)
+        for doubt in [*self._unused(), *rows.doubts(self.pool)]:
+            Context.of(info).note(f"{quoted(self.name)}: {doubt}.")
+        return self
+
+    def _check_fields(self) -> None:
+        classes = {row.label for row in self.pool}
+        if self.guard_class is not None and self.guard_class not in classes:
+            raise ValueError(
+                f'"guard_class" is {quoted(self.guard_class)}, which no row to fit on has as its '
+                f"label. {did_you_mean(self.guard_class, classes, 'Labels')}"
+            )
+        if self.assert_guard_false_rate_lte is not None and self.guard_class is None:
+            raise ValueError('"assert_guard_false_rate_lte" needs a "guard_class". Name one.')
+        if self.layer is None and self._changed("pooling"):
+            raise ValueError('"pooling" is for the hidden states of a "layer". Add it.')
+        if self.layer is not None and self._changed("embedding_model"):
+            raise ValueError('"layer" and "embedding_model" both name the features. Keep one.')
+
+    def _changed(self, field: str) -> bool:
+        return bool(getattr(self, field) != type(self).model_fields[field].default)
+
+    def _unused(self) -> list[str]:
+        first = self.pool[0]
+        overruled = {
+            "embedding_model": "embedding" if self.source == "column" else None,
+            "input_template": "embedding" if self.source == "column" else None,
+            "folds": "fold" if first.fold is not None else None,
+        }
+        found = [
+            f'"{field}" is not used, since the rows have their own "{column}"'
+            for field, column in overruled.items()
+            if column and field in self.model_fields_set
+        ]
+        if self.layer is not None and first.embedding is not None:
+            found.append('the rows\' "embedding" is not used, since "layer" is set')
+        return found

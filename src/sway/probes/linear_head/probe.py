@@ -1,0 +1,192 @@
+"""The probe: what it measures, and by what it is judged."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import ClassVar, Literal
+
+from sway.backends.lm.measurement import Measurement
+from sway.errors import listing, plural, quoted
+from sway.probes.base import Finding, Lab, TooLittleData, item_values
+from sway.probes.criteria import BeatsCostlyNull, Criterion, Holds, Threshold
+from sway.probes.linear_head import features
+from sway.probes.linear_head.advice import recommend
+from sway.probes.linear_head.evidence import Evaluation, LinearHeadEvidence
+from sway.probes.linear_head.exhibits import exhibits
+from sway.probes.linear_head.fields import LinearHeadFields
+from sway.probes.linear_head.fitting import Fitter
+from sway.probes.linear_head.folds import FoldShuffler, spanning
+from sway.probes.linear_head.study import Outcome, Study
+from sway.probes.linear_head.validation import Problem, macro_f1_at
+from sway.report.model import Category, Verdict
+from sway.stats.scales import share_of
+
+NULL_C = 1.0
+
+
+class LinearHead(LinearHeadFields):
+    """Is the label linearly readable from frozen embeddings?"""
+
+    category: ClassVar[Category] = "structure"
+    evidence_type: ClassVar[type[LinearHeadEvidence]] = LinearHeadEvidence
+
+    kind: Literal["linear_head"] = "linear_head"
+
+    @property
+    def statistic(self) -> str:
+        return "out-of-fold macro F1"
+
+    @property
+    def needs(self) -> Literal["nothing", "model"]:
+        return "nothing" if self.layer is None else "model"
+
+    def measurements(self) -> Sequence[Measurement]:
+        if self.layer is None:
+            return ()
+        return [features.hidden_states(self, rows, self.layer) for rows in features.parts(self)]
+
+    def assess(self, lab: Lab) -> Finding:
+        study = Study(self, lab)
+        whole, evidence = self._measure(study, lab)
+        lines = (json.dumps(record) + "\n" for record in whole.predictions.records())
+        finding = Finding(
+            raw=evidence.macro_f1,
+            ci_95=evidence.macro_f1_ci_95,
+            criteria=[self._null(whole.problem, study.fitter), *self._conditions(evidence)],
+            evidence=evidence,
+            items=item_values(self.pool, whole.predictions.right.astype(float)),
+            exhibits=exhibits(evidence),
+            artifacts={**study.artifacts, "predictions.jsonl": "".join(lines).encode()},
+        )
+
+        def conclude(verdict: Verdict) -> Finding:
+            evidence.fits, evidence.unconverged_fits = study.fitter.fits, study.fitter.unconverged
+            for caveat in self._caveats(evidence):
+                lab.events.note(f"{quoted(self.name)}: {caveat}.")
+            if verdict == "skip":
+                return finding
+            advice, reason = recommend(evidence, passed=verdict == "pass")
+            evidence.recommendation, evidence.recommendation_reason = advice, reason
+            return replace(finding, remark=f"{advice} ({reason})")
+
+        return replace(finding, conclude=conclude)
+
+    def _measure(self, study: Study, lab: Lab) -> tuple[Outcome, LinearHeadEvidence]:
+        split = study.split({})
+        main, *others = features.gather(self, lab)
+        whole = study.evaluate(split, main, "head.safetensors")
+        base = study.evaluate(split, others[0], "head-base.safetensors") if others else None
+        subsets: dict[str, Evaluation] = {}
+        skipped: dict[str, str] = {}
+        for number, (name, selection) in enumerate((self.subsets or {}).items(), 1):
+            file = f"head-subset-{number}.safetensors"
+            try:
+                subsets[name] = study.evaluate(study.split(selection), main, file).evaluation
+            except TooLittleData as error:
+                skipped[name] = str(error)
+
+        ours, groups = whole.predictions, [row.group for row in self.pool]
+        fitted_groups, fitted_texts = set(groups) - {None}, set(self.pool.content_hashes)
+        return whole, LinearHeadEvidence(
+            **dict(whole.evaluation),
+            guard_class=self.guard_class,
+            embedding=main.origin,
+            subsets=subsets,
+            skipped_subsets=skipped,
+            base=base.evaluation if base else None,
+            versus_base=ours.against([study.classes[i] for i in base.predictions.predicted])
+            if base
+            else None,
+            groups_spanning_folds=spanning(groups, split.folds),
+            texts_spanning_folds=spanning(self.pool.content_hashes, split.folds),
+            num_holdout=len(self.held_out),
+            holdout_overlap=sum(
+                row.group in fitted_groups or text in fitted_texts
+                for row, text in zip(self.held_out, self.held_out.content_hashes, strict=True)
+            ),
+            labels=ours.labels.tolist(),
+            predictions=ours.predicted.tolist(),
+            confidences=ours.confidence.tolist(),
+            folds=split.folds.tolist(),
+        )
+
+    def _null(self, problem: Problem, fitter: Fitter) -> Criterion:
+        shuffle = FoldShuffler(problem.labels, problem.units, problem.folds)
+        if shuffle.smallest_p() > self.alpha:
+            return Holds(
+                name="label_shuffle",
+                condition=False,
+                fails="too little data: the labels within each fold can hardly be shuffled, so "
+                "add independent rows until every fold holds several classes",
+                otherwise="skip",
+            )
+        return BeatsCostlyNull(
+            name="label_shuffle",
+            claim="predicts the true labels",
+            against="shuffled ones",
+            method="label_shuffle_refit",
+            observed=macro_f1_at(NULL_C, problem, problem.labels, fitter),
+            draw=lambda rng: macro_f1_at(NULL_C, problem, shuffle(rng), fitter),
+            scale=share_of(int(problem.units.max()) + 1),
+        )
+
+    def _conditions(self, found: LinearHeadEvidence) -> Iterator[Criterion]:
+        yield Threshold(
+            name="assert_macro_f1_gte",
+            what="macro F1",
+            value=found.macro_f1,
+            limit=self.assert_macro_f1_gte,
+        )
+        if self.assert_accuracy_gte is not None:
+            yield Threshold(
+                name="assert_accuracy_gte",
+                what="accuracy",
+                value=found.accuracy,
+                limit=self.assert_accuracy_gte,
+            )
+        if self.assert_guard_false_rate_lte is not None and found.guard_false_rate is not None:
+            yield Threshold(
+                name="assert_guard_false_rate_lte",
+                what=f"the share of rows wrongly called {quoted(self.guard_class)}",
+                value=found.guard_false_rate,
+                relation="<=",
+                limit=self.assert_guard_false_rate_lte,
+            )
+        if self.guard_class in found.missing_from_training:
+            yield Holds(
+                name="guard_class",
+                condition=False,
+                fails=f"every row of the guard class {quoted(self.guard_class)} lies in one fold, "
+                "so its errors cannot be measured: add more, from other groups",
+                otherwise="warn",
+            )
+        if self.pool[0].fold is not None:
+            counts = {"group": found.groups_spanning_folds, "text": found.texts_spanning_folds}
+            leaks = " and ".join(plural(count, noun) for noun, count in counts.items() if count)
+            yield Holds(
+                name="given_folds",
+                condition=not leaks,
+                holds="no group or text spans the given folds",
+                fails=f"the given folds split {leaks}, which flatters every score: keep each in "
+                'one fold, or remove "fold"',
+                otherwise="warn",
+            )
+
+    def _caveats(self, found: LinearHeadEvidence) -> Iterator[str]:
+        if missing := found.missing_from_training:
+            yield (
+                f"every row of {listing(map(quoted, missing))} lies in one fold, so the head that "
+                "scored them never saw their class. Add more, from other groups"
+            )
+        if found.unconverged_fits:
+            yield (
+                f"{found.unconverged_fits:,} of {plural(found.fits, 'fit')} did not converge. "
+                'Set "normalize: true", or use smaller "c_values"'
+            )
+        if found.holdout and found.holdout_overlap:
+            yield (
+                f"the holdout's scores are flattered by {plural(found.holdout_overlap, 'row')} "
+                "whose group or text was also fitted on"
+            )
+        for name, need in found.skipped_subsets.items():
+            yield f"the subset {quoted(name)} was not fitted, because {need}"

@@ -1,0 +1,142 @@
+"""Cross-validating a head on some of the rows, and fitting the one to keep."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+from sway.errors import quoted
+from sway.probes.base import Lab, TooLittleData
+from sway.probes.linear_head.evidence import Embedding, Evaluation, GridPoint, HeadSize, Metrics
+from sway.probes.linear_head.features import Features
+from sway.probes.linear_head.fields import LinearHeadFields
+from sway.probes.linear_head.fitting import Fitter, Head
+from sway.probes.linear_head.folds import given_folds, stratified_folds
+from sway.probes.linear_head.metrics import Predictions, class_indices
+from sway.probes.linear_head.subsets import Selection, selects
+from sway.probes.linear_head.validation import Problem, cross_validate
+from sway.stats.arrays import Ints, codes
+
+
+@dataclass(frozen=True)
+class Split:
+    """Rows of the pool, and their folds."""
+
+    selection: Selection
+    rows: Ints
+    folds: Ints
+
+
+@dataclass(frozen=True)
+class Outcome:
+    problem: Problem
+    predictions: Predictions
+    evaluation: Evaluation
+
+
+class Study:
+    """One probe's fits. Only `_holdout` reads a holdout row, and it fits nothing."""
+
+    def __init__(self, spec: LinearHeadFields, lab: Lab) -> None:
+        self._spec = spec
+        self._lab = lab
+        self.classes = sorted({row.label for row in spec.pool})
+        self._labels = class_indices([row.label for row in spec.pool], self.classes)
+        self.fitter = Fitter()
+        self.artifacts: dict[str, bytes] = {}
+
+    def split(self, selection: Selection) -> Split:
+        """Raises TooLittleData if these rows cannot be cross-validated."""
+        pool = self._spec.pool
+        rows = np.flatnonzero([selects(selection, row) for row in pool])
+        labels = self._labels[rows]
+        if len(np.unique(labels)) < 2:
+            only = quoted(self.classes[labels[0]])
+            raise TooLittleData(f"every row has the label {only}: add rows of another class")
+        if pool[0].fold is not None:
+            return Split(selection, rows, given_folds([pool[i].fold or "" for i in rows.tolist()]))
+        order = np.lexsort((labels, np.array(pool.content_hashes)[rows]))  # not the file's order
+        units = codes(pool.units[rows[order]].tolist())
+        folds = np.empty_like(rows)
+        folds[order] = stratified_folds(labels[order], units, self._spec.folds, self._lab.seed)
+        return Split(selection, rows, folds)
+
+    def evaluate(self, split: Split, features: Features, file: str) -> Outcome:
+        spec, rows = self._spec, split.rows
+        labels, units = self._labels[rows], spec.pool.units[rows]
+        problem = Problem(features.pool[rows], labels, units, split.folds, len(self.classes))
+        found = cross_validate(problem, spec.c_values, self.fitter, self._lab.events)
+        best_c = spec.c_values[found.grid.best()]
+        head = self.fitter.fit(problem.features, labels, best_c)
+        self.artifacts[file] = self._serialise(head, best_c, features.origin)
+        predictions = Predictions(
+            rows=spec.pool.take(rows.tolist()),
+            ids=[spec.pool.ids[i] for i in rows],
+            units=units,
+            classes=self.classes,
+            probabilities=found.probabilities,
+            guard_class=spec.guard_class,
+        )
+        parameters = head.weight.size + head.bias.size
+        evaluation = Evaluation(
+            **dict(predictions.metrics(spec.thresholds, self._lab.rng("interval"))),
+            num_groups=len(np.unique(units)),
+            fold_sizes=np.bincount(split.folds).tolist(),
+            by_c=[
+                GridPoint(
+                    c=c,
+                    mean_accuracy=accuracy.mean(),
+                    mean_macro_f1=f1.mean(),
+                    std_accuracy=accuracy.std(),
+                    std_macro_f1=f1.std(),
+                    fold_accuracy=accuracy.tolist(),
+                    fold_macro_f1=f1.tolist(),
+                )
+                for c, accuracy, f1, _ in zip(spec.c_values, *found.grid, strict=True)
+            ],
+            best_c=best_c,
+            fold_c=found.chosen_c,
+            missing_from_training=[
+                self.classes[label]
+                for label in np.unique(labels)
+                if np.ptp(split.folds[labels == label]) == 0
+            ],
+            head=HeadSize(
+                file=file,
+                parameters=parameters,
+                size_bytes=4 * parameters,
+                multiply_adds=head.weight.size,
+            ),
+            holdout=self._holdout(head, split.selection, features),
+        )
+        return Outcome(problem, predictions, evaluation)
+
+    def _holdout(self, head: Head, selection: Selection, features: Features) -> Metrics | None:
+        spec = self._spec
+        chosen = [i for i, row in enumerate(spec.held_out) if selects(selection, row)]
+        if features.holdout is None or not chosen:
+            return None
+        rows = spec.held_out.take(chosen)
+        classes = self.classes + sorted({row.label for row in rows} - set(self.classes))
+        predictions = Predictions(
+            rows=rows,
+            ids=[spec.held_out.ids[i] for i in chosen],
+            units=rows.units,
+            classes=classes,
+            probabilities=head.probabilities(features.holdout[chosen], len(classes)),
+            guard_class=spec.guard_class,
+        )
+        return predictions.metrics(spec.thresholds, self._lab.rng("holdout interval"))
+
+    def _serialise(self, head: Head, c: float, origin: Embedding) -> bytes:
+        from safetensors.numpy import save
+
+        tensors = {"weight": head.weight, "bias": head.bias}
+        return save(
+            {name: np.ascontiguousarray(t, dtype=np.float32) for name, t in tensors.items()},
+            metadata={
+                "classes": json.dumps([self.classes[i] for i in head.classes]),
+                "c": json.dumps(c),
+                "embedding": origin.model_dump_json(),
+            },
+        )

@@ -1,0 +1,64 @@
+"""Choosing rows by the values of their columns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from sway.errors import did_you_mean, listing, quoted
+from sway.probes.linear_head.rows import TRUTH, Example
+from sway.suite.readers.base import column_name
+from sway.suite.rows import Label
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+Values = Annotated[
+    list[Label],
+    Field(min_length=1),
+    BeforeValidator(_listed, json_schema_input_type=str | float | bool | list[str | float | bool]),
+]
+Selection = Annotated[dict[str, Values], Field(min_length=1)]
+"""Every column must have one of its values."""
+
+
+def selects(selection: Mapping[str, Sequence[str]], row: Example) -> bool:
+    return all(
+        any(_same(cell, value) for cell in _cells(row, column) for value in values)
+        for column, values in selection.items()
+    )
+
+
+def check_subset(
+    name: str, selection: Mapping[str, Sequence[str]], rows: Sequence[Example]
+) -> None:
+    subject = f"the subset {quoted(name)}"
+    for column in selection:
+        if not any(_cells(row, column) for row in rows):
+            columns = {key for row in rows for key, value in row if value not in (None, [])}
+            hint = did_you_mean(column, columns, "Columns")
+            raise ValueError(f"{subject} selects by {quoted(column)}, which no row has. {hint}")
+    if not any(selects(selection, row) for row in rows):
+        seen = "; ".join(
+            f"{quoted(column)} has "
+            + listing(sorted({quoted(cell) for row in rows for cell in _cells(row, column)}), 8)
+            for column in selection
+        )
+        raise ValueError(f"{subject} matches no row ({seen}). Correct its values.")
+
+
+def _cells(row: Example, column: str) -> list[str]:
+    name, extra = column_name(column), row.model_extra or {}
+    field = Example.aliases.get(name, name)
+    own = getattr(row, field) if field in Example.model_fields else None
+    return [str(cell).strip() for cell in _listed(extra.get(name, own)) if cell is not None]
+
+
+def _same(cell: str, value: str) -> bool:
+    """Formats spell one value differently: `false` is `FALSE` or `0`, and `2` is `2.0`."""
+    words = cell.lower(), value.lower()
+    if "true" in words or "false" in words:
+        return TRUTH.get(words[0]) == TRUTH.get(words[1])
+    return cell == value or f"{cell}.0" == value or cell == f"{value}.0"

@@ -1,0 +1,113 @@
+"""Cross-validation: a grid over C, and predictions with C chosen inside each training fold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sway.events import Events
+from sway.probes.linear_head.fitting import Fitter
+from sway.probes.linear_head.folds import inner_folds
+from sway.stats.arrays import Floats, Ints
+from sway.stats.classification import log_loss, macro_f1
+
+
+@dataclass(frozen=True)
+class Problem:
+    features: Floats
+    labels: Ints
+    units: Ints
+    folds: Ints
+    num_classes: int
+
+    @property
+    def num_folds(self) -> int:
+        return int(self.folds.max()) + 1
+
+
+class Scores(NamedTuple):
+    """Each is [C values, folds]."""
+
+    accuracy: Floats
+    macro_f1: Floats
+    log_loss: Floats
+
+    @classmethod
+    def of(cls, by_fold: Sequence[Floats]) -> "Scores":
+        return cls(*np.array(by_fold).T)
+
+    def best(self) -> int:
+        """The C with the highest mean macro F1. Among equals, the better probabilities win."""
+        return int(np.lexsort((self.log_loss.mean(1), -self.macro_f1.mean(1).round(12)))[0])
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    grid: Scores
+    chosen_c: list[float]
+    """For each fold, the C that its training rows alone chose."""
+    probabilities: Floats
+    """Out of fold, at `chosen_c`."""
+
+
+def cross_validate(
+    problem: Problem, c_values: Sequence[float], fitter: Fitter, events: Events
+) -> CrossValidation:
+    features, labels, folds = problem.features, problem.labels, problem.folds
+    scored: dict[tuple[bytes, bytes], Floats] = {}
+    # Each training set is fitted once, and scored on every set of rows that is tested against it.
+    tests: dict[bytes, list[Ints]] = {}
+    inner: list[list[tuple[bytes, bytes]]] = []
+    for fold in range(problem.num_folds):
+        parts = inner_folds(folds, problem.units, fold)
+        inner.append([])
+        for part in range(parts.max() + 1 if parts.max() > 0 and len(c_values) > 1 else 0):
+            key, test = ((parts >= 0) & (parts != part)).tobytes(), np.flatnonzero(parts == part)
+            tests.setdefault(key, []).append(test)
+            inner[fold].append((key, test.tobytes()))
+
+    def predict(train: Ints, test_sets: Sequence[Ints]) -> list[list[Floats]]:
+        heads = list(fitter.path(features[train], labels[train], c_values))
+        return [
+            [head.probabilities(features[test], problem.num_classes) for head in heads]
+            for test in test_sets
+        ]
+
+    grid, chosen = [], []
+    probabilities = np.empty((len(labels), problem.num_classes))
+    with events.task("fitting heads", len(tests) + problem.num_folds) as advance:
+        for key, test_sets in tests.items():
+            train = np.flatnonzero(np.frombuffer(key, dtype=bool))
+            for test, by_c in zip(test_sets, predict(train, test_sets), strict=True):
+                scored[key, test.tobytes()] = _score(labels[test], by_c)
+            advance()
+        for fold, splits in enumerate(inner):
+            test = np.flatnonzero(folds == fold)
+            (by_c,) = predict(np.flatnonzero(folds != fold), [test])
+            best = Scores.of([scored[s] for s in splits]).best() if splits else len(c_values) // 2
+            probabilities[test] = by_c[best]
+            chosen.append(c_values[best])
+            grid.append(_score(labels[test], by_c))
+            advance()
+    return CrossValidation(Scores.of(grid), chosen, probabilities)
+
+
+def _score(labels: Ints, by_c: Sequence[Floats]) -> Floats:
+    """[C values, the fields of Scores]."""
+    return np.array(
+        [
+            [np.mean(p.argmax(1) == labels), macro_f1(labels, p.argmax(1)), log_loss(labels, p)]
+            for p in by_c
+        ]
+    )
+
+
+def macro_f1_at(c: float, problem: Problem, labels: Ints, fitter: Fitter) -> float:
+    """Out-of-fold macro F1 at one C, with these labels in place of the problem's."""
+    predicted = np.empty_like(labels)
+    for fold in range(problem.num_folds):
+        test = problem.folds == fold
+        head = fitter.fit(problem.features[~test], labels[~test], c)
+        predicted[test] = head.probabilities(problem.features[test], problem.num_classes).argmax(1)
+    return macro_f1(labels, predicted)

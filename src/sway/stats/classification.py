@@ -1,0 +1,121 @@
+"""Scores of a classifier. Labels and predictions are class indices.
+
+They are computed from counts, since a grid asks for thousands of them, and they follow
+scikit-learn's conventions.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sway.stats.arrays import Floats, Ints
+from sway.stats.intervals import mean_interval
+
+CONFIDENCE_BINS = 10
+
+
+class ClassScores(NamedTuple):
+    precision: Floats
+    recall: Floats
+    f1: Floats
+    support: Ints
+    predicted: Ints
+
+
+def class_scores(labels: Ints, predicted: Ints, num_classes: int = 0) -> ClassScores:
+    """A ratio with nothing to count is 0."""
+    size = max(num_classes, int(labels.max()) + 1, int(predicted.max()) + 1)
+    hits = np.bincount(labels[labels == predicted], minlength=size)
+    support, called = (np.bincount(side, minlength=size) for side in (labels, predicted))
+    return ClassScores(
+        hits / np.maximum(called, 1),
+        hits / np.maximum(support, 1),
+        2 * hits / np.maximum(support + called, 1),
+        support,
+        called,
+    )
+
+
+def macro_f1(labels: Ints, predicted: Ints) -> float:
+    """The mean F1 of the classes that occur among the labels or the predictions."""
+    scores = class_scores(labels, predicted)
+    return float(scores.f1[scores.support + scores.predicted > 0].mean())
+
+
+def confusion(labels: Ints, predicted: Ints, num_classes: int) -> Ints:
+    """[true class, predicted class]."""
+    cells = np.bincount(labels * num_classes + predicted, minlength=num_classes**2)
+    return cells.reshape(num_classes, num_classes)
+
+
+def log_loss(labels: Ints, probabilities: Floats) -> float:
+    """In nats. A probability of zero costs 36, the log of double precision."""
+    given = probabilities[np.arange(len(labels)), labels]
+    return float(-np.log(np.maximum(given, np.finfo(np.float64).eps)).mean())
+
+
+def brier(labels: Ints, probabilities: Floats) -> float:
+    """Summed over classes, so from 0 to 2."""
+    errors = probabilities.copy()
+    errors[np.arange(len(labels)), labels] -= 1
+    return float((errors**2).sum(axis=1).mean())
+
+
+class Reliability(NamedTuple):
+    """The bins of top confidence that hold any row."""
+
+    bins: Ints
+    counts: Ints
+    confidence: Floats
+    accuracy: Floats
+
+    @property
+    def ece(self) -> float:
+        return float(np.average(np.abs(self.accuracy - self.confidence), weights=self.counts))
+
+
+def reliability(labels: Ints, probabilities: Floats) -> Reliability:
+    """Ten equal bins, each closed on the right."""
+    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels
+    edges = np.arange(1, CONFIDENCE_BINS) / CONFIDENCE_BINS
+    bins, index, counts = np.unique(
+        np.searchsorted(edges, confidence, side="left"), return_inverse=True, return_counts=True
+    )
+    return Reliability(
+        bins, counts, np.bincount(index, confidence) / counts, np.bincount(index, right) / counts
+    )
+
+
+def sign_test(wins: int, losses: int) -> float:
+    """The exact two-sided p. On the rows where two classifiers differ, it is McNemar's test."""
+    from scipy.special import bdtr
+
+    return min(1.0, 2 * float(bdtr(min(wins, losses), wins + losses, 0.5)))
+
+
+def macro_f1_interval(
+    labels: Ints, predicted: Ints, units: Ints, rng: np.random.Generator
+) -> tuple[float, float] | None:
+    """A 95% interval for macro F1; None where it could not be trusted.
+
+    Each row's influence on macro F1 is bootstrapped by whole units. That sees no spread in a
+    class that happens to be all right or all wrong, so the interval is at least as wide as
+    Wilson's for a share of as many units, with rare classes counting as they do in macro F1.
+    """
+    from scipy.special import ndtri
+
+    scores, value = class_scores(labels, predicted), macro_f1(labels, predicted)
+    seen = scores.support + scores.predicted
+    weight = len(labels) / np.maximum(seen, 1) / np.count_nonzero(seen)
+    right = labels == predicted
+    influence = sum(weight[side] * (right - scores.f1[side]) for side in (labels, predicted))
+    bootstrap = mean_interval(value + np.asarray(influence), units, rng, within=(0, 1))
+    if bootstrap is None:
+        return None
+    per_class = np.unique(np.unique(np.c_[labels, units], axis=0)[:, 0], return_counts=True)[1]
+    count = min(len(per_class) ** 2 / float((1 / per_class).sum()), len(np.unique(units)))
+    pull = float(ndtri(0.975)) ** 2 / count
+    centre = (value + pull / 2) / (1 + pull)
+    reach = math.sqrt(pull * value * (1 - value) + pull**2 / 4) / (1 + pull)
+    return max(0.0, min(bootstrap[0], centre - reach)), min(1.0, max(bootstrap[1], centre + reach))
