@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from sway.backends.embeddings import Encoder
 from sway.backends.lm.measurement import Columns, Measurement
 from sway.backends.lm.views import FT, View
 from sway.events import Events
@@ -43,6 +44,9 @@ class Lab(Protocol):
 
     def embed(self, texts: Sequence[str], model: str) -> NDArray[np.float32]:
         """One sentence embedding for each text, as the encoder gives it."""
+
+    def encoder(self, model: str) -> Encoder:
+        """The sentence encoder behind `embed`, whose `identity` says exactly which it is."""
 
     def language_model(self) -> "LanguageModel":
         """The loaded model, for backends that need more than per-item results."""
