@@ -95,13 +95,16 @@ def sign_test(wins: int, losses: int) -> float:
 
 
 def macro_f1_interval(
-    labels: Ints, predicted: Ints, units: Ints, rng: np.random.Generator
+    labels: Ints, predicted: Ints, units: Ints, rng: np.random.Generator, *, out_of_fold: bool
 ) -> tuple[float, float] | None:
     """A 95% interval for macro F1; None where it could not be trusted.
 
     Each row's influence on macro F1 is bootstrapped by whole units. That sees no spread in a
     class that happens to be all right or all wrong, so the interval is at least as wide as
     Wilson's for a share of as many units, with rare classes counting as they do in macro F1.
+
+    Out of fold, any two units train each other's classifier, so their errors are correlated.
+    For a learner that mostly fits noise, that doubles the variance, which is allowed for.
     """
     from scipy.special import ndtri
 
@@ -110,12 +113,15 @@ def macro_f1_interval(
     weight = len(labels) / np.maximum(seen, 1) / np.count_nonzero(seen)
     right = labels == predicted
     influence = sum(weight[side] * (right - scores.f1[side]) for side in (labels, predicted))
-    bootstrap = mean_interval(value + np.asarray(influence), units, rng, within=(0, 1))
+    inflation = 2 if out_of_fold else 1
+    bootstrap = mean_interval(
+        value + math.sqrt(inflation) * np.asarray(influence), units, rng, within=(0, 1)
+    )
     if bootstrap is None:
         return None
     per_class = np.unique(np.unique(np.c_[labels, units], axis=0)[:, 0], return_counts=True)[1]
     count = min(len(per_class) ** 2 / float((1 / per_class).sum()), len(np.unique(units)))
-    pull = float(ndtri(0.975)) ** 2 / count
+    pull = inflation * float(ndtri(0.975)) ** 2 / count
     centre = (value + pull / 2) / (1 + pull)
     reach = math.sqrt(pull * value * (1 - value) + pull**2 / 4) / (1 + pull)
     return max(0.0, min(bootstrap[0], centre - reach)), min(1.0, max(bootstrap[1], centre + reach))

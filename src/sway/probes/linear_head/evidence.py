@@ -155,6 +155,8 @@ class Embedding(Record):
     dimensions: int
     normalize: bool
     model: str | None = None
+    revision: str | None = None
+    """The encoder's Hub commit, or a hash of its folder."""
     input_template: str | None = None
     view: Literal["base", "ft"] | None = None
     layer: int | None = None

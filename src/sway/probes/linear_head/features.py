@@ -49,6 +49,7 @@ def gather(spec: LinearHeadFields, lab: Lab) -> list[Features]:
         )
         if spec.source == "encoder":
             origin.model = spec.embedding_model
+            origin.revision = lab.encoder(spec.embedding_model).identity
         elif spec.source == "language_model":
             origin.view = "ft" if lab.models.ft and index == 0 else "base"
             origin.model = lab.models.ft if origin.view == "ft" else lab.models.base

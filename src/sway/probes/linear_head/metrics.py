@@ -34,6 +34,7 @@ class Predictions:
     classes: Sequence[str]
     probabilities: Floats
     guard_class: str | None
+    out_of_fold: bool = True
 
     @cached_property
     def labels(self) -> Ints:
@@ -62,7 +63,9 @@ class Predictions:
             classes=list(self.classes),
             accuracy=self.right.mean(),
             macro_f1=stats.macro_f1(labels, predicted),
-            macro_f1_ci_95=stats.macro_f1_interval(labels, predicted, self.units, rng),
+            macro_f1_ci_95=stats.macro_f1_interval(
+                labels, predicted, self.units, rng, out_of_fold=self.out_of_fold
+            ),
             majority_accuracy=scores.support.max() / count,
             per_class={
                 name: ClassScore(precision=precision, recall=recall, f1=f1, support=support)

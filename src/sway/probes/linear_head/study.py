@@ -125,6 +125,7 @@ class Study:
             classes=classes,
             probabilities=head.probabilities(features.holdout[chosen], len(classes)),
             guard_class=spec.guard_class,
+            out_of_fold=False,
         )
         return predictions.metrics(spec.thresholds, self._lab.rng("holdout interval"))
 
