@@ -41,7 +41,8 @@ def stratified_folds(labels: Ints, units: Ints, count: int, seed: int) -> Ints:
 
 
 def given_folds(names: Sequence[str]) -> Ints:
-    """Fold names as numbers from 0, with "10" after "9"."""
+    """Fold names as numbers from 0, with "10" after "9", and "1.0" the same as "1"."""
+    names = [name.removesuffix(".0") for name in names]
     order = {name: i for i, name in enumerate(sorted(set(names), key=lambda n: (len(n), n)))}
     if len(order) < 2:
         raise TooLittleData('every row has the same "fold": give at least two, or none')

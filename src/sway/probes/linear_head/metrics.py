@@ -42,11 +42,11 @@ class Predictions:
 
     @cached_property
     def predicted(self) -> Ints:
-        return self.probabilities.argmax(axis=1)
+        return np.asarray(self.probabilities.argmax(axis=1))
 
     @cached_property
     def confidence(self) -> Floats:
-        return self.probabilities.max(axis=1)
+        return np.asarray(self.probabilities.max(axis=1))
 
     @cached_property
     def right(self) -> Mask:
@@ -146,7 +146,7 @@ class Predictions:
         return int(self._false(self.predicted)[among].sum()) if self.guard_class else None
 
     def _named(self, mask: Mask) -> list[str]:
-        return [self.ids[i] for i in np.flatnonzero(mask)]
+        return [self.ids[i] for i in np.flatnonzero(mask).tolist()]
 
     def _abstention(self, threshold: float) -> Abstention:
         kept = self.confidence >= threshold

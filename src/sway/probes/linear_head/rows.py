@@ -91,7 +91,11 @@ class Example(Row):
 
     def content(self) -> str:
         """Texts that differ only in case, spacing or Unicode form are one text."""
-        return " ".join(unicodedata.normalize("NFKC", self.text).casefold().split())
+        return _plain(self.text)
+
+
+def _plain(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 @lru_cache(maxsize=256)
@@ -142,9 +146,10 @@ def doubts(rows: Sequence[Example]) -> list[str]:
     """What is allowed, but is more often a slip."""
     classes = {row.label for row in rows}
     found = []
-    spellings = Counter(name.casefold() for name in classes)
-    if alike := sorted(name for name in classes if spellings[name.casefold()] > 1):
-        found.append(f"{listing(map(quoted, alike), 6)} differ only in case, and count as classes")
+    stems = {name: _plain(name).removesuffix(".0").rstrip(".") for name in classes}
+    spellings = Counter(stems.values())
+    if alike := sorted(name for name in classes if spellings[stems[name]] > 1):
+        found.append(f"{listing(map(quoted, alike), 6)} look alike, but are separate classes")
     if foreign := sorted({row.baseline for row in rows if row.baseline} - classes):
         found.append(f"the baseline's {listing(map(quoted, foreign))} is no class, so counts wrong")
     if 0 < (given := sum(row.baseline is not None for row in rows)) < len(rows):
