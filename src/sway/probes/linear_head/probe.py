@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import ClassVar, Literal
 
+import numpy as np
+
 from sway.backends.lm.measurement import Measurement
 from sway.errors import listing, plural, quoted
-from sway.probes.base import Finding, Lab, TooLittleData, item_values
+from sway.probes.base import Finding, Lab, PerItem, TooLittleData, item_values
 from sway.probes.criteria import BeatsCostlyNull, Criterion, Holds, Threshold
 from sway.probes.linear_head import features
 from sway.probes.linear_head.advice import recommend
@@ -18,7 +20,9 @@ from sway.probes.linear_head.fitting import Fitter
 from sway.probes.linear_head.folds import FoldShuffler, spanning
 from sway.probes.linear_head.study import Outcome, Study
 from sway.probes.linear_head.validation import Problem, macro_f1_at
-from sway.report.model import Category, Verdict
+from sway.report.model import Category, ProbeResult, Verdict
+from sway.stats.arrays import Ints, stable_hash
+from sway.stats.classification import macro_f1
 from sway.stats.scales import share_of
 
 NULL_C = 1.0
@@ -45,6 +49,18 @@ class LinearHead(LinearHeadFields):
             return ()
         return [features.hidden_states(self, rows, self.layer) for rows in features.parts(self)]
 
+    @classmethod
+    def per_item(cls, result: ProbeResult) -> PerItem:
+        """Classes go by a hash of their name, since two runs may number them differently."""
+        found = result.evidence
+        keys = np.array([stable_hash(name) % 2**52 for name in found["classes"]])
+
+        def statistic(predicted: Ints, labels: Ints) -> float:
+            indices = np.unique(np.r_[labels, predicted], return_inverse=True)[1]
+            return macro_f1(indices[: len(labels)], indices[len(labels) :])
+
+        return PerItem(keys[found["predictions"]], keys[found["labels"]], statistic)
+
     def assess(self, lab: Lab) -> Finding:
         study = Study(self, lab)
         whole, evidence = self._measure(study, lab)
@@ -63,8 +79,6 @@ class LinearHead(LinearHeadFields):
             evidence.fits, evidence.unconverged_fits = study.fitter.fits, study.fitter.unconverged
             for caveat in self._caveats(evidence):
                 lab.events.note(f"{quoted(self.name)}: {caveat}.")
-            if verdict == "skip":
-                return finding
             advice, reason = recommend(evidence, passed=verdict == "pass")
             evidence.recommendation, evidence.recommendation_reason = advice, reason
             return replace(finding, remark=f"{advice} ({reason})")
@@ -113,12 +127,9 @@ class LinearHead(LinearHeadFields):
     def _null(self, problem: Problem, fitter: Fitter) -> Criterion:
         shuffle = FoldShuffler(problem.labels, problem.units, problem.folds)
         if shuffle.smallest_p() > self.alpha:
-            return Holds(
-                name="label_shuffle",
-                condition=False,
-                fails="too little data: the labels within each fold can hardly be shuffled, so "
-                "add independent rows until every fold holds several classes",
-                otherwise="skip",
+            raise TooLittleData(
+                "the labels within each fold can hardly be shuffled: add independent rows until "
+                "every fold holds several classes"
             )
         return BeatsCostlyNull(
             name="label_shuffle",

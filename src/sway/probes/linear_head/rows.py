@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Annotated, Any, ClassVar
 
@@ -14,7 +15,7 @@ from pydantic import BeforeValidator, ConfigDict
 
 from sway.errors import listing, plural, quoted
 from sway.suite.items import Items
-from sway.suite.rows import FromJson, Label, Row, Text
+from sway.suite.rows import Label, Row, Text
 
 _LARGEST = 1e30
 TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -24,6 +25,9 @@ def _split_tags(value: Any) -> Any:
     """A cell may hold `a; b`, `a, b`, `a|b`, or the `['a', 'b']` that pandas writes."""
     if not isinstance(value, str):
         return value if isinstance(value, list) else [value]
+    with suppress(ValueError, RecursionError):
+        if isinstance(tags := json.loads(value), list):
+            return tags
     parts = re.split(r"[,;|]|'\s+'", value.strip().removeprefix("[").removesuffix("]"))
     return [tag for part in parts if (tag := part.strip(" '\""))]
 
@@ -60,7 +64,7 @@ class Example(Row):
     """The right class."""
     fold: Label | None = None
     """The cross-validation fold. Give it on every row that is not held out, or on none."""
-    tags: Annotated[list[Label], BeforeValidator(_split_tags), FromJson] = []
+    tags: Annotated[list[Label], BeforeValidator(_split_tags)] = []
     """The contrast families that the row belongs to, such as `negation`."""
     holdout: bool = False
     """Never fit on this row, and score it only if `evaluate_holdout` is set."""
