@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from sway.backends.embeddings import Encoder
 from sway.backends.lm.measurement import Columns, Measurement
 from sway.backends.lm.views import FT, View
 from sway.events import Events
 from sway.probes.criteria import Criterion
 from sway.report.exhibits import Exhibit
-from sway.report.model import Category, ItemValue, ProbeResult
+from sway.report.model import Category, ItemValue, ProbeResult, Verdict
 from sway.report.record import Record
 from sway.report.text import excerpt
 from sway.stats.arrays import Floats
@@ -43,6 +44,9 @@ class Lab(Protocol):
 
     def embed(self, texts: Sequence[str], model: str) -> NDArray[np.float32]:
         """One sentence embedding for each text, as the encoder gives it."""
+
+    def encoder(self, model: str) -> Encoder:
+        """The sentence encoder behind `embed`, whose `identity` says exactly which it is."""
 
     def language_model(self) -> "LanguageModel":
         """The loaded model, for backends that need more than per-item results."""
@@ -76,6 +80,8 @@ class Finding:
     exhibits: Sequence[Exhibit] = ()
     artifacts: Mapping[str, bytes] = field(default_factory=dict)
     """Files to save under `--out`, by relative path."""
+    conclude: Callable[[Verdict], "Finding"] | None = None
+    """For advice that depends on the verdict: gives the finding to report, once that is settled."""
 
 
 @dataclass(frozen=True)
