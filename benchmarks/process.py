@@ -19,11 +19,17 @@ class Usage:
 
 def run_cold(command: list[str]) -> Usage:
     """Run with an empty home and cache. Only the downloaded models are already there."""
-    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile("w+") as output:
-        models = os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
-        cold = {"HOME": home, "XDG_CACHE_HOME": home, "SWAY_CACHE_DIR": home, "HF_HOME": models}
+    with tempfile.TemporaryDirectory() as home:
+        return run_in(home, command)
+
+
+def run_in(home: str, command: list[str]) -> Usage:
+    """Run with this folder as the home and cache."""
+    models = os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+    own = {"HOME": home, "XDG_CACHE_HOME": home, "SWAY_CACHE_DIR": home, "HF_HOME": models}
+    with tempfile.TemporaryFile("w+") as output:
         started = time.perf_counter()
-        child = subprocess.Popen(command, env=os.environ | cold, stdout=output, stderr=output)
+        child = subprocess.Popen(command, env=os.environ | own, stdout=output, stderr=output)
         _, status, usage = os.wait4(child.pid, 0)
         seconds = time.perf_counter() - started
         child.returncode = os.waitstatus_to_exitcode(status)

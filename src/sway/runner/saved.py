@@ -1,8 +1,8 @@
 """Whole results in the cache, so that an unchanged probe needs no model at all."""
 
-import inspect
 import json
 import os.path
+import sys
 from dataclasses import dataclass, field
 from functools import cache as once
 from pathlib import Path
@@ -114,7 +114,7 @@ class SavedResults:
         """Worked out once, before the probe runs, in case a file changes while it does."""
         if probe.name not in self._keys:
             nulls = self.settings.model_dump(exclude={"name", "alpha", "weight"})
-            source = inspect.getsourcefile(type(probe))
+            source = getattr(sys.modules.get(type(probe).__module__), "__file__", None)
             self._keys[probe.name] = key_of(
                 probe.name,
                 self._by_content(probe.model_dump(mode="json", exclude={"name", "enabled"})),
