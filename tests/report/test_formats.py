@@ -44,6 +44,10 @@ def test_the_terminal_reads_no_markup():
     assert all(f"note   {text}\n" in shown for text in HOSTILE.values())
 
 
+def test_a_message_that_starts_with_a_symbol_keeps_it():
+    assert "λ = 1 helps." in render(reports.report(reports.result(message="λ = 1 helps")), "md")
+
+
 def test_markdown_leads_with_the_verdict_and_rounds_outward():
     page = displayed(render(reports.every_verdict(), "md"))
     assert page[0].text.endswith("sway: ERROR")

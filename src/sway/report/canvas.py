@@ -11,7 +11,7 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sway.report.text import excerpt, printable
+from sway.report.text import printable
 from sway.stats.arrays import stable_hash
 
 P = ParamSpec("P")
@@ -61,7 +61,9 @@ def axes(height: float, width: float = WIDTH) -> tuple[Figure, Axes]:
 
 
 def label(text: str, width: int = 30) -> str:
-    return excerpt(printable(text), width)
+    """Shortened in the middle, since long names often differ only at their ends."""
+    text, half = printable(text), width // 2
+    return text if len(text) <= width else f"{text[:half]}…{text[1 - half :]}"
 
 
 def name_axes(plot: Axes, x_label: str, y_label: str) -> None:

@@ -13,10 +13,10 @@ _PREAMBLE = r"""% Written by sway. \input this file, then quote a number as \swa
 % For a table: \begin{tabular}{llrrrr} \swayheader \hline \swayrows \end{tabular}
 % For several reports, \def\swayprefix{a/} before each \input, and write \sway{a/PROBE}{FIELD}.
 \providecommand{\swayprefix}{}
-\def\swayset#1#2{\expandafter\gdef\csname sway:\detokenize\expandafter{\swayprefix#1:#2}\endcsname}
+\def\swayset#1#2{\expandafter\gdef\csname sway@\detokenize\expandafter{\swayprefix#1:#2}\endcsname}
 \def\swaymissing#1#2{\PackageError{sway}{\detokenize{#1} has no \detokenize{#2} in this report}{}}
-\def\sway#1#2{\ifcsname sway:\detokenize{#1:#2}\endcsname
-  \csname sway:\detokenize{#1:#2}\expandafter\endcsname\else\swaymissing{#1}{#2}\fi}
+\def\sway#1#2{\ifcsname sway@\detokenize{#1:#2}\endcsname
+  \csname sway@\detokenize{#1:#2}\expandafter\endcsname\else\swaymissing{#1}{#2}\fi}
 \ifdefined\Umathchar\def\swaychar#1#2{#2}\else\def\swaychar#1#2{[U+#1]}\fi
 \def\swayheader{Probe & Verdict & Value & 95\% interval & $z$ & $p$ \\}
 \def\swayrows{\sway{}{rows}}"""
@@ -33,6 +33,8 @@ _SYMBOLS = {
     '"': r"\texttt{\char34}",
     "×": r"\ensuremath{\times}",
     "−": r"\ensuremath{-}",
+    "≤": r"\ensuremath{\leq}",
+    "≥": r"\ensuremath{\geq}",
     "λ": r"\ensuremath{\lambda}",
     "σ": r"\ensuremath{\sigma}",
     "α": r"\ensuremath{\alpha}",

@@ -17,7 +17,7 @@ from sway.stats.scales import floored_log
 MAX_BARS = 40
 _MAX_DOTS = 64
 _MAX_TICKS = 24
-_MAX_NUMBERED = 12
+_MAX_COLUMNS = 16
 
 
 @svg
@@ -73,7 +73,7 @@ def bars_svg(bars: Bars) -> Figure:
     pairs = list(zip(bars.labels, bars.values, strict=False))[:MAX_BARS]
     values = [value for _, value in pairs]
     figure, plot = axes(0.5 + 0.25 * len(pairs))
-    drawn = plot.barh(range(len(pairs)), values, color=[BLUE if v >= 0 else ORANGE for v in values])
+    drawn = plot.barh(range(len(pairs)), values, color=BLUE)
     plot.bar_label(drawn, [_exact(value) for value in values], padding=3, size=8)
     plot.set_yticks(range(len(pairs)), [label(name) for name, _ in pairs])
     low, high = min(0, *values), max(0, *values)
@@ -94,10 +94,10 @@ def heatmap_svg(heatmap: Heatmap) -> Figure:
     reach = float(abs(known).max(initial=0)) or 1
     signed = bool((known < 0).any())
     names = [label(name, 20) for name in heatmap.columns]
-    slanted = max(map(len, names), default=0) * min(columns, _MAX_TICKS) > 36
+    slanted = max(map(len, names), default=0) * min(columns, _MAX_COLUMNS) > 36
     slanted = slanted and not all(name.isdigit() for name in names)
     figure, plot = axes(min(1.2 + 0.3 * rows, 4.8) + 0.7 * slanted)
-    plot.set_facecolor("#d0d4d9")
+    plot.set_facecolor("#a3a3a3")
     image = plot.imshow(
         values,
         cmap="RdBu" if signed else "Blues",
@@ -106,7 +106,7 @@ def heatmap_svg(heatmap: Heatmap) -> Figure:
         aspect="auto",
         interpolation="none",
     )
-    across = range(0, columns, math.ceil(columns / (_MAX_TICKS if slanted else _MAX_NUMBERED)))
+    across = range(0, columns, math.ceil(columns / _MAX_COLUMNS))
     down = range(0, rows, math.ceil(rows / _MAX_TICKS))
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     plot.set_xticks(across, [names[i] for i in across], **slant)  # type: ignore[arg-type]
@@ -114,7 +114,7 @@ def heatmap_svg(heatmap: Heatmap) -> Figure:
     texts = {} if values.size > 200 else {at: v for at, v in np.ndenumerate(values) if v == v}
     if texts and columns * (1 + max(len(_exact(v, 2)) for v in texts.values())) <= 56:
         for (y, x), value in texts.items():
-            ink = "white" if abs(value) > 0.6 * reach else INK
+            ink = "white" if abs(value) > 0.65 * reach else INK
             plot.text(x, y, _exact(value, 2), ha="center", va="center", color=ink, size=8)
     else:
         figure.colorbar(image, aspect=min(6 + 2 * rows, 30))
@@ -124,7 +124,9 @@ def heatmap_svg(heatmap: Heatmap) -> Figure:
 
 @svg
 def curves_svg(curves: Curves) -> Figure:
-    figure, plot = axes(3.2)
+    names = [label(series.name, 36) for series in curves.series]
+    side_by_side = max(1, int(WIDTH * 12) // (8 + max(map(len, names))))
+    figure, plot = axes(3 + 0.2 * math.ceil(len(names) / side_by_side))
     lines = []
     for index, series in enumerate(curves.series):
         colour = COLOURS[index % len(COLOURS)]
@@ -134,11 +136,9 @@ def curves_svg(curves: Curves) -> Figure:
         if series.low is not None and series.high is not None:
             plot.fill_between(series.x, series.low, series.high, color=colour, alpha=0.2, lw=0)
     across = {x for series in curves.series for x in series.x}
-    if len(across - {0, 1}) and all(float(x).is_integer() for x in across):
+    if all(float(x).is_integer() for x in across):
         plot.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if len(lines) > 1:
-        names = [label(series.name, 36) for series in curves.series]
-        side_by_side = max(1, int(WIDTH * 12) // (8 + max(map(len, names))))
         figure.legend(lines, names, loc="outside upper left", ncols=side_by_side)
     plot.grid()
     name_axes(plot, curves.x_label, curves.y_label)

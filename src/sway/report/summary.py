@@ -16,6 +16,8 @@ _NULLS = {
     "matched_adapters": "noise of the same size",
     "gaussian_adapters": "Gaussian noise",
     "label_shuffle": "shuffled labels",
+    "label_shuffle_refit": "refits on shuffled labels",
+    "rotated_dictionary": "rotated dictionaries",
 }
 
 STOPPED = "INCOMPLETE: the run was stopped"

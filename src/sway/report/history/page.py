@@ -38,7 +38,9 @@ def _track_svg(track: Track, runs: int) -> Figure:
     for point in track.points:
         if point.changes:
             line.append((math.nan, math.nan))
-            plot.axvline(point.run.number - 0.5, color="#9a6700", ls="--", lw=1, label="a change")
+            plot.axvline(
+                point.run.number - 0.5, color="#9a6700", ls="--", lw=1, label="not comparable"
+            )
         line.append((point.run.number, math.nan if point.raw is None else point.raw))
     plot.plot(*zip(*line, strict=True), color=GREY, lw=1)
     for verdict, (marker, colour) in _MARKS.items():
