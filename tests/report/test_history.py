@@ -55,6 +55,14 @@ def test_a_change_is_reported_once_even_across_a_night_with_no_value(tmp_path, c
     assert not said or f"Run 3 is not comparable with those before: {said}." in shown
 
 
+def test_a_local_base_is_known_by_its_content(tmp_path):
+    for day, (base, digest) in enumerate([("a", "1"), ("b", "1"), ("b", "2"), ("b", None)], 1):
+        night(day, origin={"base": base, "base_hash": digest}).save(tmp_path / f"{day}.json")
+    (track,) = read_history(tmp_path).tracks
+    changes = [point.changes for point in track.points]
+    assert changes == [(), (), ("the base changed from b@1 to b@2",), ()]
+
+
 def test_a_probe_that_goes_missing_and_an_edited_suite_are_shown(tmp_path):
     night(1).save(tmp_path / "1.json")
     night(2, name="renamed", origin={"suite_hash": "new"}).save(tmp_path / "2.json")

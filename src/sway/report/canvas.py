@@ -44,7 +44,7 @@ def svg(draw: Callable[P, Figure]) -> Callable[P, str]:
     @functools.wraps(draw)
     def render(*args: P.args, **kwargs: P.kwargs) -> str:
         salt = str(stable_hash(repr((args, kwargs))))  # figures on one page share no ids
-        settings = ["default", {**_STYLE, "svg.hashsalt": salt}]
+        settings: list[Any] = ["default", {**_STYLE, "svg.hashsalt": salt}]
         buffer = io.StringIO()
         with style.context(settings), warnings.catch_warnings():
             warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")

@@ -59,8 +59,9 @@ def escape(text: str) -> str:
 def _character(character: str) -> str:
     if character in _SYMBOLS or character.isascii():
         return _SYMBOLS.get(character, character)
-    letter, *marks = unicodedata.normalize("NFD", character)
-    if letter.isascii() and letter.isalpha() and (accent := _ACCENTS.get("".join(marks))):
+    parts = unicodedata.normalize("NFD", character)
+    letter, marks = parts[0], parts[1:]
+    if letter.isascii() and letter.isalpha() and (accent := _ACCENTS.get(marks)):
         return f"\\{accent}{{{letter}}}"
     return f"\\swaychar{{{ord(character):04X}}}{{{character}}}"
 
@@ -102,9 +103,9 @@ def _fields(result: ProbeResult) -> Fields:
     yield from _figures(result).items()
     yield "alpha", _math(number(result.alpha, 12))
     null = result.null if result.null and result.null.draws else None
-    yield "null.observed", null and _math(number(null.observed))
-    yield "null.draws", null and str(len(null.draws))
-    yield from _range("null.range", null and (min(null.draws), max(null.draws)))
+    yield "null.observed", _math(number(null.observed)) if null else None
+    yield "null.draws", str(len(null.draws)) if null else None
+    yield from _range("null.range", (min(null.draws), max(null.draws)) if null else None)
     yield from _evidence("evidence", "", result.evidence)
 
 

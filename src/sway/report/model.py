@@ -176,7 +176,7 @@ class Report(Record):
             problem = error.errors()[0]
             if problem["loc"] == ("schema_version",):
                 raise InputError(
-                    f"{path}: report format {problem['input']} is not the one that this sway "
+                    f"{path}: report format {problem['input']!r} is not the one that this sway "
                     f"reads ({SCHEMA_VERSION}). Upgrade sway."
                 ) from error
             place = ".".join(map(str, problem["loc"])) or "the file"

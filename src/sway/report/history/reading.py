@@ -84,7 +84,7 @@ def _track(name: str, runs: dict[Run, Report]) -> Track:
         if result is None:
             points += [Point(run, "absent")] if points else []
             continue
-        latest, changes = result, []
+        latest, changes = result, list[str]()
         if result.raw is not None:
             changes += _changes(*measured, result, report.provenance) if measured else []
             measured = result, report.provenance
@@ -101,7 +101,9 @@ def _changes(old: ProbeResult, was: Provenance, new: ProbeResult, now: Provenanc
         "the probe's version": (old.probe_version, new.probe_version),
     }
     if was.base and now.base:
-        pairs["the base"] = _base(was), _base(now)
+        hashed = bool(was.base_hash and now.base_hash)
+        if not hashed or was.base_hash != now.base_hash:  # a folder that moved is the same base
+            pairs["the base"] = _base(was, hashed), _base(now, hashed)
         pairs["the precision"] = _precision(was), _precision(now)
     for what, (before, after) in pairs.items():
         if before != after:
@@ -112,8 +114,9 @@ def _items(result: ProbeResult, origin: Provenance) -> dict[str, str]:
     return {k: v for k, v in origin.data_hashes.items() if k.rpartition(".")[0] == result.name}
 
 
-def _base(origin: Provenance) -> str:
-    return "@".join(filter(None, (origin.base, (origin.base_revision or "")[:12])))
+def _base(origin: Provenance, hashed: bool) -> str:
+    version = origin.base_hash if hashed else origin.base_revision
+    return "@".join(filter(None, (origin.base, (version or "")[:12])))
 
 
 def _precision(origin: Provenance) -> str:
