@@ -11,7 +11,7 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sway.report.text import excerpt, printable
+from sway.report.text import printable
 from sway.stats.arrays import stable_hash
 
 P = ParamSpec("P")
@@ -44,7 +44,7 @@ def svg(draw: Callable[P, Figure]) -> Callable[P, str]:
     @functools.wraps(draw)
     def render(*args: P.args, **kwargs: P.kwargs) -> str:
         salt = str(stable_hash(repr((args, kwargs))))  # figures on one page share no ids
-        settings = ["default", {**_STYLE, "svg.hashsalt": salt}]
+        settings: list[Any] = ["default", {**_STYLE, "svg.hashsalt": salt}]
         buffer = io.StringIO()
         with style.context(settings), warnings.catch_warnings():
             warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
@@ -61,7 +61,9 @@ def axes(height: float, width: float = WIDTH) -> tuple[Figure, Axes]:
 
 
 def label(text: str, width: int = 30) -> str:
-    return excerpt(printable(text), width)
+    """Shortened in the middle, since long names often differ only at their ends."""
+    text, half = printable(text), width // 2
+    return text if len(text) <= width else f"{text[:half]}…{text[1 - half :]}"
 
 
 def name_axes(plot: Axes, x_label: str, y_label: str) -> None:

@@ -13,10 +13,10 @@ _PREAMBLE = r"""% Written by sway. \input this file, then quote a number as \swa
 % For a table: \begin{tabular}{llrrrr} \swayheader \hline \swayrows \end{tabular}
 % For several reports, \def\swayprefix{a/} before each \input, and write \sway{a/PROBE}{FIELD}.
 \providecommand{\swayprefix}{}
-\def\swayset#1#2{\expandafter\gdef\csname sway:\detokenize\expandafter{\swayprefix#1:#2}\endcsname}
+\def\swayset#1#2{\expandafter\gdef\csname sway@\detokenize\expandafter{\swayprefix#1:#2}\endcsname}
 \def\swaymissing#1#2{\PackageError{sway}{\detokenize{#1} has no \detokenize{#2} in this report}{}}
-\def\sway#1#2{\ifcsname sway:\detokenize{#1:#2}\endcsname
-  \csname sway:\detokenize{#1:#2}\expandafter\endcsname\else\swaymissing{#1}{#2}\fi}
+\def\sway#1#2{\ifcsname sway@\detokenize{#1:#2}\endcsname
+  \csname sway@\detokenize{#1:#2}\expandafter\endcsname\else\swaymissing{#1}{#2}\fi}
 \ifdefined\Umathchar\def\swaychar#1#2{#2}\else\def\swaychar#1#2{[U+#1]}\fi
 \def\swayheader{Probe & Verdict & Value & 95\% interval & $z$ & $p$ \\}
 \def\swayrows{\sway{}{rows}}"""
@@ -33,6 +33,8 @@ _SYMBOLS = {
     '"': r"\texttt{\char34}",
     "×": r"\ensuremath{\times}",
     "−": r"\ensuremath{-}",
+    "≤": r"\ensuremath{\leq}",
+    "≥": r"\ensuremath{\geq}",
     "λ": r"\ensuremath{\lambda}",
     "σ": r"\ensuremath{\sigma}",
     "α": r"\ensuremath{\alpha}",
@@ -57,8 +59,9 @@ def escape(text: str) -> str:
 def _character(character: str) -> str:
     if character in _SYMBOLS or character.isascii():
         return _SYMBOLS.get(character, character)
-    letter, *marks = unicodedata.normalize("NFD", character)
-    if letter.isascii() and letter.isalpha() and (accent := _ACCENTS.get("".join(marks))):
+    parts = unicodedata.normalize("NFD", character)
+    letter, marks = parts[0], parts[1:]
+    if letter.isascii() and letter.isalpha() and (accent := _ACCENTS.get(marks)):
         return f"\\{accent}{{{letter}}}"
     return f"\\swaychar{{{ord(character):04X}}}{{{character}}}"
 
@@ -100,9 +103,9 @@ def _fields(result: ProbeResult) -> Fields:
     yield from _figures(result).items()
     yield "alpha", _math(number(result.alpha, 12))
     null = result.null if result.null and result.null.draws else None
-    yield "null.observed", null and _math(number(null.observed))
-    yield "null.draws", null and str(len(null.draws))
-    yield from _range("null.range", null and (min(null.draws), max(null.draws)))
+    yield "null.observed", _math(number(null.observed)) if null else None
+    yield "null.draws", str(len(null.draws)) if null else None
+    yield from _range("null.range", (min(null.draws), max(null.draws)) if null else None)
     yield from _evidence("evidence", "", result.evidence)
 
 
