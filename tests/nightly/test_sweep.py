@@ -158,4 +158,4 @@ def test_a_rank_that_dies_ends_the_run_with_an_error(trained, tmp_path):
         tmp_path, *PROBES, models={"ft": {"adapter": trained, "batch_tokens": 128}}
     )
     lead, _ = two_ranks("run", suite, in_rank_1=ON_EACH_PASS.format("os.kill(os.getpid(), 9)"))
-    assert (lead[1], "another rank has died" in lead[0]) == (3, True)
+    assert (lead[1], "Another rank has died" in lead[0]) == (3, True)

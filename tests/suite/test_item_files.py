@@ -14,7 +14,7 @@ import sway
 from sway.runner.plan import plan
 from sway.suite import items as items_module
 from sway.suite.context import Context
-from sway.suite.rows import Item, Row
+from sway.suite.rows import Item, Row, unpack
 
 ROWS = [
     {"id": "007", "text": 'Café, "crème"; 5 €', "topic": "no"},
@@ -179,6 +179,10 @@ def test_decimal_commas_in_numeric_columns(tmp_path):
 def test_what_is_ambiguous_or_broken_is_refused_with_its_place(tmp_path, name, data, message):
     with pytest.raises(sway.InputError, match=message):
         read(tmp_path, name, data)
+
+
+def test_a_numpy_list_in_a_cell_is_not_read_as_one_string():
+    assert (unpack("['a', 'b']"), unpack("['a' 'b']")) == (["a", "b"], "['a' 'b']")
 
 
 def test_too_many_items(tmp_path, monkeypatch):

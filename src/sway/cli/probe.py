@@ -4,7 +4,8 @@ import inspect
 import json
 from collections.abc import Callable
 from dataclasses import fields, make_dataclass
-from typing import Annotated, Any, get_args, get_origin
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import typer
 
@@ -74,13 +75,12 @@ def _command_for(kind: str) -> Callable[..., None]:
     return command(led_by_rank_zero(run_one))
 
 
-def _has_type(info: Any, wanted: type) -> bool:
-    options = (
-        info.annotation,
-        *(() if get_origin(info.annotation) is list else get_args(info.annotation)),
-    )
-    bare = (get_args(o)[0] if get_origin(o) is Annotated else o for o in options)
-    return any(wanted in (option, get_origin(option)) for option in bare)
+def _has_type(annotation: Any, wanted: type) -> bool:
+    """Whether a field may be of this type, leaving aside what a container holds."""
+    origin, inner = get_origin(annotation), get_args(annotation)
+    if origin in (Annotated, Union, UnionType):
+        return any(_has_type(option, wanted) for option in inner)
+    return wanted in (annotation, origin)
 
 
 def _flag(name: str, info: Any) -> Any:
@@ -89,7 +89,7 @@ def _flag(name: str, info: Any) -> Any:
     text = (info.description or "") + ("" if default in (None, []) else f" [default: {default}]")
     if info.annotation is bool:
         return Annotated[bool | None, typer.Option(f"{flag}/--no-{flag[2:]}", help=text)]
-    if _has_type(info, list):
+    if _has_type(info.annotation, list):
         return Annotated[list[str] | None, typer.Option(flag, metavar="A,B,...", help=text)]
     return Annotated[str | None, typer.Option(flag, metavar="VALUE", help=text)]
 
@@ -99,7 +99,11 @@ def _value(name: str, given: Any, info: Any) -> Any:
     from sway.suite import yaml_tree
 
     def structured(text: Any) -> bool:
-        return isinstance(text, str) and text.startswith(("[", "{")) and not _has_type(info, str)
+        return (
+            isinstance(text, str)
+            and text.startswith(("[", "{"))
+            and not _has_type(info.annotation, str)
+        )
 
     def parse(text: str) -> Any:
         return json.loads(json.dumps(yaml_tree.parse(text, f"--{name.replace('_', '-')}")))

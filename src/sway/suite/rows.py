@@ -43,14 +43,13 @@ def _as_text(value: Any) -> Any:
 def unpack(value: Any) -> Any:
     """A table cell holds a list as JSON text, or as pandas prints it."""
     if isinstance(value, str) and value.lstrip().startswith("["):
-        for parse in (json.loads, ast.literal_eval):
-            with (
-                contextlib.suppress(
-                    ValueError, SyntaxError, TypeError, RecursionError, MemoryError
-                ),
-                warnings.catch_warnings(action="ignore"),
-            ):
-                return parse(value.strip())
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(value)
+        unreadable = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+        with contextlib.suppress(*unreadable), warnings.catch_warnings(action="ignore"):
+            # Only if it prints back the same: Python reads NumPy's ['a' 'b'] as ['ab'].
+            if repr(parsed := ast.literal_eval(value.strip())) == value.strip():
+                return parsed
     return value
 
 
