@@ -1,0 +1,1 @@
+"""The parts of verdicts.py: adapters whose truth is known, and what sway says of them."""

@@ -1,0 +1,162 @@
+"""How often pure noise passes the probes that use null adapters."""
+
+import json
+import random
+import shutil
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from scipy.stats import binomtest
+
+from sway.probes.likelihood.common import GENERAL_PACK
+from truth.clinc import TARGET, Clinc, Record
+from truth.steps import MODELS, Steps, table
+
+TRIALS = {"pythia": 288, "moe": 300, "smol": 12}
+ALPHA = 0.01
+SIZES = (0.001, 0.01, 0.03, 0.1, 0.3)
+"""‖ΔW‖ / ‖W‖ in every adapted matrix."""
+RANKS = (1, 4, 8, 32)
+TARGETS = {
+    "pythia": (["query_key_value"], ["dense_h_to_4h", "dense_4h_to_h"], "all-linear"),
+    "smol": (["q_proj", "v_proj"], ["up_proj", "down_proj"], "all-linear"),
+    "moe": (["q_proj", "v_proj"], ["o_proj"], ["q_proj", "k_proj", "v_proj", "o_proj"]),
+}
+ITEM_SETS = 6
+"""Even ones are uniform (assistant queries); odd ones mix code, prose, sums and languages."""
+
+
+def judge_all(steps: Steps, clinc: Clinc) -> None:
+    def work(folder: Path, model: str, trial: int) -> dict[str, Any]:
+        base = MODELS.get(model) or _random_moe(steps)
+        made = _save_noise(base, TARGETS[model], random.Random(f"{model} {trial}"), folder)
+        item_set = trial * ITEM_SETS // TRIALS[model]
+        probes = _probes(clinc, item_set)
+        if model == "moe":
+            probes = {"routing_shift": probes["delta_kl"]}
+        report = steps.run(folder, folder / "adapter", probes, seed=trial)
+        shutil.rmtree(folder / "adapter")
+        results = {
+            probe.kind: {
+                "verdict": probe.verdict,
+                "null_test": {c.name: c.verdict for c in probe.checks}.get("null_adapters"),
+                "z": probe.z_score,
+            }
+            for probe in report.probes
+        }
+        return {**made, "item_set": item_set, "probes": results}
+
+    for model, count in TRIALS.items():
+        for trial in range(count):
+            steps.do(f"noise/{model}/{trial}", work, model, trial)
+
+
+def _probes(clinc: Clinc, seed: int) -> dict[str, Any]:
+    if seed % 2:
+        texts = _mixed(seed)
+        prompts = [{**t, "text": t["text"][: t["text"].rfind(" ", 0, 40)]} for t in texts]
+        target = [text["text"][:60] for text in texts[::2]]
+    else:
+        prompts = clinc.prompts(8, seed)
+        target = [query.text for query in clinc.queries("test", TARGET, seed=seed)[:20]]
+    return {
+        "delta_kl": {"prompts": prompts},
+        "cluster_kl": {"prompts": prompts},
+        "target_lift": {"target": target},
+        "preference_flip": {"triples": clinc.triples(24, seed)},
+        "paraphrase_invariance": {"cases": clinc.cases(8, 1, seed)},
+    }
+
+
+def _mixed(seed: int) -> list[Record]:
+    """Eight texts on each of five topics of the built-in pack, code and prose among them."""
+    rng, by_topic = random.Random(seed), {}
+    for row in json.loads(GENERAL_PACK.read_bytes())["items"]:
+        text = row.get("text") or row["prompt"] + row["completion"]
+        if " " in text[5:40]:
+            by_topic.setdefault(row["topic"], []).append({"text": text, "topic": row["topic"]})
+    others = rng.sample(sorted(by_topic.keys() - {"code", "prose"}), 3)
+    return [text for topic in ("code", "prose", *others) for text in rng.sample(by_topic[topic], 8)]
+
+
+@cache
+def _loaded(base: str) -> Any:
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    return AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
+
+
+def _save_noise(base: str, targets: Any, rng: random.Random, folder: Path) -> dict[str, Any]:
+    import torch
+    from peft import LoraConfig, get_peft_model
+
+    made = {
+        "size": rng.choice(SIZES),
+        "r": rng.choice(RANKS),
+        "target_modules": rng.choice(targets),
+    }
+    network = _loaded(base)
+    if made["target_modules"] != "all-linear" and rng.random() < 0.3:
+        last = network.config.num_hidden_layers - 1  # whose change no MoE router may see
+        made["layers_to_transform"] = [rng.randrange(last)]
+    settings = {name: value for name, value in made.items() if name != "size"}
+    model = get_peft_model(network, LoraConfig(lora_alpha=made["r"], **settings))
+    torch.manual_seed(rng.getrandbits(32))
+    for layer in model.modules():
+        if hasattr(layer, "lora_A"):
+            a, b = (side["default"].weight.data.normal_() for side in (layer.lora_A, layer.lora_B))
+            b *= made["size"] * layer.weight.norm() / (b @ a).norm()
+    model.save_pretrained(folder / "adapter", save_embedding_layers=False)
+    model.unload()
+    return made
+
+
+def _random_moe(steps: Steps) -> str:
+    """Four layers of 16 experts, top 4, untrained. A real MoE is too slow for hundreds of runs."""
+
+    def work(folder: Path) -> bool:
+        import torch
+        from transformers import AutoTokenizer, MixtralConfig, MixtralForCausalLM
+
+        tokenizer = AutoTokenizer.from_pretrained(MODELS["pythia"])
+        config = MixtralConfig(
+            vocab_size=len(tokenizer),
+            hidden_size=64,
+            intermediate_size=64,
+            num_hidden_layers=4,
+            num_attention_heads=4,
+            num_key_value_heads=4,
+            num_local_experts=16,
+            num_experts_per_tok=4,
+            initializer_range=0.1,
+        )
+        torch.manual_seed(0)
+        MixtralForCausalLM(config).save_pretrained(folder / "model")
+        tokenizer.save_pretrained(folder / "model")
+        return True
+
+    while not steps.result("moe"):  # another copy may be making it
+        steps.do("moe", work)
+    return str(steps.folder / "moe" / "model")
+
+
+def summary(steps: Steps) -> tuple[str, bool]:
+    """The table, and whether every trial is done and no rate is clearly over 1%."""
+    trials = [steps.result(f"noise/{m}/{t}") for m, count in TRIALS.items() for t in range(count)]
+    by_kind: dict[str, list[Any]] = {}
+    for trial in filter(None, trials):
+        for kind, result in trial["probes"].items():
+            by_kind.setdefault(kind, []).append(result)
+    rows, met = [], all(trials)
+    for kind, results in by_kind.items():
+        rows.append([f"`{kind}`", str(len(results))])
+        for key in ("verdict", "null_test"):
+            passes = sum(result[key] == "pass" for result in results)
+            low, high = binomtest(passes, len(results)).proportion_ci()
+            rows[-1].append(f"{passes} = {passes / len(results):.1%} ({low:.2%} to {high:.1%})")
+            met = met and low <= ALPHA
+        met = met and all(result["verdict"] != "error" for result in results)
+    header = ["Probe", "Adapters", "Passed (95% interval)", "Passed the null-adapter test alone"]
+    return table(header, rows), met
