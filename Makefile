@@ -3,7 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint schemas bench-speed bench-routing
+.PHONY: demo test lint schemas test-sae-files
+.PHONY: bench-speed bench-verdicts bench-routing bench-hierarchy
 
 demo: $(VENV)/.installed
 	$(BIN)/sway gate suites/quickstart.yaml
@@ -20,19 +21,24 @@ lint: $(VENV)/.installed-dev
 schemas: $(VENV)/.installed
 	$(BIN)/sway schema suite > schemas/suite.schema.json
 	$(BIN)/sway schema report > schemas/report.schema.json
+	$(BIN)/python docs/write_reference.py > docs/reference.md
 
 bench-routing: $(VENV)/.installed
 	$(BIN)/python benchmarks/routing.py scale
 
-# dlm-sway also provides a `sway` command, so it gets an environment of its own.
-bench-speed: $(VENV)/.installed .venv-peer/bin/sway
-	$(BIN)/python benchmarks/speed.py --peer .venv-peer/bin/sway
+bench-speed: $(VENV)/.installed .venv-peer/.installed
+	$(BIN)/python benchmarks/speed.py .venv-peer
 
-.venv-peer/bin/sway:
+bench-verdicts: $(VENV)/.installed .venv-peer/.installed
+	$(BIN)/python benchmarks/verdicts.py $(DATA) --peer .venv-peer/bin/sway
+
+# dlm-sway also provides a `sway` command, so the peers get an environment of their own.
+.venv-peer/.installed:
 	$(PYTHON) -m venv .venv-peer
 	.venv-peer/bin/pip install --quiet -c constraints.txt torch 'dlm-sway[hf,semsim]==0.1.0'
+	.venv-peer/bin/pip install --quiet lm-eval==0.4.13
+	touch $@
 
-.PHONY: bench-hierarchy test-sae-files
 bench-hierarchy: $(VENV)/.installed
 	$(BIN)/python benchmarks/hierarchy.py
 

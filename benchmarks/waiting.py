@@ -3,8 +3,8 @@
 import sys
 import tempfile
 
+from pace.workload import ADAPTER
 from process import SWAY, run_cold, run_in
-from speed import ADAPTER
 
 MAX_CHECK_SECONDS, MAX_REPEAT_SECONDS = 90, 2
 

@@ -1,16 +1,24 @@
-"""The manual's links, suites and example probe are real."""
+"""The manual's links, commands, suites and examples are real."""
 
+import json
 import re
+import runpy
+import shlex
+import shutil
+import subprocess
 import sys
 import types
 from importlib.metadata import EntryPoint
+from itertools import pairwise
 
 import harness
 import jsonschema
 import pytest
 import tiny
+import tiny_moe
 import yaml
 
+import sway
 from sway.suite import registry
 from sway.suite.schema import suite_schema
 
@@ -38,6 +46,73 @@ def test_suites_in_the_manual_follow_the_schema():
     validator = jsonschema.Draft202012Validator(suite_schema(registry.kinds()))
     for suite in suites:
         validator.validate(suite)
+
+
+def test_the_reference_is_current():
+    written = runpy.run_path(str(tiny.ROOT / "docs" / "write_reference.py"))["reference"]()
+    assert (tiny.ROOT / "docs" / "reference.md").read_text() == written, "run `make schemas`"
+
+
+@pytest.fixture
+def readers_folder(trained, base_of, tmp_path, monkeypatch):
+    """The files that the manual's commands name, with tiny models behind them."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("my-adapter", "runs/current/checkpoint-1", "runs/current/checkpoint-2"):
+        shutil.copytree(trained, name)
+    shutil.copytree(tiny.ROOT / "suites", "suites")
+    shutil.copytree(base_of("mixtral", **tiny_moe.FAMILIES["mixtral"]), "MODEL")
+    tiny.save_noise(tmp_path / "ADAPTER", tmp_path / "MODEL")
+    topics = {"cooking": tiny.COOKING, "other": tiny.OTHER}
+    rows = [
+        {"text": text, "topic": topic} for topic, texts in topics.items() for text in texts[:10]
+    ]
+    for name in ("heldout", "topics", "prompts"):
+        lines = map(json.dumps, rows[:10] if name == "heldout" else rows)
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(lines))
+    moved = {"name": "moved", "kind": "delta_kl", "prompts": tiny.TEXTS}
+    return harness.write_suite(tmp_path, moved, adapter=trained)
+
+
+def commands(page):
+    lines = [line for block in blocks(page, "sh") for line in block.splitlines()]
+    return [words for line in lines if (words := shlex.split(line, comments=True))]
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda page: page.name)
+def test_commands_in_the_manual_run(page, readers_folder):
+    for words in commands(page):
+        if words[0] == "make":
+            subprocess.run([*words, "--dry-run"], cwd=tiny.ROOT, check=True, capture_output=True)
+            continue
+        arguments = words[words.index("sway") + 1 :]  # torchrun itself is tested with the ranks
+        if arguments[0] == "init":
+            readers_folder.unlink()
+        elif arguments[0] == "history":
+            harness.cli("run", readers_folder, "--out", arguments[1])
+        result = harness.cli(*arguments)
+        assert result.exit_code in ((0, 1) if arguments[0] == "gate" else (0,)), result.output
+        outputs = [b for a, b in pairwise(words) if a in ("--json", "--html", "--out")]
+        assert all((readers_folder.parent / name).exists() for name in outputs), words
+
+
+def test_commands_and_flags_named_in_prose_exist():
+    named = {
+        text for page in PAGES for text in re.findall(r"`sway ([a-z][^`]*)`", page.read_text())
+    }
+    assert len(named) > 20
+    for text in named:
+        words = text.split()
+        kind = [words[1].replace("KIND", "delta_kl")] if words[0] == "probe" and words[1:] else []
+        result = harness.cli(words[0], *kind, "--help")
+        assert result.exit_code == 0, text
+        assert all(flag in result.output for flag in re.findall(r"--[a-z-]+", text)), text
+
+
+def test_the_python_example_runs(readers_folder, capsys):
+    shutil.copy(readers_folder, "suites/quickstart.yaml")
+    exec(blocks(tiny.ROOT / "docs" / "commands.md", "python")[0], {})
+    saved = sway.Report.load("report.json")
+    assert capsys.readouterr().out.split() == ["pass", str(saved["moved"].raw)]
 
 
 def test_the_example_probe_runs(trained, tmp_path, monkeypatch):

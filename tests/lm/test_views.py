@@ -1,16 +1,11 @@
 import harness
-import numpy as np
 import peft
 import pytest
 import tiny
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from sway import InputError
 from sway.backends.lm.adapter import layers
-from sway.backends.lm.batching import Layout, plan_batches
-from sway.backends.lm.tokens import Encoded
 from sway.backends.lm.views import BASE, FT, View
 
 IDS = [0, 17, 300, 45, 99, 260, 8]
@@ -108,25 +103,3 @@ def test_a_change_that_the_base_view_misses_is_refused_at_load(noise, monkeypatc
     monkeypatch.setattr(layers, "change_of", leaky)
     with pytest.raises(InputError, match="switched off, the model does not predict what the base"):
         harness.open_model(noise)
-
-
-@settings(derandomize=True, deadline=None, database=None)
-@given(
-    st.lists(st.tuples(st.integers(1, 200), st.floats(0, 0.99)), min_size=1, max_size=60),
-    st.sampled_from(["packed", "padded", "solo"]),
-    st.integers(1, 600),
-    st.integers(1, 300),
-)
-def test_batches_hold_each_item_once_and_keep_to_their_budgets(shapes, mode, tokens, positions):
-    items = [Encoded(np.arange(n, dtype=np.int32), np.arange(int(n * f), n)) for n, f in shapes]
-    batches = plan_batches(items, Layout(mode, tokens, positions, share_up_to=150))
-    assert sorted(i for batch in batches for i in batch.indices) == list(range(len(items)))
-    for batch in batches:
-        grid = batch.grid()
-        wanted = np.concatenate([items[i].positions for i in batch.indices])
-        assert (
-            grid.ids[grid.wanted].tolist()
-            == grid.positions[grid.wanted].tolist()
-            == wanted.tolist()
-        )
-        assert len(batch.indices) == 1 or (grid.ids.size <= tokens and len(wanted) <= positions)

@@ -1,6 +1,7 @@
 """Load-time checks: each shortcut must give what a plain forward pass gives, or it is not used."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -42,8 +43,7 @@ class Checks:
         """The fastest mode that is right. `joined` is `plain()` in the current view."""
         solo = torch.cat([self._solo(ids) for ids in self._items])
         pieces = [_piece(ids) for ids in self._items]
-        if not self._error_of(Batch([pieces[:1]]), solo[: _LENGTHS[0]]) <= self.tolerance:
-            self._forward.selects = False
+        self._keep_what_works(solo[: _LENGTHS[0]])
         # In half precision a leak between items can hide within the tolerance, so packing must
         # also come much closer than running the items together with no isolation at all.
         limit = min(self.tolerance, _error(joined, solo) / 4)
@@ -52,14 +52,29 @@ class Checks:
         padded = Batch([[piece] for piece in pieces])
         return "padded" if self._error_of(padded, solo) <= self.tolerance else "solo"
 
+    def _keep_what_works(self, expected: Tensor) -> None:
+        """Of the forward pass's two savings, on the first item with only some logits wanted."""
+        forward, ids = self._forward, self._items[0]
+        wanted = np.arange(0, len(ids), 3)
+        batch = Batch([[Piece(0, Encoded(ids, wanted), 0, len(ids))]])
+        choices = product({forward.selects, False}, {forward.shortcuts, False})
+        for forward.selects, forward.shortcuts in sorted(choices, reverse=True):
+            if self._error_of(batch, expected[wanted.tolist()]) <= self.tolerance:
+                return
+
     @torch.no_grad()
-    def prefix_sharing_works(self) -> bool:
-        items = [np.append(self._ids[-_PREFIX:], ids) for ids in self._items]
+    def sharing_works(self) -> bool:
+        """Half of a common start comes as the batch's prefix, and half from a neighbour."""
+        own = self._items[:3]
+        items = [np.append(self._ids[-_PREFIX:], ids) for ids in own]
         solo = torch.cat([self._solo(ids)[_PREFIX:] for ids in items])
-        pieces = [_piece(ids, _PREFIX) for ids in items]
-        unshared = torch.cat([self._solo(ids) for ids in self._items])
-        limit = min(self.tolerance, _error(unshared, solo) / 4)
-        return self._error_of(Batch([pieces[:3], pieces[3:]]), solo) <= limit
+        starts = (_PREFIX // 2, _PREFIX, _PREFIX // 2)
+        pieces = [
+            Piece(0, Encoded(ids, np.arange(_PREFIX, len(ids))), start, len(ids))
+            for ids, start in zip(items, starts, strict=True)
+        ]
+        limit = min(self.tolerance, _error(self._solo(own[0]), solo[: _LENGTHS[0]]) / 4)
+        return self._error_of(Batch([pieces[:2], pieces[2:]]), solo) <= limit
 
     def _solo(self, ids: Any, network: Any = None) -> Tensor:
         device = self._forward.device if network is None else network.device
@@ -76,8 +91,8 @@ class Checks:
         return _error(found.float().cpu(), expected) if found.shape == expected.shape else np.inf
 
 
-def _piece(ids: Any, start: int = 0) -> Piece:
-    return Piece(0, Encoded(ids, np.arange(start, len(ids))), start, len(ids))
+def _piece(ids: Any) -> Piece:
+    return Piece(0, Encoded(ids, np.arange(len(ids))), 0, len(ids))
 
 
 def _error(found: Tensor, expected: Tensor) -> float:

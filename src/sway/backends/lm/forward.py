@@ -1,12 +1,14 @@
 """One forward pass over a batch, giving the model's own logits at the wanted positions."""
 
 import inspect
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from sway.backends.lm.batching import Batch, Grid
+from sway.backends.lm.products import faster_products
 
 
 class Forward:
@@ -15,6 +17,8 @@ class Forward:
         self.device = execution_device(network.get_input_embeddings())
         self.selects = "logits_to_keep" in inspect.signature(network.forward).parameters
         """Whether the model can skip its output layer at unwanted positions."""
+        self.shortcuts = self.device.type == "cpu"
+        """Whether to use `faster_products`."""
 
     @torch.no_grad()
     def __call__(self, batch: Batch, *, logits: bool = True) -> Tensor:
@@ -24,8 +28,8 @@ class Forward:
         if not logits:
             wanted = wanted & (wanted.flatten().cumsum(0) == 1).view_as(wanted)
         inputs: dict[str, Any] = {"input_ids": self._tensor(grid.ids), "use_cache": False}
-        if len(batch.prefix):
-            inputs |= self._after_prefix(batch, grid)
+        if batch.shares:
+            inputs |= self._sharing(batch, grid)
         elif grid.segments.max() > 0:
             # Restarting positions isolate the items, but only with no mask and no cache.
             inputs["position_ids"] = self._tensor(grid.positions)
@@ -33,26 +37,26 @@ class Forward:
             inputs["attention_mask"] = self._tensor(grid.segments >= 0).long()
         if self.selects:
             inputs["logits_to_keep"] = wanted
-        found: Tensor = self.network(**inputs).logits
+        with self._products(wanted if logits else None):
+            found: Tensor = self.network(**inputs).logits
         return found if self.selects else found[wanted.to(found.device)]
 
-    def _after_prefix(self, batch: Batch, grid: Grid) -> dict[str, Any]:
-        """Run the shared prefix once, and let every item attend to it and to itself."""
+    def _sharing(self, batch: Batch, grid: Grid) -> dict[str, Any]:
+        """A mask by which each item attends to the tokens that it shares, and to its own."""
+        visible, dtype = self._tensor(batch.visible(grid.ids.shape[1])), self.network.dtype
+        mask = torch.zeros_like(visible, dtype=dtype).masked_fill(~visible, torch.finfo(dtype).min)
+        inputs = {"attention_mask": mask[:, None], "position_ids": self._tensor(grid.positions)}
+        if not len(batch.prefix):
+            return inputs
         last_only = {"logits_to_keep": 1} if self.selects else {}
         prefix = self._tensor(batch.prefix).long()[None]
-        cache = self.network(input_ids=prefix, use_cache=True, **last_only).past_key_values
+        with self._products():
+            cache = self.network(input_ids=prefix, use_cache=True, **last_only).past_key_values
         cache.batch_repeat_interleave(len(grid.ids))
-        segments = self._tensor(grid.segments)
-        visible = (segments[:, :, None] == segments[:, None, :]).tril()
-        visible = torch.nn.functional.pad(visible, (prefix.shape[1], 0), value=True)
-        dtype = self.network.dtype
-        mask = torch.zeros_like(visible, dtype=dtype).masked_fill(~visible, torch.finfo(dtype).min)
-        return {
-            "past_key_values": cache,
-            "use_cache": True,
-            "attention_mask": mask[:, None],
-            "position_ids": self._tensor(grid.positions),
-        }
+        return {**inputs, "past_key_values": cache, "use_cache": True}
+
+    def _products(self, wanted: Tensor | None = None) -> AbstractContextManager[None]:
+        return faster_products(self.network, wanted) if self.shortcuts else nullcontext()
 
     def _tensor(self, array: Any) -> Tensor:
         return torch.tensor(array, device=self.device)

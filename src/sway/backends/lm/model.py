@@ -14,9 +14,10 @@ from torch import Tensor
 
 from sway.backends.devices import quiet
 from sway.backends.lm.base import Base
-from sway.backends.lm.batching import ROW_TOKENS, Batch, Layout, plan_batches
+from sway.backends.lm.batching import Batch
 from sway.backends.lm.change import Change
 from sway.backends.lm.measurement import Columns, Measurement, joined
+from sway.backends.lm.packing import ROW_TOKENS, Layout, plan_batches
 from sway.backends.lm.reuse import BasePasses, SavedBatches, work_key
 from sway.backends.lm.tokens import Encoder
 from sway.backends.lm.views import BASE, FT, View
@@ -99,18 +100,18 @@ class LanguageModel:
             tokens = min(tokens, positions)
         config = self.network.config.get_text_config()
         rope = getattr(config, "rope_parameters", None) or {}
-        # A shared prefix comes with its own mask, which knows nothing of windows.
+        # Shared tokens come with their own mask, which knows nothing of windows.
         windows = [
             getattr(config, n, None)
             for n in ("sliding_window", "attention_chunk_size", "window_size")
         ]
-        longest = min(filter(None, windows), default=sys.maxsize)
+        longest = min(filter(None, [*windows, self.encoder.limits.context]), default=sys.maxsize)
         row = min(ROW_TOKENS, self.encoder.limits.context or ROW_TOKENS)
         # Llama 4 scales and chunks attention by a token's place in the row, not by its position.
         for name in ("floor_scale", "attention_chunk_size"):
             if step := getattr(config, name, None):
                 row = max(1, min(row, step - 1))
-                longest = min(longest, step - 1 - row)
+                longest = min(longest, step - 1)
         layout = Layout(
             mode=self.mode,
             batch_tokens=tokens,
@@ -123,7 +124,7 @@ class LanguageModel:
         )
         encoded = self.encoder.encode(measurement)
         batches = plan_batches(encoded, layout)
-        if any(len(batch.prefix) for batch in batches) and not self._can_share_prefixes:
+        if any(batch.shares for batch in batches) and not self._can_share:
             return plan_batches(encoded, replace(layout, share_up_to=0))
         return batches
 
@@ -209,9 +210,9 @@ class LanguageModel:
         return results
 
     @cached_property
-    def _can_share_prefixes(self) -> bool:
+    def _can_share(self) -> bool:
         with quiet():
-            return self.checks.prefix_sharing_works()
+            return self.checks.sharing_works()
 
 
 def _is_out_of_memory(error: Exception) -> bool:

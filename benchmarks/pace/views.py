@@ -1,0 +1,124 @@
+"""How fast a loaded model is scored. Each time includes tokenising, batching and reducing."""
+
+import json
+import subprocess
+import time
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from pace.workload import ADAPTER, BASE, SYSTEM_PROMPT, completions, prompts
+from sway.backends.lm.divergence import NextTokenDivergence
+from sway.backends.lm.likelihood import LogLikelihood
+from sway.backends.lm.loading import load
+from sway.backends.lm.measurement import Columns, Measurement
+from sway.backends.lm.model import LanguageModel
+from sway.backends.lm.products import linear
+from sway.backends.lm.sources import locate
+from sway.backends.lm.views import FT
+from sway.events import Events
+from sway.suite.context import Context
+from sway.suite.items import Items, load_items
+from sway.suite.rows import Item
+from sway.suite.spec import LoadOptions, Models
+
+MIN_SHARE_OF_RATE, MAX_SYSTEM_COST, MIN_LM_EVAL_SPEEDUP, MAX_DIFFERENCE = 0.7, 1.5, 2.0, 1e-3
+LM_EVAL_BATCH_SIZES = (8, 16, 32, 64, 128)
+
+
+@cache
+def loaded() -> LanguageModel:
+    models, events = Models(LoadOptions(dtype="fp32", device="cpu"), adapter=str(ADAPTER)), Events()
+    return load(locate(models, events), models.options, [], events)
+
+
+def _items(rows: list[Any]) -> Items[Item]:
+    return load_items(rows, Item, Context())
+
+
+def _timed(measurement: Measurement) -> tuple[float, Columns]:
+    """Seconds for two views: the base and the adapter."""
+    model = loaded()
+    started = time.perf_counter()
+    columns = model.measure(measurement, [FT])[FT]
+    return time.perf_counter() - started, columns
+
+
+def _best_rate(multiply: Any) -> float:
+    """Operations a second in the fastest of many products of square matrices."""
+    rates = []
+    for side in (1024, 2048):
+        a, b = torch.randn(2, side, side)
+        for _ in range(8):
+            started = time.perf_counter()
+            multiply(a, b)
+            rates.append(2 * side**3 / (time.perf_counter() - started))
+    return max(rates)
+
+
+def _necessary_operations(measurement: Measurement) -> float:
+    """For one view. Not counted: padding, the adapter, any second use of a shared token, and the
+    last layer's work where no logit is wanted, apart from its keys and values."""
+    model = loaded()
+    config, pieces = model.network.config, [p for b in model.batches(measurement) for p in b.pieces]
+    width, depth = config.hidden_size, config.num_hidden_layers
+    keys_and_values = 2 * width * config.head_dim * config.num_key_value_heads
+    rest = 2 * width**2 + 3 * width * config.intermediate_size
+    tokens, wanted = sum(p.length for p in pieces), sum(len(p.item.positions) for p in pieces)
+    attended = sum(sum(range(p.start + 1, p.stop + 1)) for p in pieces)
+    products = tokens * (depth * keys_and_values + (depth - 1) * rest)
+    products += wanted * (rest + width * config.vocab_size) + (depth - 1) * attended * 2 * width
+    return 2.0 * products
+
+
+def share_of_matmul_rate(_: Path) -> bool:
+    measurement = NextTokenDivergence(items=_items(prompts()))
+    default, best = _best_rate(torch.mm), _best_rate(linear)
+    seconds = float(np.median([_timed(measurement)[0] for _ in range(3)])) / 2
+    rate, best = _necessary_operations(measurement) / seconds, max(default, best)
+    print(
+        f"a view of 400 prompts: {seconds:.2f} s, {rate / 1e9:.0f} GFLOP/s; "
+        f"{rate / best:.0%} of the best matmul rate ({best / 1e9:.0f}), "
+        f"{rate / default:.0%} of torch.mm's ({default / 1e9:.0f})"
+    )
+    return rate / best >= MIN_SHARE_OF_RATE
+
+
+def cost_of_a_system_prompt(_: Path) -> bool:
+    def seconds(*before: dict[str, str]) -> float:
+        chats = [{"messages": [*before, {"role": "user", "content": p}]} for p in prompts()]
+        return _timed(NextTokenDivergence(items=_items(chats)))[0]
+
+    length = len(loaded().encoder.tokenizer(SYSTEM_PROMPT).input_ids)
+    without, with_it = seconds(), seconds({"role": "system", "content": SYSTEM_PROMPT})
+    print(
+        f"400 chats: {without:.1f} s; behind a {length}-token system prompt: {with_it:.1f} s, "
+        f"{with_it / without:.2f} times as long"
+    )
+    return with_it / without <= MAX_SYSTEM_COST
+
+
+def beside_lm_eval(peers: Path) -> bool:
+    pairs = completions()
+    rows = [{"prompt": prompt, "completion": completion} for prompt, completion in pairs]
+    seconds, ours = _timed(LogLikelihood(items=_items(rows)))
+    job = {"base": BASE, "adapter": str(ADAPTER), "batch_sizes": LM_EVAL_BATCH_SIZES}
+    output = subprocess.run(
+        [peers / "bin" / "python", Path(__file__).with_name("lm_eval_scores.py")],
+        input=json.dumps({**job, "pairs": pairs}),
+        stdout=subprocess.PIPE,
+        text=True,
+        check=True,
+    ).stdout
+    theirs = json.loads(output.splitlines()[-1])
+    difference = max(np.abs(ours[side] - theirs[side]).max() for side in ("base", "view"))
+    trials = ", ".join(f"{size}: {took:.1f} s" for size, took in theirs["trials"].items())
+    print(
+        f"400 completions on base and adapter: sway {seconds:.1f} s, lm-eval "
+        f"{theirs['seconds']:.1f} s at batch size {theirs['batch_size']} (the base at {trials}); "
+        f"{theirs['seconds'] / seconds:.2f} times as fast; log-likelihoods within {difference:.1e}"
+    )
+    return bool(theirs["seconds"] / seconds >= MIN_LM_EVAL_SPEEDUP and difference < MAX_DIFFERENCE)
