@@ -200,6 +200,75 @@ def test_a_copied_run_is_pointed_out(tmp_path):
     assert "1 run had exactly the counts of another" in atlas(tmp_path, folder)[1]
 
 
+def test_one_prompt_repeated_in_each_topic_is_no_evidence(tmp_path):
+    counts = simulate(np.random.default_rng(0), np.arange(4), 200)
+    labels = np.repeat(np.arange(4), 8)
+    result, notes = atlas(tmp_path, write_stats(tmp_path / "stats", counts[labels], labels))
+    assert (result.verdict, result.evidence["num_significant"]) == ("skip", 0)
+    assert result.evidence["leave_one_out_accuracy"] is None
+    assert "28 runs had exactly the counts of another" in notes
+    assert "taken as independent" not in notes
+
+
+def test_runs_so_small_that_they_may_agree_by_chance_stay_apart(tmp_path):
+    files = {f"{topic}_{i}.txt": f"0 {topic} 20" for topic in range(2) for i in range(6)}
+    result, notes = atlas(tmp_path, folder_of(tmp_path, files))
+    assert result.verdict == "pass"
+    assert "10 runs had exactly the counts of another, yet" in notes
+
+
+def test_a_stub_of_a_run_does_not_turn_real_topics_into_a_failure(tmp_path):
+    folder = simulated(tmp_path, planted=PLANTED)
+    assert atlas(tmp_path, folder)[0].verdict == "pass"
+    (folder / "topic0_99.txt").write_text("0 1 1\n")
+    result, _ = atlas(tmp_path, folder)
+    assert result.verdict == "skip"
+    assert "Remove or lengthen topic0_99.txt" in result.message
+
+
+def test_a_file_cut_short_is_pointed_out(tmp_path):
+    folder = simulated(tmp_path)
+    assert "same layers" not in atlas(tmp_path, folder)[1]
+    lines = (folder / "topic1_7.txt").read_text().splitlines(keepends=True)
+    (folder / "topic1_7.txt").write_text("".join(x for x in lines if x.startswith("0 ")))
+    assert "topic1_7.txt lack or add layer 1." in atlas(tmp_path, folder)[1]
+
+
+def test_a_topic_too_small_for_its_specialists_is_named(tmp_path):
+    labels = np.repeat(np.arange(3), [12, 12, 2])
+    result, notes = atlas(tmp_path, simulated(tmp_path, labels, planted=[(3, 2)], lift=6))
+    assert result.evidence["experts"][0]["top_topic"] == "topic2"
+    assert result.evidence["experts"][0]["q_value"] > 0.01
+    assert 'so few independent runs of "topic2" (2) that' in notes
+
+
+def test_experts_that_min_runs_drops_are_not_called_insignificant(tmp_path):
+    folder = simulated(tmp_path, planted=PLANTED)
+    assert '"min_runs" (9) drops all' in atlas(tmp_path, folder, min_runs=9)[0].message
+    result, _ = atlas(tmp_path, folder, min_runs=7)
+    kept, dropped = len(result.evidence["experts"]), result.evidence["dropped_unreplicated"]
+    assert f'of {kept} experts, after "min_runs" dropped {dropped}' in result.message
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("code_review.txt", 'reads code_review.txt as "code"'),
+        ("sql_3.txt.gz", "which leaves out sql_3.txt.gz"),
+        ("SQL_3.txt", '"SQL", "sql" differ only in case'),
+    ],
+)
+def test_a_name_that_may_be_misread_is_pointed_out(tmp_path, name, said):
+    files = {"sql_0.txt": "0 0 40", "law_0.txt": "0 1 40", name: "0 2 40"}
+    assert said in atlas(tmp_path, folder_of(tmp_path, files))[1]
+
+
+def test_the_folder_above_the_runs_points_to_them(tmp_path):
+    simulated(tmp_path)
+    with pytest.raises(InputError, match=r"subfolders \(stats\)"):
+        read_stats(tmp_path, print)
+
+
 def test_saved_files_read_back_to_the_same_result(tmp_path):
     folder, out = simulated(tmp_path, tokens=np.arange(50, 77), planted=PLANTED), tmp_path / "out"
     assert harness.cli("probe", "routing_affinity", "--stats", folder, "--out", out).exit_code == 0

@@ -73,14 +73,15 @@ def affinity_test(
     return AffinityTest(float(observed.mean()), np.array(draws), q, size, len(tested), shuffles)
 
 
-def specialist_p(sizes: list[int]) -> float:
+def specialist_p(sizes: list[int], own: int | None = None) -> float:
     """The least p of an expert that fires in one topic alone, given each topic's number of units.
 
-    It is the chance that a shuffle keeps that topic's units together.
+    It is the chance that a shuffle keeps that topic's units together. `own` is the size of that
+    topic; without it, the topic is the most favourable one.
     """
     return min(
         sum(math.comb(other, size) for other in sizes) / math.comb(sum(sizes), size)
-        for size in set(sizes)
+        for size in (set(sizes) if own is None else [own])
     )
 
 

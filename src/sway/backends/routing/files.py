@@ -23,6 +23,7 @@ MANIFEST = "runs.json"
 _FIELDS = {"layer": 2**31 - 1, "expert": 2**31 - 1, "count": 10**12}
 """Each with its largest value."""
 _HEADER = re.compile(r"^[ \t]*-0*([1-9]\d*)(?:[ \t](.*))?$", re.MULTILINE | re.ASCII)
+_LIKE_A_RUN = re.compile(r".+_\d+(\.\w+)*")
 _FOREIGN = re.compile(r"[^0-9 \t\n]")
 
 
@@ -57,9 +58,21 @@ def read_stats(folder: Path, note: Note) -> Runs:
     if problems:
         raise InputError(*problems)
     if not runs:
+        if inner := sorted({path.parent.name for path in folder.glob("*/*.txt")}):
+            raise InputError(
+                f"{folder}: there are no runs in this folder, and its subfolders "
+                f"({listing(inner)}) are not read. Name the one that holds the runs, or gather "
+                "them here as <topic>_<index>.txt."
+            )
         raise InputError(
             f"{folder}: there are no runs in this folder. Add files named <topic>_<index>.txt, "
             'with lines of "layer expert count".'
+        )
+    if unnumbered := [run for run in runs if _has_no_index(run)]:
+        readings = (f"{run.file} as {quoted(run.topic)}" for run in unnumbered)
+        note(
+            f"{folder}: the topic ends at a name's last underscore, so sway reads "
+            f"{listing(readings)}. If the rest belongs to the topic, add an index, as in _0.txt."
         )
     known = np.unique(tables[0][0])
     for keys, _ in tables[1:]:
@@ -84,14 +97,22 @@ def stats_files(runs: Runs) -> dict[str, Callable[[], bytes]]:
     }
 
 
+def _has_no_index(run: Run) -> bool:
+    topic, _, index = run.file.rpartition("_")
+    return topic.strip() == run.topic and not re.search(r"\d", index)
+
+
 def _listed(folder: Path, note: Note) -> list[Run]:
     try:
-        names = {p.name for p in folder.iterdir() if p.suffix.lower() == ".txt" and not p.is_dir()}
+        names = {p.name for p in folder.iterdir() if not p.name.startswith(".") and not p.is_dir()}
     except OSError as error:
         raise InputError(
             f"{folder}: cannot list it: {error.strerror}. Name the folder of the stats files."
         ) from None
-    names = {name for name in names if not name.startswith(".")}
+    others = {name for name in names if not name.lower().endswith(".txt")}
+    names -= others
+    if unread := sorted(filter(_LIKE_A_RUN.fullmatch, others)):
+        note(f"{folder}: only .txt files are read, which leaves out {listing(unread)}.")
     if not (folder / MANIFEST).exists():
         return [Run(name, name.rpartition("_")[0].strip()) for name in names]
     path = folder / MANIFEST

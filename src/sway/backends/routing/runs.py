@@ -14,6 +14,9 @@ from sway.stats.arrays import Ints, codes, stable_hash
 from sway.suite.items import Items
 from sway.suite.rows import Item
 
+NO_COINCIDENCE = 32
+"""Runs that agree on the counts of this many experts, and on all others, are copies."""
+
 
 @dataclass(frozen=True)
 class Run:
@@ -36,6 +39,11 @@ class Runs:
     counts: Ints
     """[runs, experts]."""
 
+    def name(self, index: int) -> str:
+        """A run as its owner can find it: a live run has no file until it is saved."""
+        run = self.runs[index]
+        return run.file if run.id is None else f"{run.file} (prompt {run.id})"
+
     @cached_property
     def topics(self) -> list[str]:
         return list(dict.fromkeys(run.topic for run in self.runs))
@@ -45,8 +53,24 @@ class Runs:
         return codes(run.topic for run in self.runs)
 
     @cached_property
-    def units(self) -> Ints:
+    def groups(self) -> Ints:
         return codes(index if r.group is None else r.group for index, r in enumerate(self.runs))
+
+    @cached_property
+    def originals(self) -> Ints:
+        """For each run, the first that has exactly its counts."""
+        first: dict[bytes, int] = {}
+        hashes = (hashlib.sha1(row.tobytes(), usedforsecurity=False) for row in self.counts)
+        return np.array([first.setdefault(h.digest(), index) for index, h in enumerate(hashes)])
+
+    @cached_property
+    def units(self) -> Ints:
+        """Runs that share a group are one unit. So are copies, as greedy decoding gives them."""
+        units = self.groups.copy()
+        for copy in np.flatnonzero(self.originals != np.arange(len(units))):
+            if np.count_nonzero(self.counts[copy]) >= NO_COINCIDENCE:
+                units[units == units[copy]] = units[self.originals[copy]]
+        return codes(units.tolist())
 
     @cached_property
     def digest(self) -> str:

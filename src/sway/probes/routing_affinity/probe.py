@@ -1,6 +1,5 @@
 """The fields of `routing_affinity`, where its runs come from, and how they are judged."""
 
-from collections import Counter
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
@@ -15,20 +14,18 @@ from sway.errors import InputError, listing, plural, quoted
 from sway.probes.base import Finding, Lab, ModelProbe, TooLittleData
 from sway.probes.criteria import BeatsShuffles, Criterion, Holds
 from sway.probes.routing_affinity.atlas import RoutingAffinityEvidence, atlas
+from sway.probes.routing_affinity.cautions import cautions
 from sway.probes.routing_affinity.outputs import Artifacts, exhibits
 from sway.report.model import Category
-from sway.report.text import number
 from sway.stats.affinity_null import AffinityTest, affinity_test
-from sway.stats.shuffles import units_needed
+from sway.stats.shuffles import shuffle_p, units_needed
 from sway.suite.context import Context, LocalPath
 from sway.suite.items import Items
 from sway.suite.problems import Located
 from sway.suite.rows import Item
 
-UNEVEN_TOPICS = 3
-"""Topics whose runs differ in length by this factor get a note."""
-SHORT_RUN = 10
-"""So does a run this many times shorter than the median."""
+STUB = 50
+"""A run this many times shorter than the median can leave the test nothing to work with."""
 
 
 class RoutingAffinity(ModelProbe):
@@ -112,11 +109,11 @@ class RoutingAffinity(ModelProbe):
             top_experts=self.top_experts or max(5, len(runs.experts) // 100),
             alpha=self.alpha,
         )
-        for caution in self._cautions(runs, evidence):
+        for caution in cautions(runs, evidence, test.tested, self.alpha):
             lab.events.note(f"{quoted(self.name)}: {caution}")
         return Finding(
             raw=raw,
-            criteria=[self._criterion(test, evidence)],
+            criteria=[self._criterion(test, evidence), *self._enough_left(runs, test)],
             remark="" if raw is None else self._remark(evidence),
             evidence=evidence,
             exhibits=exhibits(evidence),
@@ -148,41 +145,27 @@ class RoutingAffinity(ModelProbe):
             more_data=f"about {needed} independent runs in each topic",
         )
 
-    def _remark(self, evidence: RoutingAffinityEvidence) -> str:
-        tested = plural(evidence.num_experts - evidence.dropped_sparse, "expert")
-        return f"q ≤ {self.alpha:g} for {evidence.num_significant:,} of {tested}"
-
-    def _cautions(self, runs: Runs, evidence: RoutingAffinityEvidence) -> list[str]:
-        cautions = []
-        if evidence.runs_needed is not None:
-            cautions.append(
-                "with so few runs, an expert that fires in one topic alone cannot go below "
-                f"p = {number(evidence.smallest_expert_p, 2)}, so q-values can miss real "
-                f"specialists. Use about {evidence.runs_needed} independent runs in each topic."
-            )
+    def _enough_left(self, runs: Runs, test: AffinityTest) -> list[Criterion]:
+        """One stub of a run thins all others to nothing, and a large p then shows nothing."""
         totals = runs.counts.sum(1)
-        lengths = np.bincount(runs.labels, totals) / np.bincount(runs.labels)
-        if (ratio := lengths.max() / lengths.min()) >= UNEVEN_TOPICS:
-            short, long = (quoted(runs.topics[i]) for i in (lengths.argmin(), lengths.argmax()))
-            cautions.append(
-                f"runs of {short} are {number(ratio, 2)}× shorter than those of {long}. The test "
-                "allows for their noise, but spec does not, and an expert that prefers a text's "
-                "opening will seem to prefer the short topic. Use runs of similar length."
+        starved = totals.min() < len(runs.experts) and np.median(totals) >= STUB * totals.min()
+        if not starved or shuffle_p(test.observed, test.draws) <= self.alpha:
+            return []
+        return [
+            Holds(
+                name="run_length",
+                condition=False,
+                fails=f"too little data: thinning to the shortest run leaves "
+                f"{plural(test.thinned_to, 'selection')} of each. Remove or lengthen "
+                f"{runs.name(int(totals.argmin()))}",
+                otherwise="skip",
             )
-        elif np.median(totals) >= SHORT_RUN * totals.min():
-            shortest = runs.runs[int(totals.argmin())]
-            cautions.append(
-                f"the test thins every run to the {totals.min():,} selections of {shortest.file}, "
-                f"where the median has {np.median(totals):,.0f}. Remove that run for more power."
-            )
-        alike = Counter(hash(row.tobytes()) for row in runs.counts[_one_per_unit(runs)])
-        if copies := alike.total() - len(alike):
-            cautions.append(
-                f"{plural(copies, 'run')} had exactly the counts of another, yet each is taken as "
-                "independent evidence. Remove any that are copies."
-            )
-        return cautions
+        ]
 
-
-def _one_per_unit(runs: Runs) -> list[int]:
-    return list(np.unique(runs.units, return_index=True)[1])
+    def _remark(self, evidence: RoutingAffinityEvidence) -> str:
+        dropped = evidence.dropped_unreplicated
+        if not evidence.experts:
+            return f'"min_runs" ({self.min_runs}) drops all {plural(dropped, "expert")}: lower it'
+        kept = plural(len(evidence.experts), "expert")
+        others = f', after "min_runs" dropped {dropped:,}' if dropped else ""
+        return f"q ≤ {self.alpha:g} for {evidence.num_significant:,} of {kept}{others}"
