@@ -95,11 +95,20 @@ def test_p_and_q_agree_with_enumerating_every_assignment():
     assert test.q == pytest.approx(exact, rel=0.25)
 
 
-def test_specialist_p_is_the_chance_that_a_topic_stays_together():
-    labels = np.array([0, 0, 1, 1, 1, 2, 2, 2])
-    shuffles = LabelShuffler(labels, np.arange(8)).many(np.random.default_rng(0), 100_000)
-    together = np.ptp(shuffles[:, 2:5], axis=1) == 0
-    assert specialist_p([2, 3, 3]) == pytest.approx(together.mean(), rel=0.05)
+@pytest.mark.parametrize(
+    ("labels", "units"),
+    [
+        ([0, 0, 1, 1, 1, 2, 2, 2], range(8)),
+        ([0, 1, 2] * 3, [0, 0, 0, 1, 1, 1, 2, 2, 2]),
+        ([0, 0, 1, 2, 0, 1, 1, 1, 2], [0, 0, 1, 2, 3, 3, 3, 4, 4]),
+    ],
+    ids=["apart", "paired", "both"],
+)
+def test_specialist_p_is_the_chance_that_a_topic_stays_together(labels, units):
+    labels, units = np.array(labels), np.array(units)
+    shuffles = LabelShuffler(labels, units).many(np.random.default_rng(0), 100_000)
+    together = [(np.ptp(shuffles[:, labels == topic], axis=1) == 0).mean() for topic in range(3)]
+    assert specialist_p(labels, units) == pytest.approx(together, rel=0.05)
 
 
 def test_a_lone_specialist_among_many_experts_is_resolved():

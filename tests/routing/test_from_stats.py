@@ -183,6 +183,27 @@ def test_the_runs_that_q_values_ask_for_are_enough(tmp_path):
     assert (enough.evidence["runs_needed"], notes) == (None, "")
 
 
+def test_groups_that_span_the_topics_need_more_runs(tmp_path):
+    def paired(groups):
+        folder = simulated(tmp_path, np.arange(2 * groups) % 2, planted=PLANTED[:1])
+        runs = [
+            {"file": f"topic{i % 2}_{i}.txt", "topic": f"topic{i % 2}", "group": str(i // 2)}
+            for i in range(2 * groups)
+        ]
+        (folder / "runs.json").write_text(json.dumps({"runs": runs}))
+        return atlas(tmp_path, folder)
+
+    few, notes = paired(6)
+    assert few.verdict == "skip"
+    assert "about 8 groups, each with a run of every topic" in few.message
+    assert few.evidence["smallest_expert_p"] == pytest.approx(2 / 2**6)
+    needed = few.evidence["runs_needed"]
+    assert f"Use about {needed} groups" in notes
+    enough, notes = paired(needed)
+    assert enough.evidence["experts"][0]["q_value"] <= 0.01
+    assert (enough.verdict, enough.evidence["runs_needed"], notes) == ("pass", None, "")
+
+
 @pytest.mark.parametrize(
     ("tokens", "said"),
     [

@@ -1,5 +1,6 @@
 """Do experts follow topics more than they follow shuffled topics? Overall, and one by one."""
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -73,23 +74,50 @@ def affinity_test(
     return AffinityTest(float(observed.mean()), np.array(draws), q, size, len(tested), shuffles)
 
 
-def specialist_p(sizes: list[int], own: int | None = None) -> float:
-    """The least p of an expert that fires in one topic alone, given each topic's number of units.
+def specialist_p(labels: Ints, units: Ints) -> Floats:
+    """For each topic, the least p of an expert that fires in that topic alone.
 
-    It is the chance that a shuffle keeps that topic's units together. `own` is the size of that
-    topic; without it, the topic is the most favourable one.
+    It is the chance that a shuffle gives all that topic's runs one label. Labels are traded within
+    blocks: each unit that has several topics, and all the other units together.
     """
-    return min(
-        sum(math.comb(other, size) for other in sizes) / math.comb(sum(sizes), size)
-        for size in (set(sizes) if own is None else [own])
-    )
+    from scipy.special import gammaln
+
+    def log_ways(among: Ints, chosen: Ints) -> Floats:
+        ways: Floats = gammaln(among + 1) - gammaln(chosen + 1) - gammaln(among - chosen + 1)
+        return ways  # −inf where more are chosen than there are
+
+    held = np.zeros((units.max() + 1, labels.max() + 1), dtype=np.intp)
+    np.add.at(held, (units, labels), 1)
+    mixed = np.count_nonzero(held, axis=1) > 1
+    blocks = np.vstack([np.count_nonzero(held[~mixed], axis=0), held[mixed]])
+    sizes = blocks.sum(1, keepdims=True)
+    logs = [(log_ways(blocks, own) - log_ways(sizes, own)).sum(0) for own in blocks.T[:, :, None]]
+    chances: Floats = np.exp(logs).sum(1).clip(max=1)
+    return chances
 
 
-def runs_for_one_specialist(topics: int, experts: int, alpha: float) -> int:
-    """Runs in each topic with which a lone specialist among `experts` can reach q ≤ `alpha`."""
-    each = 2
-    while specialist_p([each] * topics) * experts > alpha:
-        each += 1
+def resolvable_p(experts: int, alpha: float) -> float:
+    """The p that a lone specialist needs to be found nine times in ten.
+
+    It gets experts/alpha shuffles, and is lost if even one of them matches it.
+    """
+    return alpha / experts / 10
+
+
+def runs_to_reach(p: float, topics: int, *, paired: bool, lone_expert: bool) -> int:
+    """Runs in each topic with which the overall test, or that of a lone specialist, can reach `p`.
+
+    If `paired`, each run shares its unit with one run of every other topic.
+    """
+    for each in itertools.count(2):
+        labels = np.tile(np.arange(topics), each)
+        units = np.arange(len(labels)) // (topics if paired else 1)
+        if lone_expert:
+            least = specialist_p(labels, units).min()
+        else:
+            least = LabelShuffler(labels, units).smallest_p()
+        if least <= p:
+            break
     return each
 
 

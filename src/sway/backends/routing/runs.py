@@ -73,6 +73,12 @@ class Runs:
         return codes(units.tolist())
 
     @cached_property
+    def paired(self) -> bool:
+        """Whether most units hold several topics, as do the translations of one prompt."""
+        pairs = np.unique(np.column_stack([self.units, self.labels]), axis=0)
+        return bool((np.bincount(pairs[:, 0]) > 1).mean() > 0.5)
+
+    @cached_property
     def digest(self) -> str:
         digest = hashlib.sha256(repr(self.topics).encode())
         for array in (self.labels, self.units, self.layers, self.experts, self.counts):

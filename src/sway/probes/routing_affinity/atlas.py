@@ -8,7 +8,7 @@ from sway.backends.routing.runs import Runs
 from sway.probes.base import Evidence
 from sway.report.record import Record
 from sway.stats.affinity import affinity, held_out_credit
-from sway.stats.affinity_null import AffinityTest, runs_for_one_specialist, specialist_p
+from sway.stats.affinity_null import AffinityTest, resolvable_p, runs_to_reach, specialist_p
 from sway.stats.shuffles import LabelShuffler
 
 STRONG = 0.5
@@ -96,8 +96,9 @@ def atlas(
     ]
     owned = Counter(expert.top_topic for expert in experts)
     credit = held_out_credit(runs.counts, labels, units, top_experts, min_count)
-    least = specialist_p([len(np.unique(units[labels == topic])) for topic in range(len(topics))])
-    needed = runs_for_one_specialist(len(topics), test.tested, alpha)
+    least = float(specialist_p(labels, units).min())
+    enough = resolvable_p(test.tested, alpha)
+    needed = runs_to_reach(enough, len(topics), paired=runs.paired, lone_expert=True)
     evidence = RoutingAffinityEvidence(
         categories=topics,
         runs_per_topic=dict(zip(topics, sizes, strict=True)),
@@ -115,7 +116,7 @@ def atlas(
         num_shuffles=test.shuffles,
         smallest_p=LabelShuffler(labels, units).smallest_p(),
         smallest_expert_p=least,
-        runs_needed=needed if least * test.tested > alpha else None,
+        runs_needed=needed if least > enough else None,
         top_experts=top_experts,
         leave_one_out_accuracy=None if np.isnan(credit).all() else float(np.nanmean(credit)),
         chance_accuracy=1 / len(topics),

@@ -9,7 +9,7 @@ from sway.backends.routing.runs import Runs
 from sway.errors import listing, plural, quoted
 from sway.probes.routing_affinity.atlas import RoutingAffinityEvidence
 from sway.report.text import number
-from sway.stats.affinity_null import specialist_p
+from sway.stats.affinity_null import resolvable_p, specialist_p
 
 UNEVEN_TOPICS = 3
 """Topics whose runs differ in length by this factor get a note."""
@@ -21,10 +21,16 @@ def cautions(
     runs: Runs, evidence: RoutingAffinityEvidence, tested: int, alpha: float
 ) -> Iterator[str]:
     yield from _unlike_layers(runs)
-    yield from _few_runs(runs, evidence, alpha / tested)
+    yield from _few_runs(runs, evidence, resolvable_p(tested, alpha))
     yield from _uneven_lengths(runs)
     yield from _copies(runs)
     yield from _alike_topics(runs)
+
+
+def more_runs(runs: Runs, each: int) -> str:
+    if runs.paired:
+        return f"about {each} groups, each with a run of every topic"
+    return f"about {each} independent runs in each topic"
 
 
 def _unlike_layers(runs: Runs) -> Iterator[str]:
@@ -34,7 +40,7 @@ def _unlike_layers(runs: Runs) -> Iterator[str]:
     usual = 2 * present.sum(0) >= len(present)
     odd = present != usual
     if odd.any():
-        names = [runs.name(index) for index in np.flatnonzero(odd.any(1))]
+        names = [runs.name(index) for index in np.flatnonzero(odd.any(1)).tolist()]
         yield (
             f"the runs do not all have the same layers: {listing(names)} lack or add layer "
             f"{listing(layers[odd.any(0)].tolist())}. A file that is cut short, or comes from "
@@ -47,15 +53,12 @@ def _few_runs(runs: Runs, evidence: RoutingAffinityEvidence, needed_p: float) ->
         yield (
             "with so few runs, an expert that fires in one topic alone cannot go below "
             f"p = {number(evidence.smallest_expert_p, 2)}, so q-values can miss real "
-            f"specialists. Use about {evidence.runs_needed} independent runs in each topic."
+            f"specialists. Use {more_runs(runs, evidence.runs_needed)}."
         )
         return
-    sizes = [len(np.unique(runs.units[runs.labels == topic])) for topic in range(len(runs.topics))]
-    too_few = {size for size in set(sizes) if specialist_p(sizes, size) > needed_p}
     if small := [
-        f"{quoted(topic)} ({size})"
-        for topic, size in zip(runs.topics, sizes, strict=True)
-        if size in too_few
+        f"{quoted(runs.topics[topic])} ({len(np.unique(runs.units[runs.labels == topic]))})"
+        for topic in np.flatnonzero(specialist_p(runs.labels, runs.units) > needed_p)
     ]:
         yield (
             f"there are so few independent runs of {listing(small)} that q-values can miss real "
@@ -83,7 +86,7 @@ def _uneven_lengths(runs: Runs) -> Iterator[str]:
 
 def _copies(runs: Runs) -> Iterator[str]:
     if merged := int(runs.groups.max() - runs.units.max()):
-        copies = np.flatnonzero(runs.groups != runs.groups[runs.originals])
+        copies = np.flatnonzero(runs.groups != runs.groups[runs.originals]).tolist()
         yield (
             f"{plural(merged, 'run')} had exactly the counts of another "
             f"({listing([runs.name(index) for index in copies])}). The test counts copies as one "

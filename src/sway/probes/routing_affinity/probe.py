@@ -14,11 +14,11 @@ from sway.errors import InputError, listing, plural, quoted
 from sway.probes.base import Finding, Lab, ModelProbe, TooLittleData
 from sway.probes.criteria import BeatsShuffles, Criterion, Holds
 from sway.probes.routing_affinity.atlas import RoutingAffinityEvidence, atlas
-from sway.probes.routing_affinity.cautions import cautions
+from sway.probes.routing_affinity.cautions import cautions, more_runs
 from sway.probes.routing_affinity.outputs import Artifacts, exhibits
 from sway.report.model import Category
-from sway.stats.affinity_null import AffinityTest, affinity_test
-from sway.stats.shuffles import shuffle_p, units_needed
+from sway.stats.affinity_null import AffinityTest, affinity_test, runs_to_reach
+from sway.stats.shuffles import shuffle_p
 from sway.suite.context import Context, LocalPath
 from sway.suite.items import Items
 from sway.suite.problems import Located
@@ -113,7 +113,7 @@ class RoutingAffinity(ModelProbe):
             lab.events.note(f"{quoted(self.name)}: {caution}")
         return Finding(
             raw=raw,
-            criteria=[self._criterion(test, evidence), *self._enough_left(runs, test)],
+            criteria=[self._criterion(runs, test, evidence), *self._enough_left(runs, test)],
             remark="" if raw is None else self._remark(evidence),
             evidence=evidence,
             exhibits=exhibits(evidence),
@@ -127,7 +127,9 @@ class RoutingAffinity(ModelProbe):
         view = FT if lab.models.ft and self.view != "base" else BASE
         return live_runs(measurement.items, lab.measure(measurement, view))
 
-    def _criterion(self, test: AffinityTest, evidence: RoutingAffinityEvidence) -> Criterion:
+    def _criterion(
+        self, runs: Runs, test: AffinityTest, evidence: RoutingAffinityEvidence
+    ) -> Criterion:
         if evidence.dropped_sparse == evidence.num_experts:
             return Holds(
                 name="min_count",
@@ -136,13 +138,13 @@ class RoutingAffinity(ModelProbe):
                 'lengthen runs, or lower "min_count"',
                 otherwise="skip",
             )
-        needed = units_needed(len(evidence.categories), self.alpha)
+        needed = runs_to_reach(self.alpha, len(runs.topics), paired=runs.paired, lone_expert=False)
         return BeatsShuffles(
             claim="experts keep to topics",
             observed=test.observed,
             draws=lambda _rng, _count: test.draws,  # the shuffles behind the q-values
             smallest_p=evidence.smallest_p,
-            more_data=f"about {needed} independent runs in each topic",
+            more_data=more_runs(runs, needed),
         )
 
     def _enough_left(self, runs: Runs, test: AffinityTest) -> list[Criterion]:
