@@ -58,6 +58,10 @@ def test_bad_input_is_refused_before_anything_runs(tmp_path, rows, fields, messa
         (changed(label="chat."), {}, "look alike"),
         (changed(text="Text 0"), {}, '1 text with two labels, such as "text 0"'),
         (changed(baseline="chat"), {}, "only 1 of 36 rows have a baseline"),
+        (changed(embedding=[0] * 6), {}, "the embedding of 1 row is all zeros"),
+        (changed(fold=-1), {}, "fold -1 (1 row) is fitted on"),
+        (changed(split="Test"), {}, 'fitted on 1 row marked "test"'),
+        (changed(holdout=True, label="Chat"), {"evaluate_holdout": True}, 'the label "Chat", so'),
         (ROWS, {"folds": 4}, '"folds" is not used'),
     ],
 )

@@ -1,33 +1,52 @@
 """The recommendation, and the reason for it."""
 
-from sway.errors import quoted
+from collections.abc import Iterator
+
+from sway.errors import listing, plural, quoted
 from sway.probes.linear_head.evidence import Evaluation, LinearHeadEvidence, Recommendation
+from sway.report.model import Verdict
 from sway.report.text import number
 
 USEFUL_MACRO_F1 = 0.5
 USEFUL_ACCURACY = 0.55
 
 
-def recommend(evidence: LinearHeadEvidence, *, passed: bool) -> tuple[Recommendation, str]:
+def recommend(evidence: LinearHeadEvidence, verdict: Verdict) -> tuple[Recommendation, str]:
     subsets = {f"the subset {quoted(name)}": found for name, found in evidence.subsets.items()}
     candidates: dict[str, Evaluation] = subsets or {"the whole set": evidence}
     name, hardest = min(candidates.items(), key=lambda pair: pair[1].macro_f1)
     obstacles = [
         *(f"{name} has {shortfall}" for shortfall in _shortfalls(hardest)),
         *(f"the subset {quoted(n)} could not be fitted" for n in evidence.skipped_subsets),
-        *([] if passed else ["the probe did not pass"]),
     ]
+    if verdict != "pass":
+        obstacles.append(
+            "the warning must be settled first" if verdict == "warn" else "the probe did not pass"
+        )
     if not obstacles:
         reason = f"{name} has macro F1 {number(hardest.macro_f1)}"
-        if false := evidence.guard_false_positives:  # "sufficient" must not be read as "safe"
-            reason += (
-                f", though {false:,} of all {evidence.num_examples:,} rows would be wrongly "
-                f"called {quoted(evidence.guard_class)}"
-            )
+        others = {"the whole set": evidence, **subsets}
+        del others[name]
+        if reservations := list(_reservations(evidence, others)):
+            reason += f", though {', and '.join(reservations)}"
         return "linear head sufficient", reason
     if evidence.macro_f1 > USEFUL_MACRO_F1:
         return "need more data", obstacles[0]
     return "representation inadequate", f"the whole set has {_shortfalls(evidence)[0]}"
+
+
+def _reservations(evidence: LinearHeadEvidence, others: dict[str, Evaluation]) -> Iterator[str]:
+    """What the rule does not look at, since "sufficient" must not be read as "safe"."""
+    if false := evidence.guard_false_positives:
+        yield (
+            f"{false:,} of all {evidence.num_examples:,} rows would be wrongly "
+            f"called {quoted(evidence.guard_class)}"
+        )
+    if missed := [name for name, score in evidence.per_class.items() if not score.recall]:
+        yield f"no row of {listing(map(quoted, missed))} is recognised"
+    for name, found in others.items():
+        if shortfalls := _shortfalls(found):
+            yield f"{name} has {shortfalls[0]}"
 
 
 def _shortfalls(found: Evaluation) -> list[str]:
@@ -37,7 +56,10 @@ def _shortfalls(found: Evaluation) -> list[str]:
         ("accuracy", found.accuracy, "the majority class's ", found.majority_accuracy),
     ]
     if other := found.baseline:
-        hurdles.append(("accuracy", other.head_accuracy, "the baseline's ", other.accuracy))
+        what = "accuracy"
+        if other.count < found.num_examples:
+            what = f"{plural(other.count, 'row')} with a baseline, and there accuracy"
+        hurdles.append((what, other.head_accuracy, "the baseline's ", other.accuracy))
     return [
         f"{what} {number(value)}, not above {whose}{number(limit)}"
         for what, value, whose, limit in hurdles

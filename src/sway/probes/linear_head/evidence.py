@@ -132,6 +132,14 @@ class HeadSize(Record):
     """For one prediction, without the encoder's."""
 
 
+class AtBestC(Record):
+    """Out of fold with every fold at `best_c`, so on the saved head's scale of confidence."""
+
+    ece: float
+    abstention: list[Abstention]
+    guard_sweep: list[GuardPoint]
+
+
 class Evaluation(Metrics):
     """One cross-validation. The scores are out of fold, with C chosen in each training fold."""
 
@@ -142,6 +150,7 @@ class Evaluation(Metrics):
     best_c: float
     fold_c: list[float]
     """The C that each training fold chose."""
+    at_best_c: AtBestC
     missing_from_training: list[str]
     """Classes whose rows all lie in one fold, so that the head which scores them never saw one."""
     head: HeadSize
@@ -181,6 +190,8 @@ class LinearHeadEvidence(Evaluation, Evidence):
     num_holdout: int
     holdout_overlap: int
     """Holdout rows that share a group or a text with a fitted row."""
+    null_c: float = 1.0
+    """The C of the null, and of the statistic that is compared with it."""
     fits: int = 0
     unconverged_fits: int = 0
     labels: list[int]

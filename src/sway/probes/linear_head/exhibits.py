@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from sway.probes.linear_head.evidence import LinearHeadEvidence, Metrics
+from sway.probes.linear_head.evidence import AtBestC, LinearHeadEvidence, Metrics
 from sway.report.exhibits import Bars, Curves, Exhibit, Heatmap, Series, Table
 from sway.report.text import excerpt
 
@@ -25,7 +25,12 @@ def _tables(found: LinearHeadEvidence) -> Iterator[Table | Bars]:
         labels=weakest,
         values=[found.per_class[name].f1 for name in weakest],
     )
-    yield _thresholds(found)
+    if set(found.fold_c) == {found.best_c}:
+        yield _thresholds("Answering only at or above a confidence", found)
+    else:  # C sets the scale of confidence, so a threshold does not carry from one C to another
+        yield _thresholds("Answering only at or above a confidence, at each fold's own C", found)
+        title = f"At the saved head's C of {found.best_c:g}: choose its threshold here"
+        yield _thresholds(title, found.at_best_c)
     yield _table(
         "Contrast families",
         ["tag", "rows", "accuracy", "false guard"],
@@ -65,10 +70,10 @@ def _summary(found: LinearHeadEvidence) -> Table:
     )
 
 
-def _thresholds(found: Metrics) -> Table:
+def _thresholds(title: str, found: Metrics | AtBestC) -> Table:
     recall = {point.threshold: point.recall for point in found.guard_sweep}
     return _table(
-        "Answering only at or above a confidence",
+        title,
         ["confidence", "coverage", "accuracy", "false guard", "guard recall"],
         [
             [a.threshold, a.coverage, a.accuracy, a.guard_false_positives, recall.get(a.threshold)]

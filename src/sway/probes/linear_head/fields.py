@@ -103,7 +103,10 @@ class LinearHeadFields(ModelProbe):
         rows.check_baseline(self.pool)
         for name, selection in (self.subsets or {}).items():
             check_subset(name, selection, self.pool)
-        for doubt in [*self._unused(), *rows.doubts(self.pool)]:
+        doubts = [*self._unused(), *rows.doubts(self.pool)]
+        if self.evaluate_holdout:
+            doubts += rows.holdout_doubts(self.held_out, self.pool)
+        for doubt in doubts:
             Context.of(info).note(f"{quoted(self.name)}: {doubt}.")
         return self
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from sway.probes.linear_head.evidence import (
     Abstention,
+    AtBestC,
     ClassScore,
     Comparison,
     ConfidenceBin,
@@ -94,6 +95,13 @@ class Predictions:
             guard_sweep=[self._guard_point(t) for t in thresholds if self.guard_class],
             by_tag={tag: self._tag_score(tag) for tag in tags},
             baseline=self.against([row.baseline for row in self.rows]),
+        )
+
+    def by_confidence(self, thresholds: Sequence[float]) -> AtBestC:
+        return AtBestC(
+            ece=stats.reliability(self.labels, self.probabilities).ece,
+            abstention=[self._abstention(threshold) for threshold in thresholds],
+            guard_sweep=[self._guard_point(t) for t in thresholds if self.guard_class],
         )
 
     def against(self, answers: Sequence[str | None]) -> Comparison | None:

@@ -19,13 +19,17 @@ from sway.probes.linear_head.fields import LinearHeadFields
 from sway.probes.linear_head.fitting import Fitter
 from sway.probes.linear_head.folds import FoldShuffler, spanning
 from sway.probes.linear_head.study import Outcome, Study
-from sway.probes.linear_head.validation import Problem, macro_f1_at
+from sway.probes.linear_head.validation import Problem, macro_f1_at, predicted_at
 from sway.report.model import Category, ProbeResult, Verdict
 from sway.stats.arrays import Ints, stable_hash
 from sway.stats.classification import macro_f1
 from sway.stats.scales import share_of
 
 NULL_C = 1.0
+STIFF_SHARE = 0.25
+STIFF_LOSS = 0.2
+"""A head is too stiff to test if it gives the other classes than the commonest under STIFF_SHARE
+as often as they occur, and so loses over STIFF_LOSS of macro F1."""
 
 
 class LinearHead(LinearHeadFields):
@@ -64,11 +68,12 @@ class LinearHead(LinearHeadFields):
     def assess(self, lab: Lab) -> Finding:
         study = Study(self, lab)
         whole, evidence = self._measure(study, lab)
+        evidence.null_c, null = self._null(whole.problem, study.fitter, evidence.macro_f1)
         lines = (json.dumps(record) + "\n" for record in whole.predictions.records())
         finding = Finding(
             raw=evidence.macro_f1,
             ci_95=evidence.macro_f1_ci_95,
-            criteria=[self._null(whole.problem, study.fitter), *self._conditions(evidence)],
+            criteria=[null, *self._conditions(evidence)],
             evidence=evidence,
             items=item_values(self.pool, whole.predictions.right.astype(float)),
             exhibits=exhibits(evidence),
@@ -79,7 +84,7 @@ class LinearHead(LinearHeadFields):
             evidence.fits, evidence.unconverged_fits = study.fitter.fits, study.fitter.unconverged
             for caveat in self._caveats(evidence):
                 lab.events.note(f"{quoted(self.name)}: {caveat}.")
-            advice, reason = recommend(evidence, passed=verdict == "pass")
+            advice, reason = recommend(evidence, verdict)
             evidence.recommendation, evidence.recommendation_reason = advice, reason
             return replace(finding, remark=f"{advice} ({reason})")
 
@@ -124,20 +129,28 @@ class LinearHead(LinearHeadFields):
             folds=split.folds.tolist(),
         )
 
-    def _null(self, problem: Problem, fitter: Fitter) -> Criterion:
+    def _null(self, problem: Problem, fitter: Fitter, raw: float) -> tuple[float, Criterion]:
+        """The C at which the null is drawn, and the test against it."""
         shuffle = FoldShuffler(problem.labels, problem.units, problem.folds)
         if shuffle.smallest_p() > self.alpha:
             raise TooLittleData(
                 "the labels within each fold can hardly be shuffled: add independent rows until "
                 "every fold holds several classes"
             )
-        return BeatsCostlyNull(
+        c, labels = NULL_C, problem.labels
+        predicted = predicted_at(c, problem, labels, fitter)
+        observed, commonest = macro_f1(labels, predicted), np.bincount(labels).argmax()
+        stiff = np.sum(predicted != commonest) < STIFF_SHARE * np.sum(labels != commonest)
+        if stiff and raw - observed > STIFF_LOSS and self.c_values[-1] > c:
+            c = self.c_values[-1]  # not the best C, which the true labels chose
+            observed = macro_f1_at(c, problem, labels, fitter)
+        return c, BeatsCostlyNull(
             name="label_shuffle",
             claim="predicts the true labels",
             against="shuffled ones",
             method="label_shuffle_refit",
-            observed=macro_f1_at(NULL_C, problem, problem.labels, fitter),
-            draw=lambda rng: macro_f1_at(NULL_C, problem, shuffle(rng), fitter),
+            observed=observed,
+            draw=lambda rng: macro_f1_at(c, problem, shuffle(rng), fitter),
             scale=share_of(int(problem.units.max()) + 1),
         )
 
@@ -188,6 +201,17 @@ class LinearHead(LinearHeadFields):
             yield (
                 f"every row of {listing(map(quoted, missing))} lies in one fold, so the head that "
                 "scored them never saw their class. Add more, from other groups"
+            )
+        for name, subset in found.subsets.items():
+            if lone := [label for label in subset.missing_from_training if label not in missing]:
+                yield (
+                    f"in the subset {quoted(name)}, every row of {listing(map(quoted, lone))} lies "
+                    "in one fold, so scores an F1 of 0 and lowers the subset's macro F1"
+                )
+        if found.null_c != NULL_C:
+            yield (
+                f"at C = {NULL_C:g} the head gives nearly every row the commonest class, so it is "
+                f"compared with shuffled labels at C = {found.null_c:g}"
             )
         if found.unconverged_fits:
             yield (

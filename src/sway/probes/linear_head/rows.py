@@ -161,4 +161,23 @@ def doubts(rows: Sequence[Example]) -> list[str]:
     labels_of = Counter(text for text, _ in {(row.content(), row.label) for row in rows})
     if torn := [text for text, count in labels_of.items() if count > 1]:
         found.append(f"{plural(len(torn), 'text')} with two labels, such as {quoted(min(torn))}")
+    if empty := sum(row.embedding is not None and not any(row.embedding) for row in rows):
+        found.append(f"the embedding of {plural(empty, 'row')} is all zeros. Embed them again")
+    if unfolded := sum(row.fold in ("-1", "-1.0") for row in rows):
+        found.append(
+            f"fold -1 ({plural(unfolded, 'row')}) is fitted on and scored like any other. "
+            'To keep rows out, give them "holdout: true"'
+        )
+    splits = (str((row.model_extra or {}).get("split")).strip().lower() for row in rows)
+    if tests := Counter(splits)["test"]:
+        found.append(
+            f'"split" is not read, so the head is fitted on {plural(tests, "row")} marked "test". '
+            'To keep rows out, give them "holdout: true"'
+        )
     return found
+
+
+def holdout_doubts(held_out: Sequence[Example], fitted: Sequence[Example]) -> list[str]:
+    unseen = sorted({row.label for row in held_out} - {row.label for row in fitted})
+    names = listing(map(quoted, unseen))
+    return [f"only holdout rows have the label {names}, so they count wrong"] if unseen else []

@@ -1,7 +1,7 @@
 """Cross-validating a head on some of the rows, and fitting the one to keep."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -77,6 +77,7 @@ class Study:
             probabilities=found.probabilities,
             guard_class=spec.guard_class,
         )
+        at_best_c = replace(predictions, probabilities=found.at_best_c)
         parameters = head.weight.size + head.bias.size
         evaluation = Evaluation(
             **dict(predictions.metrics(spec.thresholds, self._lab.rng("interval"))),
@@ -96,6 +97,7 @@ class Study:
             ],
             best_c=best_c,
             fold_c=found.chosen_c,
+            at_best_c=at_best_c.by_confidence(spec.thresholds),
             missing_from_training=[
                 self.classes[label]
                 for label in np.unique(labels)

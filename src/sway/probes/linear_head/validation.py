@@ -49,6 +49,8 @@ class CrossValidation:
     """For each fold, the C that its training rows alone chose."""
     probabilities: Floats
     """Out of fold, at `chosen_c`."""
+    at_best_c: Floats
+    """Out of fold, with every fold at the grid's best C."""
 
 
 def cross_validate(
@@ -76,6 +78,7 @@ def cross_validate(
 
     grid, chosen = [], []
     probabilities = np.empty((len(labels), problem.num_classes))
+    at_each_c = np.empty((len(c_values), *probabilities.shape))
     with events.task("fitting heads", len(tests) + problem.num_folds) as advance:
         for key, test_sets in tests.items():
             train = np.flatnonzero(np.frombuffer(key, dtype=bool))
@@ -86,11 +89,12 @@ def cross_validate(
             test = np.flatnonzero(folds == fold)
             (by_c,) = predict(np.flatnonzero(folds != fold), [test])
             best = Scores.of([scored[s] for s in splits]).best() if splits else len(c_values) // 2
-            probabilities[test] = by_c[best]
+            probabilities[test], at_each_c[:, test] = by_c[best], by_c
             chosen.append(c_values[best])
             grid.append(_score(labels[test], by_c))
             advance()
-    return CrossValidation(Scores.of(grid), chosen, probabilities)
+    scores = Scores.of(grid)
+    return CrossValidation(scores, chosen, probabilities, at_each_c[scores.best()].copy())
 
 
 def _score(labels: Ints, by_c: Sequence[Floats]) -> Floats:
@@ -105,9 +109,13 @@ def _score(labels: Ints, by_c: Sequence[Floats]) -> Floats:
 
 def macro_f1_at(c: float, problem: Problem, labels: Ints, fitter: Fitter) -> float:
     """Out-of-fold macro F1 at one C, with these labels in place of the problem's."""
+    return macro_f1(labels, predicted_at(c, problem, labels, fitter))
+
+
+def predicted_at(c: float, problem: Problem, labels: Ints, fitter: Fitter) -> Ints:
     predicted = np.empty_like(labels)
     for fold in range(problem.num_folds):
         test = problem.folds == fold
         head = fitter.fit(problem.features[~test], labels[~test], c)
         predicted[test] = head.probabilities(problem.features[test], problem.num_classes).argmax(1)
-    return macro_f1(labels, predicted)
+    return predicted

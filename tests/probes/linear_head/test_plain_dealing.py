@@ -1,0 +1,80 @@
+"""Cases in which a right number could lead to a wrong decision."""
+
+import labelled
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+
+CLEAR = labelled.clusters(signal=4)
+
+
+def test_the_saved_heads_thresholds_are_measured_at_its_own_c(tmp_path):
+    rows = labelled.clusters(signal=1.5)
+    result = labelled.probe(tmp_path, rows, c_values=[0.01, 1, 100], guard_class="action")
+    found = result.evidence
+    assert set(found["fold_c"]) != {found["best_c"]}
+    vectors, labels = labelled.arrays(rows)
+    reference = cross_val_predict(
+        LogisticRegression(C=found["best_c"], tol=1e-10, max_iter=10_000),
+        vectors,
+        labels,
+        cv=PredefinedSplit([row["fold"] for row in rows]),
+        method="predict_proba",
+    )
+    false = (reference.argmax(1) == 0) & (labels != "action")
+    at_best = found["at_best_c"]
+    for point, guard in zip(at_best["abstention"], at_best["guard_sweep"], strict=True):
+        kept = reference.max(1) >= point["threshold"]
+        assert (point["accepted"], guard["false_positives"]) == (kept.sum(), false[kept].sum())
+    assert at_best["abstention"] != found["abstention"]
+    assert any("saved head's C" in exhibit.title for exhibit in result.exhibits)
+
+
+@pytest.mark.parametrize(("signal", "verdict", "null_c"), [(6, "pass", 100), (0, "fail", 1)])
+def test_a_rare_class_that_c_1_never_gives_is_still_tested(tmp_path, signal, verdict, null_c):
+    rows = labelled.clusters(150, signal=0, names=["chat"] * 9 + ["action"])
+    for row in rows:
+        shift = signal * (row["label"] == "action") * np.eye(6)[0]
+        row["embedding"] = (0.04 * (row["embedding"] + shift)).tolist()
+    report = labelled.report(tmp_path, rows, c_values=[1, 100], assert_macro_f1_gte=0)
+    result = report["linear_head"]
+    assert (result.verdict, result.evidence["null_c"]) == (verdict, null_c)
+    assert any("at C = 100" in note for note in report.notes) == (null_c == 100)
+
+
+def test_sufficient_on_a_subset_says_that_the_whole_set_loses_to_the_baseline(tmp_path):
+    rows = [
+        {**row, "hit": i >= 45, "baseline": row["label"] if i >= 45 else "chat"}
+        for i, row in enumerate(CLEAR[:45] + labelled.clusters(225, signal=1.5)[45:])
+    ]
+    message = labelled.probe(tmp_path, rows, subsets={"residual": {"hit": False}}).message
+    assert "linear head sufficient" in message
+    assert "though the whole set has accuracy" in message
+    assert "not above the baseline's" in message
+
+
+def test_sufficient_says_that_a_guard_with_no_false_positives_is_never_given(tmp_path):
+    rare = [{**row, "id": f"x{row['id']}", "label": "wipe"} for row in CLEAR[:9:3]]
+    rows = CLEAR + [{**row, "text": row["id"]} for row in rare]
+    fields = {"guard_class": "wipe", "assert_guard_false_rate_lte": 0, "c_values": [0.1]}
+    result = labelled.probe(tmp_path, rows, **fields)
+    assert result.verdict == "pass"
+    assert 'no row of "wipe" is recognised' in result.message
+
+
+def test_a_partial_baseline_is_not_passed_off_as_the_whole_sets_accuracy(tmp_path):
+    rows = [{**row, "baseline": row["label"]} for row in CLEAR[:2]] + CLEAR[2:]
+    assert "has 2 rows with a baseline, and there" in labelled.probe(tmp_path, rows).message
+
+
+def test_a_class_that_a_subset_cannot_learn_is_named(tmp_path):
+    rows = [{**row, "hit": row["label"] == "chat" and i > 1} for i, row in enumerate(CLEAR)]
+    notes = labelled.report(tmp_path, rows, subsets={"residual": {"hit": False}}).notes
+    assert any('in the subset "residual", every row of "chat"' in note for note in notes)
+
+
+def test_leaky_folds_are_not_reported_as_a_failure(tmp_path):
+    result = labelled.probe(tmp_path, [{**row, "group": i % 30} for i, row in enumerate(CLEAR)])
+    assert result.verdict == "warn"
+    assert result.evidence["recommendation_reason"] == "the warning must be settled first"
