@@ -24,18 +24,21 @@ class World:
     signal: float
     groups: int
     group_size: int = 1
+    scale: float = 1
+    """At 0.25, vectors have a length near 1, as a sentence encoder's do."""
 
     def draw(self, groups: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         labels = rng.choice(len(self.shares), groups, p=self.shares).repeat(self.group_size)
         shared = rng.normal(size=(groups, WIDTH)).repeat(self.group_size, axis=0)
         noise = 0.9 * shared + 0.44 * rng.normal(size=shared.shape)
-        return self.signal * np.eye(WIDTH)[labels] + noise, labels
+        return self.scale * (self.signal * np.eye(WIDTH)[labels] + noise), labels
 
 
 EVEN, SKEWED = (1 / 3,) * 3, (0.7, 0.22, 0.08)
 WORLDS = {
     "no signal, 90 rows": World(EVEN, 0, 90),
     "no signal, 40 groups of 4": World(EVEN, 0, 40, 4),
+    "no signal, a rare class, 90 rows": World((0.85, 0.15), 0, 90, scale=0.25),
     "weak, 90 rows": World(EVEN, 1.2, 90),
     "middling, 40 groups of 4": World(EVEN, 2, 40, 4),
     "middling, skewed classes, 150 rows": World(SKEWED, 2, 150),

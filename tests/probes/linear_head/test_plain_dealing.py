@@ -29,13 +29,15 @@ def test_the_saved_heads_thresholds_are_measured_at_its_own_c(tmp_path):
         assert (point["accepted"], guard["false_positives"]) == (kept.sum(), false[kept].sum())
     assert at_best["abstention"] != found["abstention"]
     assert any("saved head's C" in exhibit.title for exhibit in result.exhibits)
+    curves = {e.title: e.series[0].y for e in result.exhibits if e.type == "curves"}
+    assert curves["Abstention"] == [point["coverage"] for point in at_best["abstention"]]
 
 
 @pytest.mark.parametrize(("signal", "verdict", "null_c"), [(6, "pass", 100), (0, "fail", 1)])
 def test_a_rare_class_that_c_1_never_gives_is_still_tested(tmp_path, signal, verdict, null_c):
-    rows = labelled.clusters(150, signal=0, names=["chat"] * 9 + ["action"])
+    rows = labelled.clusters(150, signal=0, names=["chat"] * 9 + ["action"], width=10)
     for row in rows:
-        shift = signal * (row["label"] == "action") * np.eye(6)[0]
+        shift = signal * (row["label"] == "action") * np.eye(10)[0]
         row["embedding"] = (0.04 * (row["embedding"] + shift)).tolist()
     report = labelled.report(tmp_path, rows, c_values=[1, 100], assert_macro_f1_gte=0)
     result = report["linear_head"]

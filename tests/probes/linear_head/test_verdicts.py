@@ -1,7 +1,7 @@
 import labelled
 import pytest
 
-from sway.probes.linear_head import LinearHead, fitting
+from sway.probes.linear_head import fitting
 
 CLEAR = labelled.clusters(signal=4)
 
@@ -102,14 +102,6 @@ def test_a_class_with_one_example_is_named_and_cannot_vouch_as_the_guard(tmp_pat
     assert any('"rare" lies in one fold' in note for note in report.notes)
     guarded = labelled.probe(tmp_path, rows, guard_class="rare", assert_guard_false_rate_lte=0.1)
     assert (report.verdict, guarded.verdict) == ("pass", "warn")
-
-
-def test_a_saved_result_gives_back_raw_against_another_runs_labels(tmp_path):
-    rows = labelled.clusters()
-    extra = {**rows[0], "id": "x", "text": "x", "label": "a first class"}
-    result, other = (labelled.probe(tmp_path, r) for r in (rows, [*rows, extra]))
-    ours, theirs = LinearHead.per_item(result), LinearHead.per_item(other)
-    assert ours.statistic(ours.measured, theirs.labels[:90]) == pytest.approx(result.raw)
 
 
 def test_features_that_never_vary_fail(tmp_path):

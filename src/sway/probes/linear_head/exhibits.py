@@ -110,22 +110,23 @@ def _pictures(found: LinearHeadEvidence) -> Iterator[Heatmap | Curves]:
             "perfect calibration": [(0, 0), (1, 1)],
         },
     )
+    saved, threshold = found.at_best_c, f"confidence threshold, at C = {found.best_c:g}"
     yield _curves(
         "Abstention",
-        "confidence threshold",
+        threshold,
         "share",
         {
-            "coverage": [(point.threshold, point.coverage) for point in found.abstention],
-            "accuracy": [(point.threshold, point.accuracy) for point in found.abstention],
+            "coverage": [(point.threshold, point.coverage) for point in saved.abstention],
+            "accuracy": [(point.threshold, point.accuracy) for point in saved.abstention],
         },
     )
     yield _curves(
         f'Guarding "{found.guard_class}"',
-        "confidence threshold",
+        threshold,
         "share",
         {
-            "precision": [(point.threshold, point.precision) for point in found.guard_sweep],
-            "recall": [(point.threshold, point.recall) for point in found.guard_sweep],
+            "precision": [(point.threshold, point.precision) for point in saved.guard_sweep],
+            "recall": [(point.threshold, point.recall) for point in saved.guard_sweep],
         },
     )
 

@@ -10,26 +10,18 @@ import numpy as np
 from sway.backends.lm.measurement import Measurement
 from sway.errors import listing, plural, quoted
 from sway.probes.base import Finding, Lab, PerItem, TooLittleData, item_values
-from sway.probes.criteria import BeatsCostlyNull, Criterion, Holds, Threshold
+from sway.probes.criteria import Criterion, Holds, Threshold
 from sway.probes.linear_head import features
 from sway.probes.linear_head.advice import recommend
 from sway.probes.linear_head.evidence import Evaluation, LinearHeadEvidence
 from sway.probes.linear_head.exhibits import exhibits
 from sway.probes.linear_head.fields import LinearHeadFields
-from sway.probes.linear_head.fitting import Fitter
-from sway.probes.linear_head.folds import FoldShuffler, spanning
+from sway.probes.linear_head.folds import spanning
+from sway.probes.linear_head.null import NULL_C, shuffled_null
 from sway.probes.linear_head.study import Outcome, Study
-from sway.probes.linear_head.validation import Problem, macro_f1_at, predicted_at
 from sway.report.model import Category, ProbeResult, Verdict
 from sway.stats.arrays import Ints, stable_hash
 from sway.stats.classification import macro_f1
-from sway.stats.scales import share_of
-
-NULL_C = 1.0
-STIFF_SHARE = 0.25
-STIFF_LOSS = 0.2
-"""A head is too stiff to test if it gives the other classes than the commonest under STIFF_SHARE
-as often as they occur, and so loses over STIFF_LOSS of macro F1."""
 
 
 class LinearHead(LinearHeadFields):
@@ -55,20 +47,23 @@ class LinearHead(LinearHeadFields):
 
     @classmethod
     def per_item(cls, result: ProbeResult) -> PerItem:
-        """Classes go by a hash of their name, since two runs may number them differently."""
+        """Each run keeps its own labels, since classes get renamed, split and corrected.
+
+        Classes go by a hash of their name, since two runs may number them differently.
+        """
         found = result.evidence
         keys = np.array([stable_hash(name) % 2**52 for name in found["classes"]])
+        pairs = keys[np.c_[found["labels"], found["predictions"]]]
 
-        def statistic(predicted: Ints, labels: Ints) -> float:
-            indices = np.unique(np.r_[labels, predicted], return_inverse=True)[1]
-            return macro_f1(indices[: len(labels)], indices[len(labels) :])
+        def statistic(measured: Ints, _: object) -> float:
+            return macro_f1(*np.searchsorted(np.unique(measured), measured.T))
 
-        return PerItem(keys[found["predictions"]], keys[found["labels"]], statistic)
+        return PerItem(pairs, np.zeros(len(pairs)), statistic)
 
     def assess(self, lab: Lab) -> Finding:
         study = Study(self, lab)
         whole, evidence = self._measure(study, lab)
-        evidence.null_c, null = self._null(whole.problem, study.fitter, evidence.macro_f1)
+        evidence.null_c, null = shuffled_null(self, whole.problem, study.fitter, evidence.macro_f1)
         lines = (json.dumps(record) + "\n" for record in whole.predictions.records())
         finding = Finding(
             raw=evidence.macro_f1,
@@ -127,31 +122,6 @@ class LinearHead(LinearHeadFields):
             predictions=ours.predicted.tolist(),
             confidences=ours.confidence.tolist(),
             folds=split.folds.tolist(),
-        )
-
-    def _null(self, problem: Problem, fitter: Fitter, raw: float) -> tuple[float, Criterion]:
-        """The C at which the null is drawn, and the test against it."""
-        shuffle = FoldShuffler(problem.labels, problem.units, problem.folds)
-        if shuffle.smallest_p() > self.alpha:
-            raise TooLittleData(
-                "the labels within each fold can hardly be shuffled: add independent rows until "
-                "every fold holds several classes"
-            )
-        c, labels = NULL_C, problem.labels
-        predicted = predicted_at(c, problem, labels, fitter)
-        observed, commonest = macro_f1(labels, predicted), np.bincount(labels).argmax()
-        stiff = np.sum(predicted != commonest) < STIFF_SHARE * np.sum(labels != commonest)
-        if stiff and raw - observed > STIFF_LOSS and self.c_values[-1] > c:
-            c = self.c_values[-1]  # not the best C, which the true labels chose
-            observed = macro_f1_at(c, problem, labels, fitter)
-        return c, BeatsCostlyNull(
-            name="label_shuffle",
-            claim="predicts the true labels",
-            against="shuffled ones",
-            method="label_shuffle_refit",
-            observed=observed,
-            draw=lambda rng: macro_f1_at(c, problem, shuffle(rng), fitter),
-            scale=share_of(int(problem.units.max()) + 1),
         )
 
     def _conditions(self, found: LinearHeadEvidence) -> Iterator[Criterion]:

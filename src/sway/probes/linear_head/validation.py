@@ -105,17 +105,3 @@ def _score(labels: Ints, by_c: Sequence[Floats]) -> Floats:
             for p in by_c
         ]
     )
-
-
-def macro_f1_at(c: float, problem: Problem, labels: Ints, fitter: Fitter) -> float:
-    """Out-of-fold macro F1 at one C, with these labels in place of the problem's."""
-    return macro_f1(labels, predicted_at(c, problem, labels, fitter))
-
-
-def predicted_at(c: float, problem: Problem, labels: Ints, fitter: Fitter) -> Ints:
-    predicted = np.empty_like(labels)
-    for fold in range(problem.num_folds):
-        test = problem.folds == fold
-        head = fitter.fit(problem.features[~test], labels[~test], c)
-        predicted[test] = head.probabilities(problem.features[test], problem.num_classes).argmax(1)
-    return predicted
