@@ -10,22 +10,18 @@ import numpy as np
 from sway.backends.lm.measurement import Measurement
 from sway.errors import listing, plural, quoted
 from sway.probes.base import Finding, Lab, PerItem, TooLittleData, item_values
-from sway.probes.criteria import BeatsCostlyNull, Criterion, Holds, Threshold
+from sway.probes.criteria import Criterion, Holds, Threshold
 from sway.probes.linear_head import features
 from sway.probes.linear_head.advice import recommend
 from sway.probes.linear_head.evidence import Evaluation, LinearHeadEvidence
 from sway.probes.linear_head.exhibits import exhibits
 from sway.probes.linear_head.fields import LinearHeadFields
-from sway.probes.linear_head.fitting import Fitter
-from sway.probes.linear_head.folds import FoldShuffler, spanning
+from sway.probes.linear_head.folds import spanning
+from sway.probes.linear_head.null import NULL_C, shuffled_null
 from sway.probes.linear_head.study import Outcome, Study
-from sway.probes.linear_head.validation import Problem, macro_f1_at
 from sway.report.model import Category, ProbeResult, Verdict
 from sway.stats.arrays import Ints, stable_hash
 from sway.stats.classification import macro_f1
-from sway.stats.scales import share_of
-
-NULL_C = 1.0
 
 
 class LinearHead(LinearHeadFields):
@@ -51,24 +47,28 @@ class LinearHead(LinearHeadFields):
 
     @classmethod
     def per_item(cls, result: ProbeResult) -> PerItem:
-        """Classes go by a hash of their name, since two runs may number them differently."""
+        """Each run keeps its own labels, since classes get renamed, split and corrected.
+
+        Classes go by a hash of their name, since two runs may number them differently.
+        """
         found = result.evidence
         keys = np.array([stable_hash(name) % 2**52 for name in found["classes"]])
+        pairs = keys[np.c_[found["labels"], found["predictions"]]]
 
-        def statistic(predicted: Ints, labels: Ints) -> float:
-            indices = np.unique(np.r_[labels, predicted], return_inverse=True)[1]
-            return macro_f1(indices[: len(labels)], indices[len(labels) :])
+        def statistic(measured: Ints, _: object) -> float:
+            return macro_f1(*np.searchsorted(np.unique(measured), measured.T))
 
-        return PerItem(keys[found["predictions"]], keys[found["labels"]], statistic)
+        return PerItem(pairs, np.zeros(len(pairs)), statistic)
 
     def assess(self, lab: Lab) -> Finding:
         study = Study(self, lab)
         whole, evidence = self._measure(study, lab)
+        evidence.null_c, null = shuffled_null(self, whole.problem, study.fitter, evidence.macro_f1)
         lines = (json.dumps(record) + "\n" for record in whole.predictions.records())
         finding = Finding(
             raw=evidence.macro_f1,
             ci_95=evidence.macro_f1_ci_95,
-            criteria=[self._null(whole.problem, study.fitter), *self._conditions(evidence)],
+            criteria=[null, *self._conditions(evidence)],
             evidence=evidence,
             items=item_values(self.pool, whole.predictions.right.astype(float)),
             exhibits=exhibits(evidence),
@@ -79,7 +79,7 @@ class LinearHead(LinearHeadFields):
             evidence.fits, evidence.unconverged_fits = study.fitter.fits, study.fitter.unconverged
             for caveat in self._caveats(evidence):
                 lab.events.note(f"{quoted(self.name)}: {caveat}.")
-            advice, reason = recommend(evidence, passed=verdict == "pass")
+            advice, reason = recommend(evidence, verdict)
             evidence.recommendation, evidence.recommendation_reason = advice, reason
             return replace(finding, remark=f"{advice} ({reason})")
 
@@ -122,23 +122,6 @@ class LinearHead(LinearHeadFields):
             predictions=ours.predicted.tolist(),
             confidences=ours.confidence.tolist(),
             folds=split.folds.tolist(),
-        )
-
-    def _null(self, problem: Problem, fitter: Fitter) -> Criterion:
-        shuffle = FoldShuffler(problem.labels, problem.units, problem.folds)
-        if shuffle.smallest_p() > self.alpha:
-            raise TooLittleData(
-                "the labels within each fold can hardly be shuffled: add independent rows until "
-                "every fold holds several classes"
-            )
-        return BeatsCostlyNull(
-            name="label_shuffle",
-            claim="predicts the true labels",
-            against="shuffled ones",
-            method="label_shuffle_refit",
-            observed=macro_f1_at(NULL_C, problem, problem.labels, fitter),
-            draw=lambda rng: macro_f1_at(NULL_C, problem, shuffle(rng), fitter),
-            scale=share_of(int(problem.units.max()) + 1),
         )
 
     def _conditions(self, found: LinearHeadEvidence) -> Iterator[Criterion]:
@@ -188,6 +171,17 @@ class LinearHead(LinearHeadFields):
             yield (
                 f"every row of {listing(map(quoted, missing))} lies in one fold, so the head that "
                 "scored them never saw their class. Add more, from other groups"
+            )
+        for name, subset in found.subsets.items():
+            if lone := [label for label in subset.missing_from_training if label not in missing]:
+                yield (
+                    f"in the subset {quoted(name)}, every row of {listing(map(quoted, lone))} lies "
+                    "in one fold, so scores an F1 of 0 and lowers the subset's macro F1"
+                )
+        if found.null_c != NULL_C:
+            yield (
+                f"at C = {NULL_C:g} the head gives nearly every row the commonest class, so it is "
+                f"compared with shuffled labels at C = {found.null_c:g}"
             )
         if found.unconverged_fits:
             yield (
