@@ -1,5 +1,6 @@
 """Sentence embeddings, computed once for each text and encoder, and cached by content."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from sway.backends.environment import library_versions
 from sway.backends.hub import hub_errors
 from sway.backends.identity import content_hash, hub_commit
 from sway.cache import Cache, key_of
-from sway.errors import InputError
+from sway.errors import InputError, plural
 from sway.events import Events
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -34,16 +35,27 @@ class Encoder:
         """Its Hub commit, or a hash of its folder."""
         self._key = key_of(self.identity, device_type(device, cache), library_versions())
         self._model: Any = None
-        self._vectors: dict[str, Vector] = {}
+        self._entries: dict[str, bytes] = {}
+        """A text's vector, and then a byte that says whether the encoder cut the text short."""
 
     def embed(self, texts: Sequence[str]) -> Vector:
-        for text in set(texts) - self._vectors.keys():
+        for text in set(texts) - self._entries.keys():
             if stored := self._cache.get("embeddings", key_of(self._key, text)):
-                self._vectors[text] = np.frombuffer(stored, "<f4")
-        missing = sorted(set(texts) - self._vectors.keys(), key=lambda text: (len(text), text))
+                self._entries[text] = stored
+        missing = sorted(set(texts) - self._entries.keys(), key=lambda text: (len(text), text))
         if missing:
             self._compute(missing)
-        return np.stack([self._vectors[text] for text in texts])
+        if cut := sum(self._entries[text][-1] for text in texts):
+            self._events.note(
+                f"{self._name} read only the start of {plural(cut, 'long text')}, of "
+                f'{len(texts):,}. Shorten them, or set an "embedding_model" that reads more.'
+            )
+        return np.stack([np.frombuffer(self._entries[text][:-1], "<f4") for text in texts])
+
+    def _is_cut(self, text: str) -> bool:
+        limit = self._model.max_seq_length or math.inf
+        could_be = 2 * len(text.encode()) > limit  # spares short texts a second tokenising
+        return bool(could_be and len(self._model.tokenizer(text, verbose=False).input_ids) > limit)
 
     def _compute(self, texts: list[str]) -> None:
         if self._model is None:
@@ -61,8 +73,8 @@ class Encoder:
                 chunk = texts[start : start + _CHUNK]
                 vectors = self._model.encode(chunk, show_progress_bar=False).astype("<f4")
                 for text, vector in zip(chunk, vectors, strict=True):
-                    self._vectors[text] = vector
-                    self._cache.put("embeddings", key_of(self._key, text), vector.tobytes())
+                    self._entries[text] = vector.tobytes() + bytes([self._is_cut(text)])
+                    self._cache.put("embeddings", key_of(self._key, text), self._entries[text])
                 advance()
 
 

@@ -11,9 +11,11 @@ import transformers
 from sentence_transformers import SentenceTransformer
 
 import sway
-from sway.backends.embeddings import DEFAULT_ENCODER
+from sway.backends.embeddings import DEFAULT_ENCODER, Encoder
 from sway.backends.lm.hidden import PooledStates
 from sway.backends.lm.views import BASE, FT
+from sway.cache import Cache
+from sway.events import Events
 
 ROWS = [{"text": p["text"], "label": p["topic"], "fold": i % 2} for i, p in enumerate(tiny.PROMPTS)]
 
@@ -76,6 +78,15 @@ def test_given_embeddings_are_normalised_only_on_request(tmp_path):
     unit = given(tmp_path, vectors / np.linalg.norm(vectors, axis=1, keepdims=True))["log_loss"]
     assert given(tmp_path, vectors, normalize=True)["log_loss"] == pytest.approx(unit)
     assert given(tmp_path, vectors)["log_loss"] != pytest.approx(unit, rel=0.01)
+
+
+def test_texts_that_the_encoder_cuts_short_are_counted_from_the_cache_too(cache):
+    texts = ["short", "word " * 254, "word " * 255, "other " * 900]  # 256 tokens, with two marks
+    for _ in range(2):
+        events = Events()
+        vectors = Encoder(DEFAULT_ENCODER, "cpu", Cache(cache, events), events).embed(texts)
+        assert ["only the start of 2 long texts, of 4" in note for note in events.notes] == [True]
+        np.testing.assert_allclose(vectors[1], vectors[2], atol=1e-6)
 
 
 def test_the_encoder_reads_the_template_and_ten_new_rows_embed_ten(tmp_path, monkeypatch):
