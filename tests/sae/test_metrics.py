@@ -69,6 +69,21 @@ def test_sparse_and_streamed_results_equal_the_dense_reference(seed, piecemeal, 
     assert found.duplicates
 
 
+@pytest.mark.parametrize("min_joint", [1, 30, 10_000])
+def test_sorted_meetings_give_the_same_relations_as_dense_rows(min_joint, monkeypatch):
+    monkeypatch.setattr(record, "RUN_ENTRIES", 1500)
+    monkeypatch.setattr(pairs, "SLAB_CELLS", 2000)
+    rules = Rules(min_joint=min_joint)
+    gathered = record.gather(sae_kit.source(**sae_kit.tangle(1), step=70), BLOCKS, rules)
+    found = []
+    for dense_from in (0, 20, np.inf):
+        monkeypatch.setattr(pairs, "DENSE_MEETINGS", dense_from)
+        within = [pairs.within(gathered, block, rules) for block in gathered.blocks]
+        found.append([x for w in within for x in zip(w.parent, w.child, w.count, strict=True)])
+    assert found[0] == found[1] == found[2]
+    assert bool(found[0]) == (min_joint < 10_000)
+
+
 def test_batched_probes_equal_torchs_adam():
     made, rules = world.build(0), Rules()
     x, fires = made.source.resid, made.latents > 0.001

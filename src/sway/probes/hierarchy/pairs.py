@@ -16,6 +16,8 @@ from sway.probes.hierarchy.statistics import Pairs
 from sway.stats.arrays import Floats, Ints
 
 SLAB_CELLS = 2**21
+DENSE_MEETINGS = 1.0
+"""A latent gets a dense row if it meets its block's latents this often each, on average."""
 _SUMS = ("count", "rest_count", "energy", "gain")
 
 
@@ -40,12 +42,46 @@ def between(record: Record, parents: Block, children: Block, rules: Rules) -> Be
 
 
 def within(record: Record, block: Block, rules: Rules) -> Pairs:
-    """Ordered pairs of distinct latents. Only `count` is summed."""
+    """Ordered pairs of distinct latents with `min_joint` firings. Only `count` is summed.
+
+    A dense row costs the block's width, and more latents need one as tokens are added. So only
+    those that meet others more often than that get one, and the others' meetings are sorted.
+    """
     counts = record.totals.count[block.latents]
-    frequent = np.flatnonzero(counts >= max(rules.min_count, rules.min_joint))
-    slabs = _slabs(record, block, block, frequent, ("count",))
-    pairs = _joined([_covering(block, block, rows, sums, counts, rules) for rows, sums in slabs])
-    return pairs.where(pairs.parent != pairs.child)
+    frequent = counts >= max(rules.min_count, rules.min_joint)
+    meetings = np.zeros(len(counts))
+    for run in block.runs:
+        meetings += run.fired.T @ np.diff(run.by_token.indptr)
+    dense = meetings >= DENSE_MEETINGS * len(counts)
+    busy, quiet = np.flatnonzero(frequent & dense), np.flatnonzero(frequent & ~dense)
+    slabs = _slabs(record, block, block, busy, ("count",))
+    found = [_covering(block, block, rows, sums, counts, rules) for rows, sums in slabs]
+    batches = np.cumsum(meetings[quiet]) // SLAB_CELLS
+    found += [_repeated(block, quiet[batches == b], counts, rules) for b in np.unique(batches)]
+    pairs = _joined(found)
+    pairs = pairs.where((pairs.parent != pairs.child) & (pairs.count >= rules.min_joint))
+    return pairs.where(np.lexsort((pairs.child, pairs.parent)))
+
+
+def _repeated(block: Block, rows: Ints, counts: Floats, rules: Rules) -> Pairs:
+    """What `_covering` finds among pairs with `min_joint` firings, without any dense row."""
+    width, parts = len(counts), []
+    offsets = (np.arange(len(rows)) * width).astype(np.min_scalar_type(-len(rows) * width))
+    for run in block.runs:
+        fired = run.fired[:, rows]
+        met = run.by_token[fired.indices]
+        parts.append(np.repeat(offsets, np.diff(met.indptr[fired.indptr])) + met.indices)
+    cells, lag = np.concatenate(parts), rules.min_joint - 1
+    cells.sort()  # A pair that meets `min_joint` times now recurs `lag` places on.
+    later = cells[lag:]
+    repeated, beyond = np.unique(later[later == cells[: len(later)]], return_counts=True)
+    (row, child), joint = np.divmod(repeated.astype(np.intp), width), beyond + float(lag)
+    pairs = Pairs(
+        parent=rows[row] + block.latents.start,
+        child=child + block.latents.start,
+        **{n: joint if n == "count" else np.full(len(joint), np.nan) for n in _SUMS},
+    )
+    return pairs.where(joint >= _needed(counts[child], rules))
 
 
 def _slabs(
@@ -81,14 +117,19 @@ def _covering(
     counts: Floats,
     rules: Rules,
 ) -> Pairs:
-    # Rounded down, so that `metrics` alone decides the pairs that lie on the threshold.
-    needed = np.where(counts >= rules.min_count, np.floor(rules.min_coverage * counts), np.inf)
-    at = np.divmod(np.flatnonzero(sums["count"] >= np.maximum(needed, 1)), len(counts))
+    at = np.divmod(np.flatnonzero(sums["count"] >= _needed(counts, rules)), len(counts))
     return Pairs(
         parent=rows[at[0]] + parents.latents.start,
         child=at[1] + children.latents.start,
         **{n: sums[n][at] if n in sums else np.full(len(at[0]), np.nan) for n in _SUMS},
     )
+
+
+def _needed(counts: Floats, rules: Rules) -> Floats:
+    """The joint firings that a parent needs, for children that fire so often."""
+    # Rounded down, so that `metrics` alone decides the pairs that lie on the threshold.
+    least = np.maximum(np.floor(rules.min_coverage * counts), 1)
+    return np.where(counts >= rules.min_count, least, np.inf)
 
 
 def _joined(parts: list[Pairs]) -> Pairs:

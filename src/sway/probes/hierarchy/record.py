@@ -3,7 +3,7 @@
 The record lies in temporary files. Nothing of size tokens × latents is ever dense or in memory.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -149,26 +149,33 @@ def _keep(
         )
     )
     fired.eliminate_zeros()
-    matrices = []
+    runs = []
     for block in blocks:
         own = [
             whole[:, block.latents.start : block.latents.stop] for whole in (fired, energy, gain)
         ]
-        block.runs.append(Run(start, by_token := own[0].tocsr(), *own))
-        matrices += [by_token, *own]
-    _move_to_disk(matrices)
+        runs.append(Run(start, own[0].tocsr(), *own))
+        block.runs.append(runs[-1])
+    _move_to_disk(runs)
 
 
-def _move_to_disk(matrices: list[Any]) -> None:
-    def parts() -> Iterator[tuple[Any, str, NDArray[Any]]]:
-        for matrix in matrices:
-            for name in ("data", "indices", "indptr"):
-                yield matrix, name, getattr(matrix, name)
-
-    space, at = on_disk((sum(array.nbytes + 8 for *_, array in parts()),), np.uint8), 0
-    for matrix, name, array in parts():
-        # Through a buffer, because SciPy copies any small view of a large array at every use.
-        moved = np.frombuffer(space[at : at + array.nbytes].data, array.dtype)[:]
-        moved[:] = array
-        setattr(matrix, name, moved)
+def _move_to_disk(runs: list[Run]) -> None:
+    """Equal arrays are stored once: the 1s that mark firings, and energy's and gain's indices."""
+    marks = [matrix for run in runs for matrix in (run.by_token, run.fired)]
+    # Each array, and the matrices that read it, or as much of it as they hold, under some name.
+    stored: list[tuple[NDArray[Any], str, list[Any]]] = [
+        (np.ones(max(matrix.nnz for matrix in marks)), "data", marks)
+    ]
+    for run in runs:
+        stored += [(matrix.data, "data", [matrix]) for matrix in (run.energy, run.gain)]
+        for alike in ([run.by_token], [run.fired], [run.energy, run.gain]):
+            stored += [(getattr(alike[0], name), name, alike) for name in ("indices", "indptr")]
+    space, at = on_disk((sum(array.nbytes + 8 for array, *_ in stored),), np.uint8), 0
+    for array, name, readers in stored:
+        part = space[at : at + array.nbytes]
+        part.view(array.dtype)[:] = array
+        for matrix in readers:
+            size = len(getattr(matrix, name)) * array.itemsize
+            # Through a buffer, because SciPy copies any small view of a large array at every use.
+            setattr(matrix, name, np.frombuffer(part[:size].data, array.dtype)[:])
         at += -(-array.nbytes // 8) * 8
