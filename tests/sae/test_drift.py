@@ -78,6 +78,8 @@ def test_a_tables_cells_match_their_definitions(tmp_path):
         (rows([0, 0], [0, 0]), "fail"),
         (rows([0.2, 0.3], [0.1, 0.19]), "warn"),
         (rows([0.2, 0.2], [0.1, 0.1]), "warn"),
+        (rows([0.98, 0.99, 1.01], LOW, 500), "warn"),
+        (rows(HIGH, LOW) + rows([0.98, 0.99, 1.01], LOW, 2), "pass"),
         (rows(HIGH, LOW[:1]), "skip"),
         (rows(HIGH, LOW, layer=0) + rows(HIGH, [], layer=1), "skip"),
     ],
@@ -198,6 +200,20 @@ def test_checkpoint_cosines_and_refusals(tmp_path):
     for chains, said in [([real[0]] * 2, "two real chains"), ([["start", "wide"]], "4 latents")]:
         with pytest.raises(InputError, match=said):
             harness.run(tmp_path, probe | {"real_chains": chains})
+
+
+def test_saes_that_were_trained_apart_do_not_pass(tmp_path):
+    start = sae_kit.random_tensors()
+    sae_kit.save_saelens(tmp_path / "start", start)
+    for seed in (1, 2, 3):
+        other = sae_kit.random_tensors(seed=seed)
+        sae_kit.save_saelens(tmp_path / f"r{seed}", other)
+        nudged = start["W_dec"] + 0.1 * other["W_dec"]
+        sae_kit.save_saelens(tmp_path / f"n{seed}", start | {"W_dec": nudged})
+    real, null = ([["start", f"{arm}{seed}"] for seed in (1, 2, 3)] for arm in "rn")
+    (result,) = harness.run(tmp_path, {**KIND, "real_chains": real, "null_chains": null}).probes
+    assert result.verdict == "warn"
+    assert "warm-start each SAE" in result.message
 
 
 LIVE = {

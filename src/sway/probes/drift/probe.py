@@ -23,6 +23,8 @@ from sway.suite.spec import LoadOptions, Models, Name
 Chain = Annotated[list[LocalPath], Field(min_length=2)]
 
 MIN_TEXTS = 10
+_UNRELATED = 0.9
+"""A warm-started SAE does not drift this far by its first step, and an independent one does."""
 _TRAINING = (
     *("checkpoints", "seeds", "steps", "num_latents", "k", "blocks", "initial_updates"),
     *("updates", "batch_size", "learning_rate", "loss_tokens"),
@@ -133,10 +135,13 @@ class DictionaryDrift(SaeProbe):
                 f"the SAEs reconstruct poorly (NMSE up to {upper_bound(chains.fidelity.nmse, 2)}). "
                 'Add texts, or raise "initial_updates" or "k"'
             )
+        criteria = self._criteria([cell for cell in found if cell.decisive])
+        if self.texts is None:
+            criteria += _cold_starts(found)
         last = [cell.null_share for cell in last_steps(found)]
         return Finding(
             raw=None if None in last else 1 - max(share or 0 for share in last),
-            criteria=self._criteria([cell for cell in found if cell.decisive]),
+            criteria=criteria,
             remark=wording.summary(evidence),
             evidence=evidence,
             exhibits=wording.exhibits(evidence),
@@ -184,6 +189,18 @@ class DictionaryDrift(SaeProbe):
             otherwise="warn",
         )
         return [ranges, significant]
+
+
+def _cold_starts(found: Sequence[Cell]) -> list[Criterion]:
+    """Rows are matched by index, which means nothing between SAEs that were trained apart."""
+    for cell in {cell.layer: cell for cell in reversed(found)}.values():
+        if cell.real_range[1] > _UNRELATED:
+            cold = (
+                f"a real chain is unrelated to its step 0 at {place(cell.layer, cell.step)}: "
+                "warm-start each SAE from the one before"
+            )
+            return [Holds(name="warm_start", condition=False, fails=cold, otherwise="warn")]
+    return []
 
 
 def _check_enough(chains: Chains, found: Sequence[Cell]) -> None:
