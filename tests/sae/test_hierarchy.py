@@ -70,6 +70,11 @@ def test_the_first_cut_that_applies_is_the_status(tmp_path, options, status):
     (result,) = grade_file(tmp_path, options=options, **sae_kit.world_arrays()).probes
     tree = {edge["status"] for edge in result.evidence["edges"] if edge["parent"] in world.TREE}
     assert (tree, result.verdict) == ({status}, "fail")
+    real, untested = (
+        {edge["child"] for edge in result.evidence["edges"] if edge["status"] == wanted}
+        for wanted in ("real", "untested")
+    )
+    assert (f"and {len(untested - real)} more may" in result.message) == (status == "untested")
 
 
 def test_every_form_of_file_gives_the_same(tmp_path, monkeypatch):
@@ -118,6 +123,17 @@ def test_bad_activations_are_refused(tmp_path):
     assert result.verdict == "skip"
 
 
+def test_a_dense_code_is_refused_before_it_is_graded(tmp_path):
+    rng = np.random.default_rng(0)
+    resid, w_dec = rng.standard_normal((100, 8)), rng.standard_normal((600, 8))
+    stored = {"latents": resid @ w_dec.T, "resid": resid, "w_dec": w_dec, "token_ids": range(100)}
+    (result,) = grade_file(tmp_path, options={"blocks": [8, 600]}, **stored).probes
+    assert (result.verdict, result.bad_input) == ("error", True)
+    assert "after the SAE's activation function" in result.message
+    options = {"blocks": [8, 600], "fire_threshold": 6}
+    assert grade_file(tmp_path, options=options, **stored).probes[0].verdict == "skip"
+
+
 @pytest.fixture(scope="module")
 def planted(tmp_path_factory, base):
     """A real model whose embeddings hold a tree, an SAE that reads it off, and texts."""
@@ -164,6 +180,9 @@ def test_the_wrong_hook_is_noticed(planted):
     (result,) = planted(hook="layers.0.mlp.up_proj").probes
     assert result.bad_input
     assert "reads vectors of width 32, and layers.0.mlp.up_proj gives 48" in result.message
+    (result,) = planted(sae_kit.random_tensors(32, 1024), {"architecture": "standard"}).probes
+    assert result.bad_input
+    assert "too dense to grade. That suggests an untrained SAE" in result.message
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,15 @@ class Level:
 
     @property
     def real_children(self) -> int:
-        return len(np.unique(self.edges.child[self.statuses == STATUSES.index("real")]))
+        return len(self._children_with("real"))
+
+    @property
+    def untested_children(self) -> int:
+        """Those without a real parent that S_res might still have given one."""
+        return len(np.setdiff1d(self._children_with("untested"), self._children_with("real")))
+
+    def _children_with(self, status: Status) -> Ints:
+        return np.unique(self.edges.child[self.statuses == STATUSES.index(status)])
 
     def probed(self, source: Activations, events: Events, *, only_decisive: bool = False) -> Self:
         """With S_res. `only_decisive` spares the edges whose status is already settled."""

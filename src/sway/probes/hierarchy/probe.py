@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from sway.backends.sae.dictionary import Dictionary
 
 _L0_SAMPLE_CELLS = 2**25
+_HOPELESS_L0 = 256
+"""Grading a dense code costs up to L0³ a token: beyond this, hours for a worthless answer."""
+_SUSPECTS = 'the wrong model, "hook", "center" or "input_scale"'
 
 
 class Hierarchy(Rules, SaeProbe):
@@ -113,6 +116,7 @@ class Hierarchy(Rules, SaeProbe):
             dictionary, source = self._encode(saved, hook, lab)
         else:
             dictionary, source = None, read_activations(str(self.activations), lab.events.note)
+        self._check_sparse(source)
         with lab.events.task("finding edges"):
             record = gather(source, blocks, self)
             graded = levels(record, self)
@@ -135,14 +139,33 @@ class Hierarchy(Rules, SaeProbe):
         criteria += self._other_criteria(raw, evidence, source.resid.shape[1], lab)
         self._check_enough(int(record.totals.count[blocks[0] :].max()), evidence.num_tokens)
         real = sum(level.real_children for level in graded)
+        remark = f"{real:,} of {live:,} live children have a real parent"
+        if untested := sum(level.untested_children for level in graded):
+            remark += f', and {untested:,} more may: "sres_min_count" or "sres_max_children" '
+            remark += "left their edges untested"
         return Finding(
             raw=raw,
             criteria=criteria,
-            remark=f"{real:,} of {live:,} live children have a real parent",
+            remark=remark,
             evidence=evidence,
             exhibits=reporting.exhibits(evidence),
             artifacts=artifacts,
         )
+
+    def _check_sparse(self, source: "Activations") -> None:
+        first = next(part for part in source.latents() if part.shape[0])
+        l0 = np.count_nonzero(first.data > self.fire_threshold) / first.shape[0]
+        if l0 > _HOPELESS_L0 and _is_dense(l0, *source.w_dec.shape):
+            advice = (
+                f"That suggests an untrained SAE, or {_SUSPECTS}"
+                if self.sae
+                else "Save the latents after the SAE's activation function"
+            )
+            raise InputError(
+                f"{self.sae or self.activations}: L0 is {l0:,.0f} of {len(source.w_dec):,} latents "
+                f"on the first {plural(first.shape[0], 'token')}, which is too dense to grade. "
+                f'{advice}. If the latents are right, raise "fire_threshold".'
+            )
 
     def _check_enough(self, most: int, tokens: int) -> None:
         needed = max(self.min_count, self.min_joint, self.sres_min_count)
@@ -171,9 +194,9 @@ class Hierarchy(Rules, SaeProbe):
             criteria.append(Holds(name="null", condition=False, fails=no_null, otherwise="warn"))
 
         fit = reporting.fit(evidence)
-        dense = evidence.l0 > min(width, evidence.blocks[-1] / 2)
+        dense = _is_dense(evidence.l0, evidence.blocks[-1], width)
         if self.sae is not None:
-            doubt = f'{fit}, which suggests the wrong model, "hook", "center" or "input_scale"'
+            doubt = f"{fit}, which suggests {_SUSPECTS}"
             error = max(evidence.nmse, evidence.median_nmse)
             fits = error <= POOR_NMSE and evidence.l0 >= 0.5 and not dense
             criteria.append(Holds(name="fidelity", condition=fits, fails=doubt, otherwise="warn"))
@@ -234,3 +257,7 @@ class Hierarchy(Rules, SaeProbe):
             )
 
         return draw
+
+
+def _is_dense(l0: float, size: int, width: int) -> bool:
+    return l0 > min(width, size / 2)
