@@ -75,7 +75,8 @@ def _repeated(block: Block, rows: Ints, counts: Floats, rules: Rules) -> Pairs:
     cells.sort()  # A pair that meets `min_joint` times now recurs `lag` places on.
     later = cells[lag:]
     repeated, beyond = np.unique(later[later == cells[: len(later)]], return_counts=True)
-    (row, child), joint = np.divmod(repeated.astype(np.intp), width), beyond + float(lag)
+    row, child = np.divmod(repeated.astype(np.intp), width)
+    joint = (beyond + lag).astype(np.float64)
     pairs = Pairs(
         parent=rows[row] + block.latents.start,
         child=child + block.latents.start,
