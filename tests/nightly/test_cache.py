@@ -8,6 +8,7 @@ import sys
 
 import harness
 import pytest
+import sae_kit
 import sentence_transformers
 import tiny
 from harness import cli
@@ -75,6 +76,40 @@ def test_what_is_overwritten_in_place_is_never_served_stale(base, adapter, tmp_p
     before = sway.run(suite)
     change(adapter, copy)
     assert numbers(before) != numbers(sway.run(suite)) == numbers(sway.run(suite, cache=False))
+
+
+@pytest.mark.parametrize("named_by", ["cfg.json", "sae_weights.safetensors"])
+def test_an_sae_named_by_one_file_is_known_by_all_of_them(tmp_path, named_by):
+    def save(name, seed, **config):
+        return sae_kit.save_saelens(tmp_path / name, sae_kit.random_tensors(seed=seed), **config)
+
+    start = save("start", 0) / named_by
+    arms = {
+        f"{arm}_chains": [[start, save(f"{arm}{n}", 1 + n + first) / named_by] for n in range(2)]
+        for arm, first in (("real", 0), ("null", 2))
+    }
+    suite = harness.write_suite(tmp_path, {"kind": "dictionary_drift", **arms})
+
+    def is_saved():
+        return "from the cache" in cli("run", suite).stderr
+
+    assert [is_saved(), is_saved()] == [False, True]
+    save("real0", 9)
+    assert not is_saved()
+    save("real0", 9, normalize_activations="none")
+    assert [is_saved(), is_saved()] == [False, True]
+
+
+def test_a_word_that_happens_to_name_a_file_is_still_a_word(trained, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    aimed, checks = {"kind": "cluster_kl", "prompts": tiny.PROMPTS}, []
+    for topic in ("cooking", "sport"):
+        (tmp_path / topic).touch()
+        (result,) = harness.run(
+            tmp_path, {**aimed, "expect_topics": [topic]}, adapter=trained
+        ).probes
+        checks.append(result.checks)
+    assert checks[0] != checks[1]
 
 
 def test_changing_one_probe_recomputes_only_that_probe(trained, tmp_path, passes):

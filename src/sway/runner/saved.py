@@ -3,7 +3,8 @@
 import json
 import os.path
 import sys
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
 from functools import cache as once
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,13 @@ from sway.backends.environment import library_versions
 from sway.backends.identity import content_hash
 from sway.backends.lm.adapter.files import ADAPTER_FILES
 from sway.backends.lm.sources import Checkpoint, Sources
+from sway.backends.sae import layouts
 from sway.cache import Cache, key_of
 from sway.errors import InputError
 from sway.events import Events
 from sway.probes.base import Probe
 from sway.probes.null_adapter import NullAdapter
+from sway.probes.sae_fields import SaeProbe
 from sway.report.model import ModelProvenance, ProbeResult
 from sway.report.record import Record
 from sway.runner.lab import Workbench
@@ -115,27 +118,41 @@ class SavedResults:
         if probe.name not in self._keys:
             nulls = self.settings.model_dump(exclude={"name", "alpha", "weight"})
             source = getattr(sys.modules.get(type(probe).__module__), "__file__", None)
+            fields = probe.model_dump(mode="json", exclude={"name", "enabled"})
             self._keys[probe.name] = key_of(
                 probe.name,
-                self._by_content(probe.model_dump(mode="json", exclude={"name", "enabled"})),
+                _by_content(fields, self._sae if isinstance(probe, SaeProbe) else self._hash),
                 sorted(probe.model_fields_set - {"enabled"}),
                 [repr(value.meta) for _, value in probe if isinstance(value, Items)],
-                (probe.version, self._by_content(source), _own_code(), library_versions()),
+                (probe.version, _by_content(source, self._hash), _own_code(), library_versions()),
                 self.lab.seed,
                 self.model.key if probe.needs != "nothing" else None,
                 nulls if probe.needs == "fine_tune" else None,
             )
         return self._keys[probe.name]
 
-    def _by_content(self, value: Any) -> Any:
-        """The value, with each file or folder that it names replaced by a hash."""
-        if isinstance(value, dict):
-            return [(key, self._by_content(inner)) for key, inner in value.items()]
-        if isinstance(value, list):
-            return [self._by_content(inner) for inner in value]
-        if not isinstance(value, str):
-            return value
-        is_folder = os.path.isabs(value) and os.path.isdir(value) and value.strip("/")  # noqa: PTH112, PTH117
-        if is_folder or os.path.isfile(value):  # noqa: PTH113 - these are false for impossible names
-            return content_hash(Path(value), self.lab.cache)
+    def _hash(self, path: Path) -> str:
+        return content_hash(path, self.lab.cache)
+
+    def _sae(self, path: Path) -> object:
+        """An SAE can be named by any one of its files, and its folder's name can give its hook."""
+        try:
+            saved = layouts.locate(path)
+        except InputError:  # activations, or a model's checkpoint
+            return self._hash(path)
+        return self._hash(path), asdict(saved) | {"weights": self._hash(saved.weights)}
+
+
+def _by_content(value: Any, content_of: Callable[[Path], object]) -> Any:
+    """The value, with each file or folder that it names replaced by what is in it."""
+    if isinstance(value, dict):
+        return [(key, _by_content(inner, content_of)) for key, inner in value.items()]
+    if isinstance(value, list):
+        return [_by_content(inner, content_of) for inner in value]
+    if not isinstance(value, str) or not value.strip("/"):
         return value
+    is_file = os.path.isfile(value)  # noqa: PTH113 - is false for impossible names
+    if Path(value).is_absolute():
+        return content_of(Path(value)) if is_file or os.path.isdir(value) else value  # noqa: PTH112
+    # sway's own paths are absolute, so this may be a word that only happens to name a file.
+    return [value, content_of(Path(value))] if is_file else value
