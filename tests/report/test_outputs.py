@@ -1,5 +1,6 @@
 """The report flags, and `sway report`."""
 
+import json
 import subprocess
 import sys
 
@@ -79,3 +80,20 @@ for name in outputs.SUFFIXES.keys() - {"html"}:
 print(sorted({"matplotlib", "torch"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).strip() == b"[]"
+
+
+def test_a_report_on_stdout_is_alone_there_and_is_added_to_a_log(tmp_path):
+    reports.every_verdict().save(tmp_path / "r.json")
+    (log := tmp_path / "log").write_text("last night\n")
+    with log.open("a") as appended:
+        command = [sys.executable, "-m", "sway", "compare", "r.json", "r.json"]
+        done = subprocess.run(
+            [*command, "--json", "/dev/stdout"],
+            cwd=tmp_path,
+            stdout=appended,
+            stderr=subprocess.PIPE,
+            check=True,
+        )
+    earlier, _, added = log.read_text().partition("\n")
+    assert (earlier, json.loads(added)["regressed"]) == ("last night", False)
+    assert b"No regression" in done.stderr

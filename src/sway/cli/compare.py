@@ -21,7 +21,7 @@ def compare(
     from rich.console import Console
 
     from sway.report.comparison import show
-    from sway.report.files import check_writable, write_atomically
+    from sway.report.files import check_writable, takes_stdout, write_atomically
     from sway.report.model import Report
     from sway.runner.compare import compare as compare_reports
 
@@ -30,5 +30,5 @@ def compare(
     comparison = compare_reports(Report.load(baseline), Report.load(candidate))
     if json:
         write_atomically(json, comparison.model_dump_json(indent=2) + "\n")
-    show(comparison, Console(highlight=False))
+    show(comparison, Console(highlight=False, stderr=takes_stdout(json)))
     return Exit.VERDICT if comparison.regressed and fail_on_regression else Exit.OK

@@ -18,6 +18,7 @@ from sway.cli.outputs import output_paths, write_outputs
 from sway.cli.progress import progress_events
 from sway.errors import InputError, did_you_mean, listing, plural, quoted
 from sway.report import terminal
+from sway.report.files import takes_stdout
 from sway.report.model import Report
 from sway.report.text import printable
 from sway.runner.plan import plan
@@ -103,7 +104,7 @@ def execute(
         report.incomplete = True
         codes.append(128 + stop.args[0])
     failures = write_outputs(report, paths, flags.debug)
-    show(report, Console(highlight=False))
+    show(report, Console(highlight=False, stderr=takes_stdout(*(path for _, path in paths))))
     errors = [result for result in report.probes if result.verdict == "error"]
     failures += [Exit.INPUT if result.bad_input else Exit.ERROR for result in errors]
     codes += sorted(failures)

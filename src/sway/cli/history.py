@@ -19,7 +19,7 @@ def history(
     """Show each probe over time, with its interval."""
     from rich.console import Console
 
-    from sway.report.files import check_writable, write_atomically
+    from sway.report.files import check_writable, takes_stdout, write_atomically
     from sway.report.history import terminal
     from sway.report.history.reading import read_history
 
@@ -29,4 +29,4 @@ def history(
 
         check_writable(html, inputs=found.files)
         write_atomically(html, render(found))
-    terminal.show(found, Console(highlight=False))
+    terminal.show(found, Console(highlight=False, stderr=takes_stdout(html)))
