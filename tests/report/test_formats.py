@@ -52,7 +52,7 @@ def test_markdown_leads_with_the_verdict_and_rounds_outward():
     page = displayed(render(reports.every_verdict(), "md"))
     assert page[0].text.endswith("sway: ERROR")
     _, first, *rest = cells(page.find("table"))
-    assert first[1:] == ["moved_far", "0.123", "0.0999 to 0.151", "5.7", "1.3e-7", "It is a pass."]
+    assert first[1:] == ["moved_far", "0.123", "0.0999 to 0.151", "5.6", "1.3e-7", "It is a pass."]
     assert [row[1] for row in rest] == ["forgot", "warn", "skip", "error"]
 
 
@@ -179,3 +179,10 @@ def test_latex_compiles_with_two_reports_and_hostile_text(typeset):
 def test_latex_refuses_a_number_that_the_report_lacks(typeset, quote):
     done = typeset(quote)
     assert (done.returncode, "Package sway Error" in done.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(("z", "shown"), [(2.96, "2.9"), (-2.96, "-2.9"), (2.3, "2.3")])
+def test_z_is_never_rounded_up_to_its_floor(z, shown):
+    report = reports.report(reports.result(z_score=z))
+    assert f"z = {shown}" in render(report, "terminal")
+    assert f"| {shown} |" in render(report, "md")

@@ -1,5 +1,6 @@
 """The lines that every human-readable format says in the same words."""
 
+import math
 from collections import Counter
 
 from sway.report.model import WORST_FIRST, ProbeResult, Report, judged
@@ -67,10 +68,15 @@ def against_null(result: ProbeResult) -> str | None:
     return text
 
 
+def _z(z: float) -> str:
+    """Toward 0, so that a z that misses its floor is not printed as meeting it."""
+    return f"{math.trunc(round(10 * z, 9)) / 10:.1f}"
+
+
 def significance(result: ProbeResult) -> str | None:
     parts = []
     if result.z_score is not None:
-        parts.append(f"z = {result.z_score:.1f}")
+        parts.append(f"z = {_z(result.z_score)}")
     if result.p_value is not None:
         tests = sum(check.p_value is not None for check in result.checks)
         which = f"largest p of {tests} tests" if tests > 1 else "p"
@@ -87,7 +93,7 @@ def figures(result: ProbeResult) -> list[str]:
     return [
         "" if result.raw is None else number(result.raw),
         "" if result.ci_95 is None else interval(result.ci_95),
-        "" if result.z_score is None else f"{result.z_score:.1f}",
+        "" if result.z_score is None else _z(result.z_score),
         "" if result.p_value is None else upper_bound(result.p_value, 2),
     ]
 
