@@ -87,18 +87,26 @@ def _load(
 @pytest.fixture
 def sway_result(request: pytest.FixtureRequest) -> "ProbeResult | None":
     """This test's probe's result, for assertions of your own."""
+    if not hasattr(request, "param"):
+        pytest.fail(f'{_FIXTURE} needs @pytest.mark.sway(spec="suite.yaml").', pytrace=False)
     marked, name = request.param
     result: ProbeResult | None = marked.result(name, request.session)
     return result
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> None:
+def pytest_runtest_call(item: pytest.Item) -> None:
     """The verdict decides first. The function's own body runs only after a pass."""
-    if (case := _case(pyfuncitem)) is None:
+    if (case := _case(item)) is None:
+        if isinstance(item, pytest.Function) and item.get_closest_marker("sway"):
+            pytest.fail(
+                "@pytest.mark.sway: pytest cannot make a test for each probe out of a "
+                "unittest.TestCase. Mark a plain function instead.",
+                pytrace=False,
+            )
         return
     marked, name = case
-    result = marked.result(name, pyfuncitem.session)
+    result = marked.result(name, item.session)
     if result is None:
         pytest.fail(marked.problem, pytrace=False)
     if result.verdict == "skip":

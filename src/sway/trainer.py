@@ -1,6 +1,7 @@
 """A transformers `Trainer` callback that runs a suite on the live model at each save."""
 
 import logging
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -45,8 +46,8 @@ class SwayCallback(TrainerCallback):  # type: ignore[misc]
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         try:
-            if args.fsdp or args.deepspeed:
-                raise InputError("FSDP and DeepSpeed own the model's weights.")
+            if _is_sharded(args, given["model"]):
+                raise InputError("FSDP, DeepSpeed or tensor parallelism owns the model's weights.")
             check_base_is_intact(_unwrapped(given["model"]))
             self._refused = False
         except Exception as error:
@@ -77,6 +78,18 @@ class SwayCallback(TrainerCallback):  # type: ignore[misc]
             _log.log(level, "sway: %s: %s", name, tally(report))
 
 
+def _is_sharded(args: Any, model: Any) -> bool:
+    """If so, a forward pass on one rank alone would wait for the others for ever."""
+    # `accelerate launch` chooses these in the environment, and leaves the arguments unset.
+    launched = (os.environ.get(f"ACCELERATE_USE_{name}", "") for name in ("FSDP", "DEEPSPEED"))
+    return bool(
+        args.fsdp
+        or args.deepspeed
+        or any(value.lower() == "true" for value in launched)
+        or any(hasattr(parameter, "device_mesh") for parameter in model.parameters())
+    )
+
+
 def _unwrapped(model: Any) -> Any:
     return getattr(model, "_orig_mod", model)
 
@@ -88,9 +101,11 @@ class _LiveHost(Host):
 
     def locate(self, suite: Suite, work: Plan, events: Events, *, trusted: bool) -> Sources:
         name, config = self._model.name_or_path, self._model.config
-        on_hub = name and not Path(name).exists()
-        commit = (getattr(config, "_commit_hash", None) or "main") if on_hub else None
-        return Sources(Checkpoint(name, commit), open_adapter(str(suite.models.adapter)))
+        if name and not Path(name).exists():
+            base = Checkpoint(name, getattr(config, "_commit_hash", None) or "main")
+        else:  # named as any other run names it, so that the reports can be compared
+            base = Checkpoint(name and str(Path(name).absolute()))
+        return Sources(base, open_adapter(str(suite.models.adapter)))
 
     def open(
         self,

@@ -66,6 +66,26 @@ def test_the_callback_refuses_a_model_that_cannot_be_switched_back(
     assert (tmp_path / "job" / "checkpoint-6").exists()
 
 
+@pytest.mark.parametrize("by", ["FSDP", "DEEPSPEED", "DTensor"])
+def test_the_callback_refuses_sharding_that_the_arguments_do_not_show(
+    base, tmp_path, caplog, monkeypatch, request, by
+):
+    model = peft.get_peft_model(tiny.load_base(base), tiny.lora())
+    arguments = transformers.TrainingArguments(str(tmp_path), use_cpu=True)
+    if by == "DTensor":
+        from torch.distributed import device_mesh, fsdp
+
+        store = torch.distributed.HashStore()
+        torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+        request.addfinalizer(torch.distributed.destroy_process_group)
+        fsdp.fully_shard(model, mesh=device_mesh.init_device_mesh("cpu", (1,)))
+    else:
+        monkeypatch.setenv(f"ACCELERATE_USE_{by}", "true")
+    callback = SwayCallback(harness.write_suite(tmp_path, LIFT))
+    callback.on_train_begin(arguments, None, None, model=model)
+    assert "owns the model's weights" in caplog.text
+
+
 def test_the_callbacks_own_error_does_not_stop_training(base, tmp_path, caplog):
     suite = harness.write_suite(tmp_path, {**LIFT, "target": ["word " * 600]})
     model = train(base, tmp_path / "job", tiny.lora(), SwayCallback(suite))
@@ -84,6 +104,9 @@ def test_the_pytest_plugin_makes_one_test_for_each_probe(trained, tmp_path):
         "@pytest.mark.sway(spec='suite.yaml')\ndef test_plain(): pass\n"
         "@pytest.mark.sway(spec='suite.yaml')\ndef test_own(sway_result): assert sway_result.raw < 0\n"
         "@pytest.mark.sway(spec='gone.yaml')\ndef test_gone(): pass\n"
+        "def test_unmarked(sway_result): pass\n"
+        "import unittest\n@pytest.mark.sway(spec='suite.yaml')\n"
+        "class Old(unittest.TestCase):\n    def test_case(self): pass\n"
     )
     (tmp_path / "test_unused.py").write_text(
         "import sys\ndef test_light(): assert not {'numpy', 'pydantic', 'torch'} & set(sys.modules)\n"
@@ -111,6 +134,9 @@ def test_the_pytest_plugin_makes_one_test_for_each_probe(trained, tmp_path):
         "test_plain[few] SKIPPED",
         "test_own[target_lift] FAILED",
         "test_gone[suite] FAILED",
+        "test_case FAILED",
+        "Mark a plain function",
+        "sway_result needs @pytest.mark.sway",
         "under 9 (assert_gain_gte)",
         "there is no such suite file",
     ):
