@@ -1,5 +1,6 @@
 import json
 import shutil
+from datetime import timedelta
 
 import harness
 import numpy as np
@@ -132,8 +133,8 @@ WOBBLE = np.tile([0.1, -0.1], 15)
         (VALUES + WOBBLE, {"verdict": "fail"}, "unchanged"),
         (VALUES + 1e-7, {"verdict": "fail", "min_effect": 0}, "unchanged"),
         (VALUES, {"verdict": "warn", "items": []}, "regression"),
-        (VALUES, {"items": []}, "unpaired"),
-        (VALUES - 0.1, {"raw": 7.0}, "unpaired"),
+        (VALUES, {"items": []}, "untested"),
+        (VALUES - 0.1, {"raw": 7.0}, "untested"),
         (VALUES, {"verdict": "error", "items": [], "raw": None}, "regression"),
     ],
 )
@@ -141,6 +142,47 @@ def test_what_counts_as_a_regression(nights, values, fields, status):
     (probe,) = compare(made(nights[0], VALUES), made(nights[0], values, **fields)).probes
     assert probe.status == status
     assert ("verdict" in fields) == ("went from pass" in probe.message or "error" in probe.message)
+
+
+@pytest.mark.parametrize(("groups", "status"), [(9, "untested"), (15, "regression")])
+def test_too_few_groups_for_holms_method_is_not_called_no_change(nights, groups, status):
+    names = [str(i % groups) for i in range(30)]
+    before, after = (
+        made(nights[0], VALUES + shift, VALUES, VALUES, groups=names) for shift in (0, -5)
+    )
+    probe = compare(before, after).probes[0]
+    assert probe.status == status
+    assert (probe.message == "too little data: 9 groups, and a test needs 10") == (groups == 9)
+
+
+def test_copies_of_an_item_are_swapped_together_whatever_their_groups(nights):
+    before, after = (made(nights[0], VALUES, groups=list(map(str, range(30)))) for _ in range(2))
+    for item in (*before.probes[0].items, *after.probes[0].items):
+        item.content = str(int(item.id) % 3)
+    assert pair(before.probes[0], after.probes[0]).units.tolist() == [0, 1, 2] * 10
+
+
+def test_a_flipped_verdict_is_shown_with_its_items(nights, tmp_path):
+    before, after = made(nights[0], VALUES), made(nights[0], VALUES + WOBBLE, verdict="fail")
+    for item in (*before.probes[0].items, *after.probes[0].items):
+        item.id, item.content, item.text = f"row{item.id}", item.id, "Below is an instruction"
+    result = run(tmp_path, before, after, "--fail-on-regression")
+    assert (result.exit_code, result.stdout.count(": Below is an instruction")) == (0, 5)
+    assert "FLIP   p0" in result.stdout
+    assert 'No longer passing, with no significant change: "p0".' in result.stdout
+
+
+def test_a_comparison_that_may_not_be_the_one_meant_says_so(nights):
+    good, weak = nights
+    edited = weak.model_copy(deep=True)
+    edited.provenance.suite_hash = good.provenance.suite_hash
+    assert compare(good, edited).notes == []
+    edited.created_at = good.created_at - timedelta(days=1)
+    edited.provenance.suite_hash = "another"
+    edited.provenance.adapter_hash = good.provenance.adapter_hash
+    notes = " ".join(compare(good, edited).notes)
+    for said in ("The suites differ", "the same fine-tune", "The baseline is the later run"):
+        assert said in notes
 
 
 def test_a_missing_probe_regresses_and_a_new_or_still_broken_one_does_not(nights):

@@ -1,5 +1,6 @@
 """Did a run get worse than its baseline, by more than chance, and on which items?"""
 
+import math
 import warnings
 from collections.abc import Iterator
 
@@ -40,7 +41,7 @@ def compare(baseline: Report, candidate: Report) -> Comparison:
         ]
     tests = dict(zip(paired, zip(p_values, holm(p_values), strict=True), strict=True))
     probes = [
-        _tested(before[key], after[key], paired[key], *tests[key])
+        _tested(before[key], after[key], paired[key], *tests[key], len(tests))
         if key in paired
         else _untested(before.get(key), after.get(key))
         for key in before | after
@@ -49,12 +50,16 @@ def compare(baseline: Report, candidate: Report) -> Comparison:
     for key in both:
         notes += _probe_differences(before[key], after[key], shared[key])
     return Comparison(
-        regressed=any(p.status == "regression" for p in probes), notes=notes, probes=probes
+        baseline=baseline.provenance.ft or baseline.provenance.base,
+        candidate=candidate.provenance.ft or candidate.provenance.base,
+        regressed=any(p.status == "regression" for p in probes),
+        notes=notes,
+        probes=probes,
     )
 
 
 def _tested(
-    old: ProbeResult, new: ProbeResult, paired: Paired, p: float, adjusted: float
+    old: ProbeResult, new: ProbeResult, paired: Paired, p: float, adjusted: float, tests: int
 ) -> ProbeComparison:
     was, now = paired.value(paired.before), paired.value(paired.after)
     change, significant = now - was, adjusted <= new.alpha
@@ -67,10 +72,11 @@ def _tested(
     status: Status = "unchanged"
     if not significant:
         units = int(paired.units.max()) + 1
-        too_few = change and 2 * 0.5**units > new.alpha
-        message = (
-            f"{plural(units, 'unit')} cannot show a change" if too_few else "no significant change"
-        )
+        needed = math.ceil(math.log2(2 * tests / new.alpha))  # p is at least 2 / 2**units
+        message = "no significant change"
+        if change and units < needed:
+            counted = plural(units, "item" if units == len(paired.items) else "group")
+            status, message = "untested", f"too little data: {counted}, and a test needs {needed}"
     elif old.verdict == "pass" != new.verdict:
         status, message = "regression", f"{moved}, more than chance explains"
     elif abs(change) <= (least := new.min_effect or 0):
@@ -94,7 +100,7 @@ def _tested(
         p_value=p,
         p_adjusted=adjusted,
         moved_most=[
-            MovedItem(id=b.id, text=b.text, baseline=a.value, candidate=b.value)
+            MovedItem(id=b.id, content=b.content, text=b.text, baseline=a.value, candidate=b.value)
             for a, b in largest
             if a.value != b.value
         ],
@@ -110,7 +116,7 @@ def _untested(old: ProbeResult | None, new: ProbeResult | None) -> ProbeComparis
     elif new.verdict == "error" != old.verdict:
         status, message = "regression", f"it now ends in an error: {new.message}"
     else:
-        status = "regression" if old.verdict == "pass" != new.verdict else "unpaired"
+        status = "regression" if old.verdict == "pass" != new.verdict else "untested"
         verdict = f"went from {old.verdict} to" if old.verdict != new.verdict else "is still"
         message = f"the verdict {verdict} {new.verdict}, and there are no paired items to test"
     either = new or old
@@ -141,6 +147,12 @@ def _differences(baseline: Report, candidate: Report) -> Iterator[str]:
         name for name, was in old.data_hashes.items() if new.data_hashes.get(name, was) != was
     ]:
         yield f"The items differ in {listing(data, 8)}."
+    if old.suite_hash != new.suite_hash:
+        yield "The suites differ. If a probe's settings changed, so may its numbers."
+    if old.adapter_hash and old.adapter_hash == new.adapter_hash:
+        yield "Both runs scored the same fine-tune, byte for byte."
+    if baseline.created_at.timestamp() > candidate.created_at.timestamp():
+        yield "The baseline is the later run. If that is not meant, give the earlier report first."
     for which, report in (("baseline", baseline), ("new run", candidate)):
         if report.incomplete:
             yield f"The {which} is incomplete."

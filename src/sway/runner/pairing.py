@@ -33,22 +33,18 @@ class Paired:
 
 def matches(before: ProbeResult, after: ProbeResult) -> list[tuple[int, int]]:
     """By id, and then by content. An id whose text has changed names another item."""
-
-    def content(item: ItemValue) -> str:
-        return item.content or item.id
-
-    by_id = {(item.id, content(item)): index for index, item in enumerate(after.items)}
+    by_id = {(item.id, _content(item)): index for index, item in enumerate(after.items)}
     pairs = {
         index: by_id.pop(key)
         for index, item in enumerate(before.items)
-        if (key := (item.id, content(item))) in by_id
+        if (key := (item.id, _content(item))) in by_id
     }
     free: dict[str, list[int]] = {}
     for (_, said), index in by_id.items():
         free.setdefault(said, []).append(index)
     for index, item in enumerate(before.items):
-        if index not in pairs and free.get(content(item)):
-            pairs[index] = free[content(item)].pop(0)
+        if index not in pairs and free.get(_content(item)):
+            pairs[index] = free[_content(item)].pop(0)
     return sorted(pairs.items())
 
 
@@ -63,17 +59,30 @@ def pair(before: ProbeResult, after: ProbeResult) -> Paired | None:
     if one.dtype.kind == "f" and np.allclose(one, other, rtol=_ROUNDING, atol=_ROUNDING):
         other = one
     items = [(before.items[i], after.items[j]) for i, j in found]
-    paired = Paired(
-        items,
-        one,
-        other,
-        codes(
-            (b.group or a.group, None if b.group or a.group else b.content or b.id)
-            for a, b in items
-        ),
-        None if is_mean else lambda measured: old.statistic(measured, labels),
-    )
+    statistic = None if is_mean else lambda measured: old.statistic(measured, labels)
+    paired = Paired(items, one, other, _units(items), statistic)
     return paired if math.isfinite(paired.value(one) - paired.value(other)) else None
+
+
+def _units(items: list[tuple[ItemValue, ItemValue]]) -> Ints:
+    """Items that share their content, or a group in either run, are swapped together."""
+    parent: dict[object, object] = {}
+
+    def root(key: object) -> object:
+        while (up := parent.setdefault(key, key)) != key:
+            parent[key] = parent[up]
+            key = up
+        return key
+
+    for two in items:
+        for run, item in enumerate(two):
+            if item.group is not None:
+                parent[root(_content(item))] = root((run, item.group))
+    return codes(root(_content(item)) for _, item in items)
+
+
+def _content(item: ItemValue) -> str:
+    return item.content or item.id
 
 
 def _per_item(result: ProbeResult) -> tuple[PerItem, bool] | None:
