@@ -186,3 +186,8 @@ def test_z_is_never_rounded_up_to_its_floor(z, shown):
     report = reports.report(reports.result(z_score=z))
     assert f"z = {shown}" in render(report, "terminal")
     assert f"| {shown} |" in render(report, "md")
+
+
+def test_a_null_plot_of_another_statistic_names_it():
+    report = reports.report(reports.result(raw=0.5, null=reports.null(statistic="gain in margin")))
+    assert "Shown: gain in margin." in render(report, "html")

@@ -60,6 +60,8 @@ def _nulls(result: ProbeResult) -> Iterator[Panel]:
 
 def _caption(null: Null, check: Check | None) -> str:
     said = [summary.sentence(check.message)] if check and check.message else []
+    if null.statistic:
+        said.append(f"Shown: {null.statistic}.")
     if null.num_items:
         said.append(f"Both measured on the same {null.num_items:,} items.")
     if min(null.draws) == max(null.draws):
