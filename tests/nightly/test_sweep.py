@@ -14,6 +14,8 @@ import sway
 from sway.backends.lm import pretrained
 from sway.backends.lm.model import LanguageModel
 from sway.backends.lm.views import BASE
+from sway.backends.team import RankLost, Team, joined_team
+from sway.runner.sweep import expand
 
 PROBES = [
     {"kind": "target_lift", "target": tiny.COOKING[:20]},
@@ -83,6 +85,59 @@ def test_no_kind_of_adapter_leaves_a_trace_for_the_next(base_of, tmp_path):
     for name, adapter in zip(kinds, adapters, strict=True):
         swept = sway.Report.load(tmp_path / "out" / f"{name}-final" / "report.json")
         assert raws(swept) == raws(sway.run(sway.load_suite(suite, adapter=adapter), cache=False))
+
+
+def test_a_sweep_takes_the_checkpoints_of_a_full_fine_tune(literate, tmp_path):
+    for step in (2, 10):
+        folder = tmp_path / "job" / f"checkpoint-{step}"
+        tiny.fit(folder, tiny.load_base(literate), literate, tiny.COOKING, steps=step)
+    result = harness.cli("sweep", harness.write_suite(tmp_path, PROBES[0]), tmp_path / "job")
+    assert result.exit_code == 3
+    assert "does not say what its base is" in " ".join(result.stdout.split())
+    models = {"base": {"base": literate}, "ft": {"base": folder}}
+    suite = harness.write_suite(tmp_path, PROBES[0], models=models)
+    assert harness.cli("sweep", suite, tmp_path / "job", "--out", tmp_path / "out").exit_code == 0
+    swept = sway.Report.load(tmp_path / "out" / "checkpoint-10" / "report.json")
+    assert raws(swept) == raws(sway.run(suite, cache=False))
+
+
+@pytest.mark.parametrize(
+    ("names", "labels"),
+    [
+        (["lr0.001", "lr=1e-4"], ["lr0.001", "lr=1e-4"]),
+        (["a/checkpoint-1", "b/checkpoint-2", "c"], ["a-checkpoint-1", "b-checkpoint-2", "c"]),
+        (["x/a-b/c", "x-a/b/c", "x/a/b-c", "x/a/b/c"], ["1-c", "2-c", "3-b-c", "4-c"]),
+    ],
+)
+def test_labels_are_readable_and_never_shared(tmp_path, names, labels):
+    for name in names:
+        (tmp_path / name).mkdir(parents=True)
+    assert list(expand([str(tmp_path / name) for name in names])) == labels
+
+
+def test_a_sweep_over_two_bases_says_so(trained, noise, tmp_path):
+    result = harness.cli("sweep", harness.write_suite(tmp_path, PROBES[1]), trained, noise)
+    assert "These sit on 2 bases" in result.stdout
+
+
+def test_a_sweep_that_loses_a_rank_keeps_its_table(job, tmp_path, monkeypatch):
+    def gather(self, answer):
+        if isinstance(answer, list) and getattr(answer[0], "label", "") == "checkpoint-200":
+            raise RankLost("another rank has died")
+        return [answer]
+
+    monkeypatch.setattr(Team, "gather", gather)
+    result = harness.cli("sweep", harness.write_suite(tmp_path, PROBES[1]), job, "--out", job / "o")
+    assert (result.exit_code, "another rank has died" in result.stderr) == (3, True)
+    assert (job / "o" / "sweep.csv").read_text().count("checkpoint-") == 1
+
+
+def test_a_clusters_variables_alone_make_no_team(monkeypatch):
+    for name, value in {"WORLD_SIZE": "2", "RANK": "0", "MASTER_ADDR": "127.0.0.1"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("LOCAL_RANK", raising=False)
+    with joined_team() as team:
+        assert team.size == 1
 
 
 def two_ranks(*arguments, in_rank_1=""):

@@ -19,12 +19,12 @@ def texts(svg):
 
 def test_scatter_labels_each_point_where_it_lies():
     points = [("$a^$", 0, 1), ("<b>", 2, 3), ("中\x1b", 1, 0)]
-    svg = plots.scatter_svg(points, "gain", "loss")
+    svg = plots.scatter_svg([points], "gain", "loss")
     found = texts(svg)
     names = ["$a^$", "<b>", "中\\x1b"]
     assert sorted(names, key=lambda n: float(found[n].get("x"))) == ["$a^$", "中\\x1b", "<b>"]
     assert sorted(names, key=lambda n: float(found[n].get("y"))) == ["<b>", "$a^$", "中\\x1b"]
-    assert svg == plots.scatter_svg(points, "gain", "loss")
+    assert svg == plots.scatter_svg([points], "gain", "loss")
 
 
 @pytest.mark.parametrize(

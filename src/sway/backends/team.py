@@ -8,6 +8,8 @@ from typing import Any, ClassVar
 
 from sway.errors import first_line
 
+_FROM_A_LAUNCHER = {"WORLD_SIZE", "RANK", "MASTER_ADDR", "LOCAL_RANK"}
+"""A cluster sets all but the last for a whole machine, where a lone sway must wait for no one."""
 _TO_MEET = timedelta(minutes=10)
 _TO_ANSWER = timedelta(hours=6)
 """A rank that exits is noticed at once, by its closed socket. This is for one that freezes."""
@@ -58,7 +60,7 @@ class Team:
 @contextmanager
 def joined_team() -> Iterator[Team]:
     """The team that the launcher's environment describes; without one, this process alone."""
-    if int(os.environ.get("WORLD_SIZE", "1")) < 2 or not {"RANK", "MASTER_ADDR"} <= set(os.environ):
+    if not set(os.environ) >= _FROM_A_LAUNCHER or int(os.environ["WORLD_SIZE"]) < 2:
         yield Team()
         return
     import torch.distributed as distributed

@@ -1,15 +1,11 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from sway.cli.command import Debug, Exit, command
+from sway.cli.command import Debug, Exit, command, report_error
 from sway.cli.flags import NoCache, SuitePath, TrustRemoteCode
 from sway.errors import InputError
-
-if TYPE_CHECKING:
-    from sway.runner.sweep import Swept
-    from sway.suite.load import Suite
 
 
 @command
@@ -17,7 +13,9 @@ def sweep(
     suite: SuitePath,
     adapters: Annotated[
         list[str],
-        typer.Argument(metavar="ADAPTER...", help="Adapters, or folders of checkpoint-N."),
+        typer.Argument(
+            metavar="ADAPTER...", help="Adapters or whole models, or folders of checkpoint-N."
+        ),
     ],
     out: Annotated[
         Path | None,
@@ -30,8 +28,9 @@ def sweep(
     """Run a suite on many adapters over one loaded base, and set gain against forgetting."""
     from rich.console import Console
 
-    from sway.backends.team import joined_team
+    from sway.backends.team import RankLost, joined_team
     from sway.cli.execution import Stopped, signals_raise
+    from sway.cli.outputs import folder_paths, write_outputs
     from sway.cli.progress import progress_events
     from sway.events import Events
     from sway.report import trade_off
@@ -50,8 +49,9 @@ def sweep(
     codes: list[int] = []
     with joined_team() as team:
         if out and not team.rank:
-            for name in ("sweep.csv", "sweep.svg", *(f"{label}/report.json" for label in labelled)):
+            for name in ("sweep.csv", "sweep.svg"):
                 check_writable(out / name, inputs=[suite, *loaded.files])
+            paths = {label: folder_paths(out / label, loaded) for label in labelled}
         events = Events() if team.rank else progress_events()
         options = Options(
             events, trust_remote_code=trust_remote_code, cache=not no_cache, debug=debug
@@ -60,9 +60,14 @@ def sweep(
             with signals_raise():
                 for swept in sweeping.sweep(loaded, labelled, options, team):
                     rows.append(trade_off.row_of(swept.label, swept.report))
-                    codes += _write(swept, out / swept.label, loaded, debug) if out else []
+                    if out:
+                        codes += write_outputs(swept.report, paths[swept.label], debug)
+                        codes += _write_artifacts(swept.artifacts, out / swept.label, debug)
         except Stopped as stop:
             codes.append(128 + stop.args[0])
+        except RankLost as lost:
+            typer.echo(f"The sweep was stopped: {lost}.", err=True)
+            codes.append(Exit.ERROR)
     if rows:
         trade_off.show(rows, Console(highlight=False))
     if rows and out:
@@ -75,11 +80,12 @@ def sweep(
     return min(codes, key=lambda code: (code < 128, code), default=Exit.OK)
 
 
-def _write(swept: "Swept", folder: Path, suite: "Suite", debug: bool) -> list[int]:
-    from sway.cli.outputs import folder_paths, write_outputs
+def _write_artifacts(artifacts: dict[str, bytes], folder: Path, debug: bool) -> list[int]:
     from sway.report.files import write_atomically
 
-    codes = write_outputs(swept.report, folder_paths(folder, suite), debug)
-    for name, content in swept.artifacts.items():
-        write_atomically(folder / name, content)
-    return codes
+    try:
+        for name, content in artifacts.items():
+            write_atomically(folder / name, content)
+    except InputError as error:
+        return [report_error(error, debug=debug)]
+    return []

@@ -1,5 +1,6 @@
 """Each kind of picture, as SVG. Importing this imports matplotlib, which takes a while."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -21,13 +22,16 @@ _MAX_COLUMNS = 16
 
 
 @svg
-def scatter_svg(points: Sequence[tuple[str, float, float]], x_label: str, y_label: str) -> Figure:
-    """Labelled points, joined in order. Of a long series, only some are labelled."""
+def scatter_svg(
+    series: Sequence[Sequence[tuple[str, float, float]]], x_label: str, y_label: str
+) -> Figure:
+    """Labelled points, each series joined in order. Of a long one, only some are labelled."""
     figure, plot = axes(4.2, 6.4)
-    plot.plot([x for _, x, _ in points], [y for _, _, y in points], "o-", color=BLUE, lw=1)
-    every = math.ceil(len(points) / _MAX_TICKS) or 1
-    for name, x, y in points[::-every]:
-        plot.annotate(label(name), (x, y), xytext=(5, 5), textcoords="offset points", size=8)
+    every = math.ceil(sum(map(len, series)) / _MAX_TICKS) or 1
+    for points, colour in zip(series, itertools.cycle(COLOURS)):
+        plot.plot([x for _, x, _ in points], [y for _, _, y in points], "o-", color=colour, lw=1)
+        for name, x, y in points[::-every]:
+            plot.annotate(label(name), (x, y), xytext=(5, 5), textcoords="offset points", size=8)
     plot.margins(0.1)
     plot.grid()
     name_axes(plot, x_label, y_label)

@@ -2,14 +2,16 @@
 
 import csv
 import io
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rich.console import Console
 
+from sway.errors import listing
 from sway.report import summary
 from sway.report.exhibits import Table
-from sway.report.model import ProbeResult, Report, Verdict, judged
+from sway.report.model import ProbeResult, Provenance, Report, Verdict, judged
 from sway.report.terminal import show_notes, table_of
 from sway.report.text import interval, number
 
@@ -25,13 +27,15 @@ class Row:
     """The suite's first `target_lift`."""
     forgetting: ProbeResult | None
     notes: list[str]
+    origin: Provenance
 
 
 def row_of(label: str, report: Report) -> Row:
     results = judged(report.probes)
     gain, loss = (next((r for r in results if r.kind == kind), None) for kind in _AXES)
     errors = dict.fromkeys(f"{label}: {r.message}" for r in results if r.verdict == "error")
-    return Row(label, report.verdict, summary.tally(report), gain, loss, [*errors, *report.notes])
+    notes = [*errors, *report.notes]
+    return Row(label, report.verdict, summary.tally(report), gain, loss, notes, report.provenance)
 
 
 def show(rows: Sequence[Row], console: Console) -> None:
@@ -50,6 +54,12 @@ def show(rows: Sequence[Row], console: Console) -> None:
     )
     console.print(table_of(table, most=len(rows)))
     notes = list(dict.fromkeys(note for row in rows for note in row.notes))
+    measured = [row.origin for row in rows if row.verdict != "error"]
+    if len(bases := {origin.base_hash or origin.base: origin.base for origin in measured}) > 1:
+        notes.append(
+            f"These sit on {len(bases)} bases ({listing(bases.values())}). Each row is relative "
+            "to its own, so a larger gain need not be a better model."
+        )
     if not (rows[0].gain and rows[0].forgetting):
         notes.append(
             "To set gain against forgetting, give the suite a target_lift and a forgetting."
@@ -77,16 +87,17 @@ def as_csv(rows: Sequence[Row]) -> str:
 
 
 def as_svg(rows: Sequence[Row]) -> str | None:
-    points = [
-        (row.label, row.forgetting.raw, row.gain.raw)
-        for row in rows
-        if row.gain
-        and row.forgetting
-        and row.gain.raw is not None
-        and row.forgetting.raw is not None
-    ]
-    if not points:
+    """Only the checkpoints of one training run are joined by a line."""
+    jobs: dict[str, list[tuple[str, float, float]]] = {}
+    for row in rows:
+        x, y = (result.raw if result else None for result in (row.forgetting, row.gain))
+        if x is not None and y is not None:
+            job = re.sub(r"checkpoint-\d+$", "", row.label)
+            jobs.setdefault(job, []).append((row.label, x, y))
+    if not jobs:
         return None
     from sway.report.plots import scatter_svg
 
-    return scatter_svg(points, "forgetting (nats a token)", "gain on the target (nats a token)")
+    return scatter_svg(
+        list(jobs.values()), "forgetting (nats a token)", "gain on the target (nats a token)"
+    )

@@ -1,17 +1,21 @@
 """One suite on many adapters, over one loaded base."""
 
-from collections import Counter
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sway.backends.lm.adapter.files import CONFIG, checkpoints, step_of
 from sway.backends.team import Team
+from sway.errors import InputError
+from sway.probes.drift.checkpoints import as_fine_tune
 from sway.report.model import Report
 from sway.runner.host import Host
 from sway.runner.run import Options, Run, folder_name
 from sway.suite.context import adapter_argument
 from sway.suite.load import Suite
+
+_PLAIN = re.compile(r"(?!sweep\.)\w[\w.,=+-]{0,120}")
 
 
 @dataclass(frozen=True)
@@ -34,11 +38,21 @@ def expand(names: Sequence[str]) -> dict[str, str]:
         at = [i for i, path in enumerate(paths) if path.parent == parent and step_of(path) >= 0]
         for index, path in zip(at, sorted((paths[i] for i in at), key=step_of), strict=True):
             paths[index] = path
-    for depth in range(1, max(len(path.parts) for path in paths) + 1):
-        labels = ["-".join(path.parts[-depth:]) for path in paths]
-        if Counter(labels).most_common(1)[0][1] == 1:
+    return dict(zip(_labels(paths), map(str, paths), strict=True))
+
+
+def _labels(paths: Sequence[Path]) -> list[str]:
+    """As much of the end of each path as tells them apart, and tells whose checkpoint it is."""
+    shared = set.intersection(*(set(path.parents) for path in paths))
+    common = max((len(folder.parts) for folder in shared), default=0)
+    several_jobs = len({path.parent for path in paths if step_of(path) >= 0}) > 1
+    for depth in range(1 + several_jobs, max(len(path.parts) for path in paths) + 1):
+        labels = ["-".join(path.parts[common:][-depth:]) for path in paths]
+        if len({label.casefold() for label in labels}) == len(paths):
             break
-    return {folder_name(label): str(path) for label, path in zip(labels, paths, strict=True)}
+    else:
+        labels = [f"{number}-{path.name}" for number, path in enumerate(paths, 1)]
+    return [label if _PLAIN.fullmatch(label) else folder_name(label) for label in labels]
 
 
 def sweep(suite: Suite, adapters: dict[str, str], options: Options, team: Team) -> Iterator[Swept]:
@@ -53,9 +67,15 @@ def sweep(suite: Suite, adapters: dict[str, str], options: Options, team: Team) 
 
 
 def _one(suite: Suite, label: str, adapter: str, options: Options) -> Swept:
-    run = Run(replace(suite, models=replace(suite.models, adapter=adapter)), options)
+    models = as_fine_tune(replace(suite.models, adapter=None), adapter)
+    run = Run(replace(suite, models=models), options)
     with options.events.task(label), options.events.apart():
         try:
+            if models.checkpoint and not models.base:
+                raise InputError(
+                    f"{adapter}: this is a whole model, which does not say what its base is. "
+                    'Name it in the suite, with "models: {base: {base: ORIGINAL}}".'
+                )
             report = run.execute()
         except Exception as error:  # one broken checkpoint does not stop the rest
             if options.debug:
