@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../schemas/suite.schema.json
 #
 # A suite to run every night and compare with the last good night. See docs/nightly.md.
-#   sway run suites/nightly.yaml --adapter runs/current --latest --out tonight
+#   sway gate suites/nightly.yaml --adapter runs/current --latest --out tonight
 #   sway compare baseline.json tonight/report.json --fail-on-regression
 # Keep the items and the seed as they are, so that nights can be paired item by item.
 version: 1
