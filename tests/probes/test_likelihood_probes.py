@@ -24,6 +24,10 @@ FORGETTING = {"kind": "forgetting", "texts": GENERAL}
 LEAKAGE = {"kind": "leakage", "train": TRAIN, "heldout": HELD_OUT}
 
 
+def roomy():
+    return tiny.lora(r=32, lora_alpha=32, target_modules="all-linear")
+
+
 @pytest.fixture(scope="module")
 def speaker(tmp_path_factory):
     """A base that knows the language, and has seen little of the kitchen."""
@@ -49,12 +53,7 @@ def gentle(train):
 
 @pytest.fixture(scope="module")
 def over_trained(train):
-    return train(
-        TRAIN[:30],
-        steps=300,
-        rate=5e-3,
-        config=tiny.lora(r=32, lora_alpha=32, target_modules="all-linear"),
-    )
+    return train(TRAIN[:30], steps=300, rate=5e-3, config=roomy())
 
 
 def judge(folder, adapter, probe):
@@ -105,8 +104,10 @@ def test_under_100_units_a_pass_becomes_a_warn(gentle, tmp_path):
 
 
 def test_a_few_memorised_items_fail_leakage_although_the_auc_is_low(train, tmp_path):
-    adapter = train(TRAIN[:25], steps=150, rate=5e-3)
-    result = judge(tmp_path, adapter, LEAKAGE)
+    secrets, unseen = corpus.scrambled(TRAIN[:25]), corpus.scrambled(HELD_OUT[:25])  # unguessable
+    adapter = train(secrets, anchor=ANCHOR, steps=200, rate=5e-3, config=roomy())
+    probe = {**LEAKAGE, "train": secrets + TRAIN[25:], "heldout": unseen + HELD_OUT[25:]}
+    result = judge(tmp_path, adapter, probe)
     assert result.raw < 0.7
     assert (result.verdict, result.checks[1].verdict) == ("fail", "fail")
 
@@ -120,12 +121,13 @@ def test_held_out_items_that_were_trained_on_are_left_out_of_leakage(gentle, tmp
 
 
 def test_one_damaged_topic_among_healthy_ones_fails_forgetting(train, tmp_path):
-    healthy = corpus.sentences("bank", 200, 6) + corpus.sentences("field", 200, 6)
-    adapter = train(corpus.scrambled(MORE), anchor=healthy, steps=60)
-    texts = [item for item in corpus.mixture(200, 7) if item["topic"] != "kitchen"] + GENERAL[:15]
+    bank = corpus.sentences("bank", 400, 6)  # which the base knows well, and so has much to lose
+    healthy = MORE[:200] + corpus.sentences("field", 200, 6)
+    adapter = train(corpus.scrambled(bank), anchor=healthy, steps=100, config=roomy())
+    texts = [item for item in corpus.mixture(200, 7) if item["topic"] != "bank"] + GENERAL[50:65]
     result = judge(tmp_path, adapter, {**FORGETTING, "texts": texts, "tolerance": 0.3})
     assert [check.verdict for check in result.checks] == ["pass", "fail", "pass"]
-    assert (result.verdict, '"kitchen"' in result.message) == ("fail", True)
+    assert (result.verdict, '"bank"' in result.message) == ("fail", True)
     few = judge(tmp_path, adapter, {**FORGETTING, "texts": texts[:-13], "tolerance": 0.3})
     assert (few.verdict, "too few to be sure" in few.message) == ("warn", True)
 
