@@ -26,6 +26,7 @@ def gate(
 ) -> int | None:
     """Run a suite, and exit 1 unless every probe passes."""
     from sway.cli.execution import describe, execute, open_suite, parse_weights
+    from sway.report.files import takes_stdout
 
     if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f"--threshold is {threshold:g}. Give a score from 0 to 1.")
@@ -37,7 +38,10 @@ def gate(
     report, code = execute(suite, flags, weights)
     least = suite.defaults.coverage_threshold if threshold is None else threshold
     reasons = _objections(report, allow_skip, least)
-    typer.echo(f"Gate: failed ({'; '.join(reasons)})" if reasons else "Gate: passed")
+    typer.echo(
+        f"Gate: failed ({'; '.join(reasons)})" if reasons else "Gate: passed",
+        err=takes_stdout(flags.json, flags.markdown, flags.junit, flags.html),
+    )
     return code or (Exit.VERDICT if reasons else Exit.OK)
 
 
