@@ -1,5 +1,7 @@
 """The `sway` command. Each module is one command, and imports what it needs when it is run."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -77,4 +79,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a locale that lacks × or λ must lose no report
             stream.reconfigure(errors="replace")
+    # torch and transformers make a million lasting objects. Searching them for garbage, while they
+    # are imported and again at exit, takes seconds.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     app()
