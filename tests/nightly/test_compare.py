@@ -101,6 +101,15 @@ def test_the_swap_test_matches_scipys_exact_one(statistic):
     assert found == pytest.approx(exact.pvalue, rel=0.4)
 
 
+@pytest.mark.parametrize("inflation", [1, 2])
+def test_inflation_widens_the_swap_test_as_a_larger_variance_would(inflation):
+    rng = np.random.default_rng(0)
+    change = stats.zscore(rng.normal(size=400)) + 0.12
+    z = change.sum() / np.linalg.norm(change)
+    found = swap_p(np.zeros(400), change, np.arange(400), rng, 0.001, inflation=inflation)
+    assert found == pytest.approx(2 * stats.norm.sf(z / inflation**0.5), rel=0.4)
+
+
 def test_the_false_alarm_rate_across_probes_and_groups_is_held_at_alpha(nights):
     """Three probes, ten groups of three items that move together, and no true change."""
     rng, groups = np.random.default_rng(0), [str(i // 3) for i in range(30)]

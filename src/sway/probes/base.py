@@ -91,6 +91,8 @@ class PerItem:
     labels: NDArray[Any]
     """What is true of each item whatever the model. The baseline's are used."""
     statistic: Callable[[NDArray[Any], NDArray[Any]], float]
+    inflation: float = 1.0
+    """How many times the statistic's variance may exceed that of independent items."""
 
 
 class Probe(ProbeSpec):

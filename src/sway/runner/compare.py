@@ -36,6 +36,7 @@ def compare(baseline: Report, candidate: Report) -> Comparison:
                 generator(key),
                 after[key].alpha / len(paired),
                 p.statistic,
+                p.inflation,
             )
             for key, p in paired.items()
         ]

@@ -26,6 +26,7 @@ class Paired:
     units: Ints
     statistic: Callable[[NDArray[Any]], float] | None
     """None for a mean."""
+    inflation: float
 
     def value(self, measured: NDArray[Any]) -> float:
         return float(measured.mean() if self.statistic is None else self.statistic(measured))
@@ -60,7 +61,7 @@ def pair(before: ProbeResult, after: ProbeResult) -> Paired | None:
         other = one
     items = [(before.items[i], after.items[j]) for i, j in found]
     statistic = None if is_mean else lambda measured: old.statistic(measured, labels)
-    paired = Paired(items, one, other, _units(items), statistic)
+    paired = Paired(items, one, other, _units(items), statistic, old.inflation)
     return paired if math.isfinite(paired.value(one) - paired.value(other)) else None
 
 

@@ -22,10 +22,12 @@ def swap_p(
     rng: np.random.Generator,
     smallest: float,
     statistic: Callable[[NDArray[Any]], float] | None = None,
+    inflation: float = 1.0,
 ) -> float:
     """Two-sided, swapping whole units, with enough draws to resolve a p of `smallest`.
 
     Without a `statistic`, it is the mean. Drawing stops early once p is clearly large.
+    `inflation` is how many times the difference's variance may exceed that of independent units.
     """
     count = int(units.max()) + 1
     sums = np.bincount(units, other - one) if statistic is None else np.zeros(count)
@@ -40,7 +42,7 @@ def swap_p(
         ]
         return np.abs(np.nan_to_num(gaps, nan=np.inf))
 
-    observed = float(differences(np.zeros((1, count), dtype=bool))[0])
+    observed = float(differences(np.zeros((1, count), dtype=bool))[0]) / math.sqrt(inflation)
     wanted, step = max(999, math.ceil(20 / smallest) - 1), max(1, min(250, _CELLS_AT_ONCE // count))
     draws = np.empty(0)
     while len(draws) < wanted and np.sum(draws >= observed) < _CLEARLY_NOT:

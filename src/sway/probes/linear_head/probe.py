@@ -58,7 +58,7 @@ class LinearHead(LinearHeadFields):
         def statistic(measured: Ints, _: object) -> float:
             return macro_f1(*np.searchsorted(np.unique(measured), measured.T))
 
-        return PerItem(pairs, np.zeros(len(pairs)), statistic)
+        return PerItem(pairs, np.zeros(len(pairs)), statistic, inflation=2)  # as for its interval
 
     def assess(self, lab: Lab) -> Finding:
         study = Study(self, lab)
