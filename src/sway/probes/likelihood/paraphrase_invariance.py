@@ -12,7 +12,8 @@ from sway.probes.likelihood.common import LikelihoodProbe, completions
 from sway.report.exhibits import Bars
 from sway.report.model import Category, ProbeResult
 from sway.report.text import number
-from sway.stats.arrays import Floats
+from sway.stats.arrays import Floats, Ints
+from sway.stats.foils import net, steadied
 from sway.stats.scales import LINEAR
 from sway.suite.items import Items
 from sway.suite.rows import FromJson, Row, TextOrMessages
@@ -85,8 +86,7 @@ class ParaphraseInvariance(LikelihoodProbe):
         The others are a case's successors in one shuffled ring, so every gold is used equally
         often, and a liking for some golds whatever the prompt cancels exactly.
         """
-        cases = self.cases
-        ring = np.argsort(cases.content_hashes, kind="stable")
+        cases, ring = self.cases, self._ring
         golds = ring[(np.argsort(ring)[:, None] + np.arange(self._width)) % len(cases)].tolist()
         measurements = []
         for wordings in ([[case.prompt] for case in cases], [case.paraphrases for case in cases]):
@@ -108,28 +108,31 @@ class ParaphraseInvariance(LikelihoodProbe):
     def _width(self) -> int:
         return 1 + max(1, min(OTHER_GOLDS, len(self.cases) - 1))
 
-    def _net(self, gain: Floats) -> Floats:
-        """For each wording, the gain on its own gold less the mean gain on the others."""
-        table = gain.reshape(-1, self._width)
-        net: Floats = table[:, 0] - table[:, 1:].mean(axis=1)
-        return net
+    @property
+    def _ring(self) -> Ints:
+        return np.argsort(self.cases.content_hashes, kind="stable")
+
+    def _table(self, gain: Floats) -> Floats:
+        return gain.reshape(-1, self._width)
+
+    def _steadied(self, table: Floats) -> Floats:
+        ring = self._ring
+        return steadied(table[ring])[np.argsort(ring)]
 
     def assess(self, lab: Lab) -> Finding:
         trained, reworded = self.measurements()
-        gain, units = lab.measure(trained)["gain"], self.cases.units
-        verbatim = self._net(gain)
-        case_of = np.repeat(np.arange(len(units)), [len(case.paraphrases) for case in self.cases])
-        paraphrase = np.bincount(case_of, self._net(lab.measure(reworded)["gain"])) / np.bincount(
-            case_of
-        )
-        style = gain.reshape(-1, self._width)[:, 1:].mean()
+        as_trained, units = self._table(lab.measure(trained)["gain"]), self.cases.units
+        counts = np.array([len(case.paraphrases) for case in self.cases])
+        sums = np.add.reduceat(self._table(lab.measure(reworded)["gain"]), counts.cumsum() - counts)
+        as_reworded = sums / counts[:, None]
+        verbatim, paraphrase, style = net(as_trained), net(as_reworded), as_trained[:, 1:].mean()
         ratio, floor = (
             paraphrase.mean() / (verbatim.mean() or np.inf),
             self.min_generalization_ratio,
         )
         learned = self.above_zero(
             "verbatim",
-            (verbatim, units),
+            (self._steadied(as_trained), units),
             lab,
             holds="",
             fails="does not clearly favour each prompt's own answer over other cases' answers, "
@@ -142,7 +145,7 @@ class ParaphraseInvariance(LikelihoodProbe):
                 learned,
                 self.above_zero(
                     "min_generalization_ratio",
-                    (paraphrase - floor * verbatim, units),
+                    (self._steadied(as_reworded - floor * as_trained), units),
                     lab,
                     holds=f"{kept}, clearly over {floor:.0%}",
                     fails=f"{kept}, not clearly over {floor:.0%}"
@@ -152,7 +155,7 @@ class ParaphraseInvariance(LikelihoodProbe):
                 BeatsNullAdapters(
                     claim="favours each prompt's own answer",
                     measurement=trained,
-                    statistic=lambda columns, _: self._net(columns["gain"]).mean(),
+                    statistic=lambda columns, _: net(self._table(columns["gain"])).mean(),
                     per_item=np.repeat(verbatim, self._width),
                     scale=LINEAR,
                     statistic_name="verbatim gain, nats a token",
