@@ -56,6 +56,13 @@ def test_prompts_that_must_stay_put_are_judged_as_a_bound(noise, tmp_path):
         assert (result.verdict, result.null, result.better) == (result.name, None, "lower")
 
 
+@pytest.mark.parametrize("bound", [{}, {"assert_mean_lte": 1}])
+def test_a_z_threshold_with_no_null_to_apply_to_is_noted(noise, tmp_path, bound):
+    probe = {"kind": "delta_kl", "prompts": tiny.TEXTS, "assert_z_gte": 5, **bound}
+    notes = harness.run(tmp_path, probe, adapter=noise).notes
+    assert any('"assert_z_gte" does nothing' in note for note in notes) == bool(bound)
+
+
 def test_too_little_data_does_not_hide_a_missed_threshold(noise, tmp_path):
     probe = {**MOVED, "prompts": tiny.TEXTS[:3], "assert_mean_lte": 0.9, "assert_mean_gte": 0.6}
     assert harness.run(tmp_path, probe, adapter=noise).verdict == "fail"

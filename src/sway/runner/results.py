@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from sway.errors import InputError, first_line, plural
+from sway.errors import InputError, first_line, plural, quoted
 from sway.probes.base import CalibratedEvidence, Probe, TooLittleData
-from sway.probes.criteria import BeatsNullAdapters
+from sway.probes.criteria import BeatsCostlyNull, BeatsNullAdapters
 from sway.probes.null_adapter import NullAdapter, NullAdapterEvidence
 from sway.report.model import Check, ProbeResult, Verdict, worst
 from sway.runner.judge import Judge
@@ -54,6 +54,12 @@ def _assess(probe: Probe, settings: NullAdapter, lab: Workbench) -> tuple[ProbeR
     checks = [check for check in map(judge.check, finding.criteria) if check is not None]
     if not checks:
         checks = [Check(name="criteria", verdict="warn", message="nothing to judge the result by")]
+    kinds = (BeatsCostlyNull, BeatsNullAdapters) if judge.calibrating else BeatsCostlyNull
+    uses_z = any(isinstance(criterion, kinds) for criterion in finding.criteria)
+    if "assert_z_gte" in probe.model_fields_set and not uses_z:
+        lab.events.note(
+            f'{quoted(probe.name)}: "assert_z_gte" does nothing, since no z decides this verdict.'
+        )
     verdict = _verdict(checks)
     if finding.conclude:
         finding = finding.conclude(verdict)
