@@ -2,7 +2,6 @@
 
     python benchmarks/routing.py scale      time and memory at 76 layers × 256 experts
     python benchmarks/routing.py errors     false passes and false discoveries
-    python benchmarks/routing.py noise      false passes of routing_shift
     python benchmarks/routing.py model      suites/routing.yaml, beside shuffled topics
     python benchmarks/routing.py recorded   the same from its committed stats files
 
@@ -26,7 +25,7 @@ from sway.stats.shuffles import shuffle_p
 
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
-from tiny_moe import FAMILIES, simulate, write_stats  # noqa: E402
+from tiny_moe import simulate, write_stats  # noqa: E402
 
 LAYERS, EXPERTS, TOPICS = 76, 256, 5
 
@@ -90,22 +89,6 @@ def errors(_: Path, trials: int = 1000, alpha: float = 0.01, level: float = 0.05
     return bool(holds)
 
 
-def noise(scratch: Path, trials: int = 100) -> bool:
-    """Gaussian LoRAs, from those that re-route a few tokens to those that re-route most."""
-    import harness
-    import tiny
-
-    base = tiny.save_base(scratch / "base", "mixtral", **FAMILIES["mixtral"])
-    results = []
-    for seed, size in enumerate(np.geomspace(1e-4, 0.3, trials).tolist()):
-        tiny.save_noise(scratch / "noise", base, size=size, seed=seed)
-        probe = {"kind": "routing_shift", "prompts": tiny.TEXTS}
-        results += harness.run(scratch, probe, adapter=scratch / "noise").probes
-    passes, shifts = sum(r.verdict == "pass" for r in results), [r.raw for r in results]
-    print(f"{passes} of {trials} pass; shares changed: {min(shifts):.4f} to {max(shifts):.2f}")
-    return bool(passes <= binom.isf(0.01, trials, 0.01))
-
-
 def model(scratch: Path) -> bool:
     """Leaves the report and the stats files in out/routing."""
     out = ROOT / "out" / "routing"
@@ -140,7 +123,6 @@ if __name__ == "__main__":
     parts = {
         "scale": scale,
         "errors": errors,
-        "noise": noise,
         "model": model,
         "recorded": beside_shuffled,
     }

@@ -24,7 +24,8 @@ TARGETS = {
     "moe": (["q_proj", "v_proj"], ["o_proj"], ["q_proj", "k_proj", "v_proj", "o_proj"]),
 }
 ITEM_SETS = 6
-"""Even ones are uniform (assistant queries); odd ones mix code, prose, sums and languages."""
+"""Even ones are uniform (assistant queries); odd ones mix code, prose, sums and languages. After
+the first two, they have half the targets and triples, which leaves a null further from normal."""
 
 
 def judge_all(steps: Steps, clinc: Clinc) -> None:
@@ -53,6 +54,7 @@ def judge_all(steps: Steps, clinc: Clinc) -> None:
 
 
 def _probes(clinc: Clinc, seed: int) -> dict[str, Any]:
+    thinning = 1 if seed < 2 else 2
     if seed % 2:
         texts = _mixed(seed)
         prompts = [{**t, "text": t["text"][: t["text"].rfind(" ", 0, 40)]} for t in texts]
@@ -63,8 +65,8 @@ def _probes(clinc: Clinc, seed: int) -> dict[str, Any]:
     return {
         "delta_kl": {"prompts": prompts},
         "cluster_kl": {"prompts": prompts},
-        "target_lift": {"target": target},
-        "preference_flip": {"triples": clinc.triples(24, seed)},
+        "target_lift": {"target": target[::thinning]},
+        "preference_flip": {"triples": clinc.triples(24 // thinning, seed)},
         "paraphrase_invariance": {"cases": clinc.cases(8, 1, seed)},
     }
 
