@@ -46,7 +46,7 @@ class RoutingAffinity(ModelProbe):
     min_runs: int = Field(2, ge=1)
     """Experts that fired in fewer runs of their top topic are dropped as unreplicated."""
     top_experts: int | None = Field(None, ge=1)
-    """Experts per topic for leave-one-out accuracy. Unset: 1% of all experts, and at least 5."""
+    """Experts per topic for leave-one-out accuracy. Unset: 1% of those that fired, at least 5."""
     min_effect: float = Field(0.005, ge=0)
     """The smallest change in mean specialisation between two runs that matters."""
 
