@@ -1,6 +1,8 @@
 """How fast a loaded model is scored. Each time includes tokenising, batching and reducing."""
 
+import cProfile
 import json
+import pstats
 import subprocess
 import time
 from functools import cache
@@ -47,6 +49,24 @@ def _timed(measurement: Measurement) -> tuple[float, Columns]:
     return time.perf_counter() - started, columns
 
 
+def _profiled(measurement: Measurement) -> tuple[float, str]:
+    """Seconds for the two views, and where they go."""
+    with cProfile.Profile() as profile:
+        seconds, _ = _timed(measurement)
+    calls = pstats.Stats(profile).stats.items()
+
+    def share(*functions: str) -> float:
+        return sum(spent[3] for (*_, name), spent in calls if name in functions) / seconds
+
+    shares = {
+        "matrix products": share("linear"),
+        "attention": share("sdpa_attention_forward"),
+        "vocabulary-wide arithmetic": share("_at_positions", "_shifts"),
+    }
+    shares["the rest"] = 1 - sum(shares.values())
+    return seconds, ", ".join(f"{name} {part:.0%}" for name, part in shares.items())
+
+
 def _best_rate(multiply: Any) -> float:
     """Operations a second in the fastest of many products of square matrices."""
     rates = []
@@ -82,7 +102,8 @@ def share_of_matmul_rate(_: Path) -> bool:
     print(
         f"a view of 400 prompts: {seconds:.2f} s, {rate / 1e9:.0f} GFLOP/s; "
         f"{rate / best:.0%} of the best matmul rate ({best / 1e9:.0f}), "
-        f"{rate / default:.0%} of torch.mm's ({default / 1e9:.0f})"
+        f"{rate / default:.0%} of torch.mm's ({default / 1e9:.0f})\n"
+        f"  {_profiled(measurement)[1]}"
     )
     return rate / best >= MIN_SHARE_OF_RATE
 
@@ -104,7 +125,9 @@ def cost_of_a_system_prompt(_: Path) -> bool:
 def beside_lm_eval(peers: Path) -> bool:
     pairs = completions()
     rows = [{"prompt": prompt, "completion": completion} for prompt, completion in pairs]
-    seconds, ours = _timed(LogLikelihood(items=_items(rows)))
+    measurement = LogLikelihood(items=_items(rows))
+    (first, ours), (second, profile) = _timed(measurement), _profiled(measurement)
+    seconds, floor = min(first, second), 2 * _necessary_operations(measurement) / _best_rate(linear)
     job = {"base": BASE, "adapter": str(ADAPTER), "batch_sizes": LM_EVAL_BATCH_SIZES}
     output = subprocess.run(
         [peers / "bin" / "python", Path(__file__).with_name("lm_eval_scores.py")],
@@ -120,5 +143,6 @@ def beside_lm_eval(peers: Path) -> bool:
         f"400 completions on base and adapter: sway {seconds:.1f} s, lm-eval "
         f"{theirs['seconds']:.1f} s at batch size {theirs['batch_size']} (the base at {trials}); "
         f"{theirs['seconds'] / seconds:.2f} times as fast; log-likelihoods within {difference:.1e}"
+        f"\n  {profile}\n  the necessary products alone take {floor:.1f} s at the best matmul rate"
     )
     return bool(theirs["seconds"] / seconds >= MIN_LM_EVAL_SPEEDUP and difference < MAX_DIFFERENCE)

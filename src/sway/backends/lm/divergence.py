@@ -98,9 +98,9 @@ def _bucketed(log_probs: "Tensor", top: "Tensor") -> "Tensor":
 def _shifts(base: "Tensor", view: "Tensor") -> Columns:
     """The tokens that gained and lost most probability, with their probabilities."""
     p, q = base.float().softmax(-1), view.float().softmax(-1)
-    columns = {}
+    columns, change = {}, q - p
     for side in ("gained", "lost"):
-        ids = (q - p).topk(min(SHIFTS_KEPT, p.shape[-1]), largest=side == "gained").indices
+        ids = change.topk(min(SHIFTS_KEPT, p.shape[-1]), largest=side == "gained").indices
         for name, values in {"id": ids, "base": p.gather(-1, ids), "ft": q.gather(-1, ids)}.items():
             columns[f"{side}_{name}"] = values.cpu().numpy()
     return columns
