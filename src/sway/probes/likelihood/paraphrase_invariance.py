@@ -136,7 +136,7 @@ class ParaphraseInvariance(LikelihoodProbe):
             lab,
             holds="",
             fails="does not clearly favour each prompt's own answer over other cases' answers, "
-            "so it learned at most their style",
+            "so it may have learned only their style",
         )
         kept = f"paraphrases keep {number(100 * ratio, 2)}% of the gain"
         return Finding(
