@@ -65,7 +65,9 @@ def reference() -> str:
         parts += section(f"### {_HEADINGS.get(name, name)}", models.pop(name))
     parts += section("## Every probe", {**common, "description": None})
     for kind in kinds:
-        model = models.pop(registry.probe_class(kind).__name__)
+        spec = registry.probe_class(kind)
+        model = models.pop(spec.__name__)
+        model["properties"] = {n: f for n, f in model["properties"].items() if n not in spec.idle}
         parts += section(f"### `{kind}`", model, common["properties"])
     parts.append("## Rows of items")
     for name, model in models.items():

@@ -183,3 +183,21 @@ def test_shipped_suites_are_valid_and_follow_the_schema(path):
     data["suite"][0]["misspelt"] = 1
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(data, schema)
+
+
+def test_a_field_that_means_nothing_for_a_kind_is_noted(tmp_path):
+    suite = load(
+        tmp_path,
+        """
+        defaults: {alpha: 0.05}
+        suite:
+          - {name: n, kind: null_adapter, assert_z_gte: 5}
+          - {name: a, kind: adapter_ablation, target: [a b], min_effect: 0.5}
+          - {name: d, kind: delta_kl, prompts: [a], min_effect: 0.5}
+        """,
+    )
+    assert [note.split('"')[1:4:2] for note in suite.notes] == [
+        ["n", "assert_z_gte"],
+        ["a", "min_effect"],
+    ]
+    assert "--min-effect" not in harness.cli("probe", "adapter_ablation", "--help").output

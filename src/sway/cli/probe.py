@@ -47,7 +47,7 @@ def _command_for(kind: str) -> Callable[..., None]:
     own = {
         name: info
         for name, info in spec.model_fields.items()
-        if name not in {"kind", "enabled", "weight", "adapter", "seed", *common}
+        if name not in {"kind", "enabled", "weight", "adapter", "seed", *common, *spec.idle}
     }
     ordered = sorted(own, key=lambda name: name in Probe.model_fields)
     spec_flags = make_dataclass("SpecFlags", [(n, _flag(n, own[n]), None) for n in ordered])

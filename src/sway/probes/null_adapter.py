@@ -22,6 +22,7 @@ class NullAdapter(ProbeSpec):
 
     category: ClassVar[None] = None
     evidence_type: ClassVar[type[NullAdapterEvidence]] = NullAdapterEvidence
+    idle: ClassVar[tuple[str, ...]] = ("weight", "alpha", "assert_z_gte")
 
     kind: Literal["null_adapter"] = "null_adapter"
     enabled: bool = True

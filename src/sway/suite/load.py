@@ -141,6 +141,8 @@ def _probe(entry: Any, defaults: Defaults, context: Context, place: str) -> Prob
         line = getattr(entry, "lines", {}).get("kind")
         place = f"{context.source}:{line}" if line else place
         raise InputError(f"{place}: {subject}: {error}") from error
+    for idle in filter(entry.__contains__, kind.idle):
+        context.note(f'{subject}: "{idle}" does nothing in {entry["kind"]}; you can remove it.')
     inherited = {name: getattr(defaults, name) for name in kind.inherits}
     try:
         return kind.model_validate(inherited | entry, context=context)

@@ -182,6 +182,8 @@ class ProbeSpec(Spec):
 
     inherits: ClassVar[tuple[str, ...]] = ("alpha",)
     """Fields that take their value from `defaults` when the entry sets none."""
+    idle: ClassVar[tuple[str, ...]] = ()
+    """Common fields that mean nothing for this kind. They get no flag, and a note if written."""
 
     name: Name
     """This probe's name in the report. Unique within the suite."""

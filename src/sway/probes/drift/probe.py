@@ -38,6 +38,7 @@ class DictionaryDrift(SaeProbe):
     """
 
     evidence_type: ClassVar[type[DriftEvidence]] = DriftEvidence
+    idle: ClassVar[tuple[str, ...]] = ("min_effect",)  # no items for `sway compare` to pair
 
     kind: Literal["dictionary_drift"] = "dictionary_drift"
     table: Items[DriftRow] | None = None
@@ -70,8 +71,6 @@ class DictionaryDrift(SaeProbe):
     """Adam's peak rate."""
     loss_tokens: int = Field(1024, ge=0)
     """Held-out tokens on which each SAE's loss recovered is measured. 0 leaves it out."""
-    min_effect: float = Field(0.05, ge=0)
-    """The smallest change in `raw` between two runs that matters."""
 
     @property
     def statistic(self) -> str:

@@ -33,6 +33,7 @@ class Hierarchy(Rules, SaeProbe):
     """Do an SAE's features form a real tree?"""
 
     evidence_type: ClassVar[type[HierarchyEvidence]] = HierarchyEvidence
+    idle: ClassVar[tuple[str, ...]] = ("min_effect",)  # no items for `sway compare` to pair
 
     kind: Literal["hierarchy"] = "hierarchy"
     sae: LocalPath | None = None
@@ -51,8 +52,6 @@ class Hierarchy(Rules, SaeProbe):
     """Cumulative widths of the nested blocks, ending at the dictionary's. Unset: as it says."""
     assert_real_share_gte: Share | None = None
     """The least share of live children with a real parent. It alone judges `activations`."""
-    min_effect: float = Field(0.02, ge=0)
-    """The smallest change in that share between two runs that matters."""
 
     @property
     def statistic(self) -> str:

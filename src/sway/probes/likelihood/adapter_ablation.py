@@ -37,14 +37,13 @@ class AdapterAblation(RetentionProbe):
 
     category: ClassVar[Category] = "ablation"
     evidence_type: ClassVar[type[AblationEvidence]] = AblationEvidence
+    idle: ClassVar[tuple[str, ...]] = ("min_effect",)  # no items for `sway compare` to pair
 
     kind: Literal["adapter_ablation"] = "adapter_ablation"
     target: Items[Item]
     """Items like the training data, which were not trained on."""
     lambdas: list[NonNegativeFloat] = Field([0, 0.25, 0.5, 0.75, 1, 1.25], min_length=1)
     """The strengths to try. 0 and 1 are always among them."""
-    min_effect: float = Field(0.25, ge=0)
-    """The smallest change in the best λ between two runs that matters."""
 
     @property
     def statistic(self) -> str:

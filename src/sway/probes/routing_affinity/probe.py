@@ -33,6 +33,7 @@ class RoutingAffinity(ModelProbe):
 
     category: ClassVar[Category] = "structure"
     evidence_type: ClassVar[type[RoutingAffinityEvidence]] = RoutingAffinityEvidence
+    idle: ClassVar[tuple[str, ...]] = ("min_effect",)  # no items for `sway compare` to pair
 
     kind: Literal["routing_affinity"] = "routing_affinity"
     stats: LocalPath | None = None
@@ -47,8 +48,6 @@ class RoutingAffinity(ModelProbe):
     """Experts that fired in fewer runs of their top topic are dropped as unreplicated."""
     top_experts: int | None = Field(None, ge=1)
     """Experts per topic for leave-one-out accuracy. Unset: 1% of those that fired, at least 5."""
-    min_effect: float = Field(0.005, ge=0)
-    """The smallest change in mean specialisation between two runs that matters."""
 
     _read: Runs | None = PrivateAttr(None)
 
