@@ -139,3 +139,10 @@ def test_a_signal_saves_what_had_finished_with_the_numbers_of_a_whole_run(traine
     assert (report.incomplete, report.verdict) == (True, "skip")
     cli("run", suite, "--json", tmp_path / "whole.json")
     assert numbers(tmp_path / "stopped.json")[0] == numbers(tmp_path / "whole.json")[0]
+
+
+def test_a_weight_for_the_baseline_category_is_not_taken_in_silence(noise, tmp_path):
+    defaults = {"score_weights": {"baseline": 0.5}}
+    suite = harness.write_suite(tmp_path, MOVED, adapter=noise, defaults=defaults)
+    assert 'baseline" does nothing' in cli("validate", suite).output
+    assert cli("run", suite, "--dry-run", "--weights", "baseline=1").exit_code == 2

@@ -66,7 +66,7 @@ def parse_weights(text: str | None) -> dict[str, float]:
     weights = {}
     for pair in filter(str.strip, (text or "").split(",")):
         name, _, value = (word.strip() for word in pair.partition("="))
-        if name not in (*DEFAULT_WEIGHTS, "baseline"):
+        if name not in DEFAULT_WEIGHTS:
             hint = did_you_mean(name, DEFAULT_WEIGHTS, "Categories")
             raise InputError(f"--weights: unknown category {quoted(name)}. {hint}")
         try:

@@ -99,6 +99,8 @@ def build_suite(
     for idle in ("differential", "concurrent_probes"):
         if getattr(defaults, idle) is not None:
             context.note(f'"defaults.{idle}" does nothing in sway; you can remove it.')
+    if (defaults.score_weights or {}).get("baseline"):
+        context.note('"defaults.score_weights.baseline" does nothing in sway; you can remove it.')
 
     entries = data.get("suite")
     probes: list[ProbeSpec] = []
