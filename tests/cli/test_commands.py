@@ -146,3 +146,11 @@ def test_a_weight_for_the_baseline_category_is_not_taken_in_silence(noise, tmp_p
     suite = harness.write_suite(tmp_path, MOVED, adapter=noise, defaults=defaults)
     assert 'baseline" does nothing' in cli("validate", suite).output
     assert cli("run", suite, "--dry-run", "--weights", "baseline=1").exit_code == 2
+
+
+def test_advice_on_a_wrong_path_can_be_followed(noise, tmp_path):
+    shutil.copytree(noise, tmp_path / "run" / "checkpoint-1")
+    assert "`sway gate` also take --latest" in cli("check", tmp_path / "run").output
+    (tmp_path / "report.json").touch()
+    assert cli("check", tmp_path / "report.json").output.endswith("adapter's folder.\n")
+    assert f"such as {tmp_path / 'report.json'}." in cli("report", tmp_path).output

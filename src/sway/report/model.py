@@ -170,6 +170,11 @@ class Report(Record):
         """Read a report that `save` or `--json` wrote."""
         try:
             return cls.model_validate_json(Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        except IsADirectoryError as error:
+            inside = Path(path, "report.json")
+            raise InputError(
+                f"{path}: this is a folder. Name a report, such as {inside}."
+            ) from error
         except OSError as error:
             raise InputError(f"{path}: cannot read the report: {error.strerror}.") from error
         except ValidationError as error:

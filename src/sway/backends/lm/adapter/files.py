@@ -89,7 +89,8 @@ def adapter_folder(name: str) -> Path:
 
 def _weights_file(folder: Path, name: str) -> Path:
     if not folder.is_dir():
-        raise InputError(f"{name}: this is a file. Name the adapter's folder: {folder.parent}")
+        which = f": {folder.parent}" if folder.with_name(CONFIG).exists() else "."
+        raise InputError(f"{name}: this is a file. Name the adapter's folder{which}")
     present = {entry.name for entry in folder.iterdir()}
     weights = next((folder / file for file in WEIGHTS if file in present), None)
     if weights and CONFIG in present:
@@ -129,7 +130,10 @@ def checkpoints_hint(folder: Path) -> str | None:
     names = [path.name for path in checkpoints(folder)]
     if not names:
         return None
-    return f"It holds {listing(names, 20)}. Name one, or for an adapter pass --latest."
+    return (
+        f"It holds {listing(names, 20)}. Name one. "
+        "For an adapter, `sway run` and `sway gate` also take --latest."
+    )
 
 
 def latest_checkpoint(folder: Path) -> tuple[Path, list[Path]]:
