@@ -154,3 +154,7 @@ def test_advice_on_a_wrong_path_can_be_followed(noise, tmp_path):
     (tmp_path / "report.json").touch()
     assert cli("check", tmp_path / "report.json").output.endswith("adapter's folder.\n")
     assert f"such as {tmp_path / 'report.json'}." in cli("report", tmp_path).output
+
+
+def test_the_list_of_commands_cuts_no_summary_short():
+    assert "..." not in cli("--help").output.partition("Commands:")[2]

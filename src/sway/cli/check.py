@@ -3,7 +3,7 @@ from typing import Annotated, Any
 import typer
 
 from sway.cli.command import command
-from sway.cli.flags import AdapterArgument, ModelFlags, RunFlags
+from sway.cli.flags import DATA_HELP, AdapterArgument, ModelFlags, RunFlags
 from sway.cli.ranks import led_by_rank_zero
 
 # Fewer and smaller null draws than a suite's, so that a first answer comes quickly.
@@ -16,7 +16,7 @@ def check(
     adapter: AdapterArgument,
     data: Annotated[
         str | None,
-        typer.Option("--data", metavar="F", help="Held-out items like the training data."),
+        typer.Option("--data", metavar="F", help=DATA_HELP),
     ] = None,
     prompts: Annotated[
         str | None,
@@ -26,7 +26,10 @@ def check(
     model: ModelFlags,
     flags: RunFlags,
 ) -> int:
-    """A first opinion on an adapter, with no suite: did it change, learn, or break anything?"""
+    """Get a first opinion on an adapter, with no suite.
+
+    Did it change, learn, or break anything? Exits 0 whatever the answers.
+    """
     from sway.cli.execution import execute
     from sway.cli.first_steps import learning_probe, read_items
     from sway.probes.likelihood.common import GENERAL_PACK

@@ -17,7 +17,10 @@ def compare(
         Path | None, typer.Option("--json", metavar="F", help="Write the comparison as JSON.")
     ] = None,
 ) -> int:
-    """Did B get worse than A, by more than chance, and on which items?"""
+    """Compare two saved reports.
+
+    Did B get worse than A, by more than chance, and on which items?
+    """
     from rich.console import Console
 
     from sway.report.comparison import show

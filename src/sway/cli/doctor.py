@@ -11,7 +11,7 @@ def doctor(
         str | None, typer.Argument(metavar="[ADAPTER]", help="A folder or a Hub id.")
     ] = None,
 ) -> int:
-    """Describe this environment, and an adapter and its faults, loading no model."""
+    """Describe this environment, and an adapter and its faults. Loads no model."""
     from sway.backends.environment import describe_environment
     from sway.report.text import printable
 

@@ -12,6 +12,10 @@ NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither read nor writ
 TrustRemoteCode = Annotated[
     bool, typer.Option("--trust-remote-code", help="Let a model run its own Python code.")
 ]
+DATA_HELP = (
+    "Held-out items like the training data: a .txt with one on each line, or a .jsonl, .csv or "
+    ".parquet with text, prompt and completion, messages, or prompt, chosen and rejected."
+)
 AdapterFlag = Annotated[
     str | None, typer.Option("--adapter", metavar="A", help="The adapter: a folder or a Hub id.")
 ]

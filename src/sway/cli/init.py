@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from sway.cli.command import command
-from sway.cli.flags import AdapterArgument, ModelFlags
+from sway.cli.flags import DATA_HELP, AdapterArgument, ModelFlags
 from sway.errors import InputError, listing
 
 _SCHEMA_FILE = "sway.schema.json"
@@ -15,9 +15,7 @@ _SCHEMA_FILE = "sway.schema.json"
 @command
 def init(
     adapter: AdapterArgument,
-    data: Annotated[
-        str, typer.Option("--data", metavar="F", help="Held-out items like the training data.")
-    ],
+    data: Annotated[str, typer.Option("--data", metavar="F", help=DATA_HELP)],
     train: Annotated[
         str | None, typer.Option("--train", metavar="F", help="Items that were trained on.")
     ] = None,

@@ -10,7 +10,7 @@ from sway.cli.command import command
 def schema(
     which: Annotated[Literal["suite", "report"], typer.Argument(help="Which schema.")] = "suite",
 ) -> None:
-    """Print the JSON Schema of a suite or a report, for the installed probes."""
+    """Print the JSON Schema of a suite or a report. Covers the installed probes."""
     from sway.suite.registry import working_kinds
     from sway.suite.schema import report_schema, suite_schema
 

@@ -13,7 +13,7 @@ SeedFlag = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="Seeds
 
 @command
 def selftest(json: JsonFlag = None, seed: SeedFlag = 0) -> int:
-    """Grade the hierarchy metrics on a planted world whose truth is known."""
+    """Grade the hierarchy metrics on planted truth."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text

@@ -25,7 +25,10 @@ def sweep(
     trust_remote_code: TrustRemoteCode = False,
     debug: Debug = False,
 ) -> int:
-    """Run a suite on many adapters over one loaded base, and set gain against forgetting."""
+    """Run a suite on many adapters or checkpoints.
+
+    Loads the base once, and sets gain against forgetting.
+    """
     from rich.console import Console
 
     from sway.backends.team import RankLost, joined_team
