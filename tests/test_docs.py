@@ -19,6 +19,7 @@ import tiny_moe
 import yaml
 
 import sway
+from sway.runner.compare import compare
 from sway.suite import registry
 from sway.suite.schema import suite_schema
 
@@ -123,8 +124,8 @@ def test_the_example_probe_runs(trained, tmp_path, monkeypatch):
     entry = EntryPoint("worst_case", "example:WorstCase", registry.GROUP)
     installed = registry._entry_points()
     monkeypatch.setattr(registry, "_entry_points", lambda: installed | {"worst_case": [entry]})
-    (result,) = harness.run(
-        tmp_path, {"kind": "worst_case", "prompts": tiny.TEXTS}, adapter=trained
-    ).probes
+    report = harness.run(tmp_path, {"kind": "worst_case", "prompts": tiny.TEXTS}, adapter=trained)
+    (result,) = report.probes
+    assert compare(report, report).probes[0].candidate == result.raw
     assert result.raw == max(item.value for item in result.items)
     assert (result.verdict, result.evidence["worst_prompt"] in tiny.TEXTS) == ("pass", True)

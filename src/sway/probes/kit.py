@@ -1,8 +1,9 @@
 """The names that a third-party probe may rely on. docs/writing-a-probe.md shows their use."""
 
 from sway.backends.lm.divergence import NextTokenDivergence
-from sway.probes.base import Evidence, Finding, Lab, Probe, TooLittleData, item_values
+from sway.probes.base import Evidence, Finding, Lab, PerItem, Probe, TooLittleData, item_values
 from sway.probes.criteria import BeatsCostlyNull, BeatsNullAdapters, Holds, Threshold
+from sway.report.exhibits import Bars, Curves, Heatmap, Series, Table
 from sway.stats.scales import LINEAR, LOG, share_of
 from sway.suite.items import Items
 from sway.suite.rows import Item
@@ -10,16 +11,22 @@ from sway.suite.rows import Item
 __all__ = [
     "LINEAR",
     "LOG",
+    "Bars",
     "BeatsCostlyNull",
     "BeatsNullAdapters",
+    "Curves",
     "Evidence",
     "Finding",
+    "Heatmap",
     "Holds",
     "Item",
     "Items",
     "Lab",
     "NextTokenDivergence",
+    "PerItem",
     "Probe",
+    "Series",
+    "Table",
     "Threshold",
     "TooLittleData",
     "item_values",
