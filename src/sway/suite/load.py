@@ -99,6 +99,8 @@ def build_suite(
     for idle in ("differential", "concurrent_probes"):
         if getattr(defaults, idle) is not None:
             context.note(f'"defaults.{idle}" does nothing in sway; you can remove it.')
+    if (defaults.score_weights or {}).get("baseline"):
+        context.note('"defaults.score_weights.baseline" does nothing in sway; you can remove it.')
 
     entries = data.get("suite")
     probes: list[ProbeSpec] = []
@@ -141,6 +143,8 @@ def _probe(entry: Any, defaults: Defaults, context: Context, place: str) -> Prob
         line = getattr(entry, "lines", {}).get("kind")
         place = f"{context.source}:{line}" if line else place
         raise InputError(f"{place}: {subject}: {error}") from error
+    for idle in filter(entry.__contains__, kind.idle):
+        context.note(f'{subject}: "{idle}" does nothing in {entry["kind"]}; you can remove it.')
     inherited = {name: getattr(defaults, name) for name in kind.inherits}
     try:
         return kind.model_validate(inherited | entry, context=context)
