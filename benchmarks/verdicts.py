@@ -3,8 +3,8 @@
     python benchmarks/verdicts.py DATA --peer .venv-peer/bin/sway
 
 DATA holds clinc150/data_full.json and clinc150/domains.json. Finished steps are kept in --work, so
-a stopped run resumes, and several copies can run at once. Exits 1 if a target is missed or a step
-is still to do.
+a stopped run resumes, and several copies can run at once. Empty it after any change to the code.
+Exits 1 unless the false passes and the coverage are all measured and meet their targets.
 """
 
 import argparse
@@ -35,6 +35,7 @@ def main() -> int:
         stages[stage](steps, clinc)
     if arguments.peer:
         known.ask_peer(steps, clinc, arguments.peer)
+        noise.ask_peer(steps, clinc, arguments.peer)
 
     (false_passes, rare), (intervals, cover) = noise.summary(steps), coverage.summary(steps)
     print(known.summary(steps), false_passes, intervals, sep="\n")

@@ -1,4 +1,4 @@
-"""How fast a loaded model is scored. Each time includes tokenising, batching and reducing."""
+"""How fast a loaded model is scored. Each time includes batching and reducing."""
 
 import cProfile
 import json

@@ -1,7 +1,7 @@
 """How often `ci_95` holds the true mean, for samples of real per-item values.
 
-A population is one adapter's values on 1,000 queries from all ten domains. One domain in ten was
-trained on, so a targeted adapter's values are very skewed.
+A population is one adapter's values on 1,000 queries from all ten domains, or for `forgetting` on
+the general pack. One domain in ten was trained on, so a targeted adapter's values are very skewed.
 """
 
 from pathlib import Path

@@ -1,17 +1,15 @@
 """Every probe's verdict on the trained adapters, with dlm-sway's beside it."""
 
-import json
 from pathlib import Path
 from typing import Any
 
-from process import run_cold
-
+from truth import peer
 from truth.clinc import TARGET, Clinc
 from truth.expected import EXPECTED, PROBES
 from truth.steps import MODELS, Steps, table
 from truth.training import RECIPES, train
 
-PER_TOPIC, PEER_PROBES = 12, ("delta_kl", "cluster_kl")
+PER_TOPIC = 12
 
 
 def adapter_of(steps: Steps, model: str, name: str) -> Path | None:
@@ -35,10 +33,26 @@ def judge_all(steps: Steps, clinc: Clinc) -> None:
         report.save(folder / "report.json")
         return {probe.kind: probe.verdict for probe in report.probes}
 
+    def without_topics(folder: Path, adapter: Path) -> dict[str, Any]:
+        report = steps.run(folder, adapter, {"cluster_kl": {"prompts": _texts(clinc)}})
+        return {"cluster_kl": report["cluster_kl"].verdict}
+
     for model in MODELS:
         for name in RECIPES:
             if adapter := adapter_of(steps, model, name):
                 steps.do(f"known/{model}/{name}", work, adapter, name)
+                steps.do(f"clustered/{model}/{name}", without_topics, adapter)
+
+
+def ask_peer(steps: Steps, clinc: Clinc, command: str) -> None:
+    for model, base in MODELS.items():
+        for name in RECIPES:
+            if adapter := adapter_of(steps, model, name):
+                steps.do(f"peer/{model}/{name}", peer.ask, command, base, adapter, _texts(clinc))
+
+
+def _texts(clinc: Clinc) -> list[str]:
+    return [prompt["text"] for prompt in clinc.prompts(PER_TOPIC)]
 
 
 def _probes(clinc: Clinc, trained_on: int) -> dict[str, Any]:
@@ -58,47 +72,28 @@ def _probes(clinc: Clinc, trained_on: int) -> dict[str, Any]:
     }
 
 
-def ask_peer(steps: Steps, clinc: Clinc, peer: str) -> None:
-    """dlm-sway takes no topics, so it finds five clusters in the same prompts for itself."""
-
-    def work(folder: Path, base: str, adapter: Path) -> dict[str, Any]:
-        model = {"kind": "hf", "base": base, "dtype": "fp32", "device": "cpu"}
-        prompts = [prompt["text"] for prompt in clinc.prompts(PER_TOPIC)]
-        suite = {
-            "version": 1,
-            "models": {"base": model, "ft": {**model, "adapter": str(adapter)}},
-            "suite": [
-                {"name": "noise", "kind": "null_adapter"},
-                *({"name": kind, "kind": kind, "prompts": prompts} for kind in PEER_PROBES),
-            ],
-        }
-        (folder / "suite.yaml").write_text(json.dumps(suite))
-        run_cold([peer, "run", str(folder / "suite.yaml"), "--json", str(folder / "report.json")])
-        found = json.loads((folder / "report.json").read_bytes())["probes"]
-        return {probe["name"]: probe["verdict"] for probe in found}
-
-    for model, base in MODELS.items():
-        for name in RECIPES:
-            if adapter := adapter_of(steps, model, name):
-                steps.do(f"peer/{model}/{name}", work, base, adapter)
-
-
 def summary(steps: Steps) -> str:
     """A table for each model. A verdict other than the expected one is in bold."""
-    parts = []
-    sides = [("known", "", PROBES), ("peer", "dlm-sway ", PEER_PROBES)]
-    for model, base in MODELS.items():
-        rows = [
-            [f"{tool}`{kind}`"]
-            + [
-                _cell((steps.result(f"{stage}/{model}/{name}") or {}).get(kind), expected[kind])
-                for name, expected in EXPECTED.items()
-            ]
-            for stage, tool, kinds in sides
-            for kind in kinds
-        ]
-        parts.append(table([base.split("/")[1], *EXPECTED], rows))
-    return "\n".join(parts)
+    rows = [
+        *((f"`{kind}`", "known", kind) for kind in PROBES),
+        ("`cluster_kl`, no topics", "clustered", "cluster_kl"),
+        ("dlm-sway `cluster_kl`, no topics", "peer", "cluster_kl"),
+        ("dlm-sway `delta_kl`", "peer", "delta_kl"),
+    ]
+
+    def cell(model: str, name: str, stage: str, kind: str) -> str:
+        # Told no topic, a probe cannot know that an adapter was aimed at the wrong one.
+        blind = (name, kind) == ("wrong_topic", "cluster_kl") and stage != "known"
+        found = (steps.result(f"{stage}/{model}/{name}") or {}).get(kind)
+        return _cell(found, "-" if blind else EXPECTED[name][kind])
+
+    return "\n".join(
+        table(
+            [base.split("/")[1], *EXPECTED],
+            [[label, *(cell(model, name, *row) for name in EXPECTED)] for label, *row in rows],
+        )
+        for model, base in MODELS.items()
+    )
 
 
 def _cell(found: str | None, expected: str) -> str:

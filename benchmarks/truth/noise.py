@@ -10,10 +10,12 @@ from typing import Any
 from scipy.stats import binomtest
 
 from sway.probes.likelihood.common import GENERAL_PACK
+from truth import peer
 from truth.clinc import TARGET, Clinc, Record
 from truth.steps import MODELS, Steps, table
 
 TRIALS = {"pythia": 288, "moe": 300, "smol": 12}
+PEER_TRIALS = 10
 ALPHA = 0.01
 SIZES = (0.001, 0.01, 0.03, 0.1, 0.3)
 """‖ΔW‖ / ‖W‖ in every adapted matrix."""
@@ -30,8 +32,7 @@ the first two, they have half the targets and triples, which leaves a null furth
 
 def judge_all(steps: Steps, clinc: Clinc) -> None:
     def work(folder: Path, model: str, trial: int) -> dict[str, Any]:
-        base = MODELS.get(model) or _random_moe(steps)
-        made = _save_noise(base, TARGETS[model], random.Random(f"{model} {trial}"), folder)
+        made = _save_noise(MODELS.get(model) or _random_moe(steps), model, trial, folder)
         item_set = trial * ITEM_SETS // TRIALS[model]
         probes = _probes(clinc, item_set)
         if model == "moe":
@@ -51,6 +52,18 @@ def judge_all(steps: Steps, clinc: Clinc) -> None:
     for model, count in TRIALS.items():
         for trial in range(count):
             steps.do(f"noise/{model}/{trial}", work, model, trial)
+
+
+def ask_peer(steps: Steps, clinc: Clinc, command: str) -> None:
+    """On the first few of the same adapters, with the same prompts."""
+
+    def work(folder: Path, trial: int) -> dict[str, str]:
+        _save_noise(MODELS["pythia"], "pythia", trial, folder)
+        prompts = [prompt["text"] for prompt in _probes(clinc, 0)["delta_kl"]["prompts"]]
+        return peer.ask(folder, command, MODELS["pythia"], folder / "adapter", prompts)
+
+    for trial in range(PEER_TRIALS):
+        steps.do(f"peer/noise/{trial}", work, trial)
 
 
 def _probes(clinc: Clinc, seed: int) -> dict[str, Any]:
@@ -90,14 +103,15 @@ def _loaded(base: str) -> Any:
     return AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
 
 
-def _save_noise(base: str, targets: Any, rng: random.Random, folder: Path) -> dict[str, Any]:
+def _save_noise(base: str, name: str, trial: int, folder: Path) -> dict[str, Any]:
     import torch
     from peft import LoraConfig, get_peft_model
 
+    rng = random.Random(f"{name} {trial}")
     made = {
         "size": rng.choice(SIZES),
         "r": rng.choice(RANKS),
-        "target_modules": rng.choice(targets),
+        "target_modules": rng.choice(TARGETS[name]),
     }
     network = _loaded(base)
     if made["target_modules"] != "all-linear" and rng.random() < 0.3:
@@ -153,12 +167,23 @@ def summary(steps: Steps) -> tuple[str, bool]:
             by_kind.setdefault(kind, []).append(result)
     rows, met = [], all(trials)
     for kind, results in by_kind.items():
-        rows.append([f"`{kind}`", str(len(results))])
-        for key in ("verdict", "null_test"):
-            passes = sum(result[key] == "pass" for result in results)
-            low, high = binomtest(passes, len(results)).proportion_ci()
-            rows[-1].append(f"{passes} = {passes / len(results):.1%} ({low:.2%} to {high:.1%})")
+        judged = [result for result in results if result["verdict"] != "skip"]
+        rows.append([f"`{kind}`"])
+        for key, among in (("verdict", judged), ("null_test", results)):
+            rate, low = _rate([result[key] for result in among])
+            rows[-1].append(rate)
             met = met and low <= ALPHA
         met = met and all(result["verdict"] != "error" for result in results)
-    header = ["Probe", "Adapters", "Passed (95% interval)", "Passed the null-adapter test alone"]
+    if theirs := list(filter(None, (steps.result(f"peer/noise/{t}") for t in range(PEER_TRIALS)))):
+        rows += [[f"dlm-sway `{k}`", _rate([r[k] for r in theirs])[0], ""] for k in peer.PROBES]
+    header = ["Probe", "Passed, of those not skipped (95% interval)", "Beat the null adapters"]
     return table(header, rows), met
+
+
+def _rate(verdicts: list[str]) -> tuple[str, float]:
+    """The share of passes in words, and the bottom of its exact binomial interval."""
+    if not verdicts:
+        return "none judged", 1.0
+    passes = verdicts.count("pass")
+    low, high = binomtest(passes, len(verdicts)).proportion_ci()
+    return f"{passes} of {len(verdicts)} ({low:.2%} to {high:.1%})", low
