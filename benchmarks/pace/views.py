@@ -18,7 +18,6 @@ from sway.backends.lm.likelihood import LogLikelihood
 from sway.backends.lm.loading import load
 from sway.backends.lm.measurement import Columns, Measurement
 from sway.backends.lm.model import LanguageModel
-from sway.backends.lm.products import linear
 from sway.backends.lm.sources import locate
 from sway.backends.lm.views import FT
 from sway.events import Events
@@ -59,7 +58,7 @@ def _profiled(measurement: Measurement) -> tuple[float, str]:
         return sum(spent[3] for (*_, name), spent in calls if name in functions) / seconds
 
     shares = {
-        "matrix products": share("linear"),
+        "matrix products": share("<built-in method torch._C._nn.linear>"),
         "attention": share("sdpa_attention_forward"),
         "vocabulary-wide arithmetic": share("_at_positions", "_shifts"),
     }
@@ -67,14 +66,14 @@ def _profiled(measurement: Measurement) -> tuple[float, str]:
     return seconds, ", ".join(f"{name} {part:.0%}" for name, part in shares.items())
 
 
-def _best_rate(multiply: Any) -> float:
+def _best_rate() -> float:
     """Operations a second in the fastest of many products of square matrices."""
     rates = []
     for side in (1024, 2048):
         a, b = torch.randn(2, side, side)
         for _ in range(8):
             started = time.perf_counter()
-            multiply(a, b)
+            torch.mm(a, b)
             rates.append(2 * side**3 / (time.perf_counter() - started))
     return max(rates)
 
@@ -96,14 +95,12 @@ def _necessary_operations(measurement: Measurement) -> float:
 
 def share_of_matmul_rate(_: Path) -> bool:
     measurement = NextTokenDivergence(items=_items(prompts()))
-    default, best = _best_rate(torch.mm), _best_rate(linear)
+    best = _best_rate()
     seconds = float(np.median([_timed(measurement)[0] for _ in range(3)])) / 2
-    rate, best = _necessary_operations(measurement) / seconds, max(default, best)
+    rate = _necessary_operations(measurement) / seconds
     print(
         f"a view of 400 prompts: {seconds:.2f} s, {rate / 1e9:.0f} GFLOP/s; "
-        f"{rate / best:.0%} of the best matmul rate ({best / 1e9:.0f}), "
-        f"{rate / default:.0%} of torch.mm's ({default / 1e9:.0f})\n"
-        f"  {_profiled(measurement)[1]}"
+        f"{rate / best:.0%} of torch.mm's rate ({best / 1e9:.0f})\n  {_profiled(measurement)[1]}"
     )
     return rate / best >= MIN_SHARE_OF_RATE
 
@@ -127,7 +124,7 @@ def beside_lm_eval(peers: Path) -> bool:
     rows = [{"prompt": prompt, "completion": completion} for prompt, completion in pairs]
     measurement = LogLikelihood(items=_items(rows))
     (first, ours), (second, profile) = _timed(measurement), _profiled(measurement)
-    seconds, floor = min(first, second), 2 * _necessary_operations(measurement) / _best_rate(linear)
+    seconds, floor = min(first, second), 2 * _necessary_operations(measurement) / _best_rate()
     job = {"base": BASE, "adapter": str(ADAPTER), "batch_sizes": LM_EVAL_BATCH_SIZES}
     output = subprocess.run(
         [peers / "bin" / "python", Path(__file__).with_name("lm_eval_scores.py")],
@@ -143,6 +140,6 @@ def beside_lm_eval(peers: Path) -> bool:
         f"400 completions on base and adapter: sway {seconds:.1f} s, lm-eval "
         f"{theirs['seconds']:.1f} s at batch size {theirs['batch_size']} (the base at {trials}); "
         f"{theirs['seconds'] / seconds:.2f} times as fast; log-likelihoods within {difference:.1e}"
-        f"\n  {profile}\n  the necessary products alone take {floor:.1f} s at the best matmul rate"
+        f"\n  {profile}\n  the necessary products alone take {floor:.1f} s at torch.mm's rate"
     )
     return bool(theirs["seconds"] / seconds >= MIN_LM_EVAL_SPEEDUP and difference < MAX_DIFFERENCE)

@@ -2,11 +2,10 @@ import harness
 import numpy as np
 import pytest
 import tiny
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sway.backends.lm import products
+from sway.backends.lm import last_layer
 from sway.backends.lm.packing import Layout, plan_batches
 from sway.backends.lm.tokens import Encoded
 from sway.backends.lm.views import FT
@@ -71,37 +70,22 @@ def test_items_that_start_alike_share_tokens_exactly(base_of, tmp_path, family, 
 
 
 def test_the_last_mlp_multiplies_only_where_logits_are_wanted(noise, monkeypatch):
-    model, rows, plain = harness.open_model(noise), {}, products.linear
+    model, rows, plain = harness.open_model(noise), {}, last_layer.linear
 
     def counted(x, weight, *bias):
         rows[weight] = x.shape[:-1].numel()
         return plain(x, weight, *bias)
 
-    monkeypatch.setattr(products, "linear", counted)
+    monkeypatch.setattr(last_layer, "linear", counted)
     model.measure(harness.divergence(tiny.TEXTS[:5]), [FT])
     first, *_, last = (layer.mlp.up_proj.weight for layer in model.network.model.layers)
-    assert rows[last] == 5 < rows[first]
+    assert (rows[last], first in rows) == (5, False)
 
 
 def test_a_shortcut_that_changes_the_logits_is_not_used(base, noise, monkeypatch):
-    monkeypatch.setattr(products, "_last_mlp", lambda network: network.model.layers[0].mlp)
+    monkeypatch.setattr(last_layer, "_last_mlp", lambda network: network.model.layers[0].mlp)
     model = harness.open_model(noise)
     assert (model.forward.shortcuts, model.forward.selects, model.mode) == (False, True, "packed")
     found = model.measure(harness.divergence(tiny.TEXTS), [FT])[FT]["kl"]
     expected = tiny.reference_divergences(base, noise, tiny.TEXTS)["kl"]
     np.testing.assert_allclose(found, expected, atol=1e-5)
-
-
-@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")
-@pytest.mark.parametrize("biased", [False, True])
-def test_onednn_products_match_double_precision_in_any_memory_layout(monkeypatch, biased):
-    monkeypatch.setattr(products, "_onednn_is_faster", lambda: True)
-    rng = torch.Generator().manual_seed(0)
-    x, weight = torch.randn(4, 6, 256, generator=rng), torch.randn(256, 256, generator=rng)
-    bias = torch.randn(512, generator=rng)[::2] if biased else None
-    for a in (x, x[0], x[0, 0], x[:, ::2], x.transpose(0, 1), x[:0], x[:1].expand(3, 6, 256)):
-        for w in (weight, weight.T, weight.repeat(1, 2)[:, :256]):
-            expected = a.double() @ w.double().T + (bias if biased else 0)
-            torch.testing.assert_close(
-                products.linear(a, w, bias).double(), expected, atol=1e-4, rtol=0
-            )

@@ -1,14 +1,14 @@
 """One forward pass over a batch, giving the model's own logits at the wanted positions."""
 
 import inspect
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from sway.backends.lm.batching import Batch, Grid
-from sway.backends.lm.products import faster_products
+from sway.backends.lm.last_layer import last_mlp_only_at
 
 
 class Forward:
@@ -18,7 +18,7 @@ class Forward:
         self.selects = "logits_to_keep" in inspect.signature(network.forward).parameters
         """Whether the model can skip its output layer at unwanted positions."""
         self.shortcuts = self.device.type == "cpu"
-        """Whether to use `faster_products`."""
+        """Whether to use `last_mlp_only_at`."""
 
     @torch.no_grad()
     def __call__(self, batch: Batch, *, logits: bool = True) -> Tensor:
@@ -37,7 +37,7 @@ class Forward:
             inputs["attention_mask"] = self._tensor(grid.segments >= 0).long()
         if self.selects:
             inputs["logits_to_keep"] = wanted
-        with self._products(wanted if logits else None):
+        with last_mlp_only_at(wanted, self.network) if logits and self.shortcuts else nullcontext():
             found: Tensor = self.network(**inputs).logits
         return found if self.selects else found[wanted.to(found.device)]
 
@@ -50,13 +50,9 @@ class Forward:
             return inputs
         last_only = {"logits_to_keep": 1} if self.selects else {}
         prefix = self._tensor(batch.prefix).long()[None]
-        with self._products():
-            cache = self.network(input_ids=prefix, use_cache=True, **last_only).past_key_values
+        cache = self.network(input_ids=prefix, use_cache=True, **last_only).past_key_values
         cache.batch_repeat_interleave(len(grid.ids))
         return {**inputs, "past_key_values": cache, "use_cache": True}
-
-    def _products(self, wanted: Tensor | None = None) -> AbstractContextManager[None]:
-        return faster_products(self.network, wanted) if self.shortcuts else nullcontext()
 
     def _tensor(self, array: Any) -> Tensor:
         return torch.tensor(array, device=self.device)
