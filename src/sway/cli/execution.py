@@ -63,7 +63,7 @@ def describe(suite: Suite) -> None:
 
 
 def parse_weights(text: str | None) -> dict[str, float]:
-    weights = {}
+    weights: dict[str, float] = {}
     for pair in filter(str.strip, (text or "").split(",")):
         name, _, value = (word.strip() for word in pair.partition("="))
         if name not in DEFAULT_WEIGHTS:
