@@ -100,7 +100,7 @@ def share_of_matmul_rate(_: Path) -> bool:
     rate = _necessary_operations(measurement) / seconds
     print(
         f"a view of 400 prompts: {seconds:.2f} s, {rate / 1e9:.0f} GFLOP/s; "
-        f"{rate / best:.0%} of torch.mm's rate ({best / 1e9:.0f})\n  {_profiled(measurement)[1]}"
+        f"{rate / best:.1%} of torch.mm's rate ({best / 1e9:.0f})\n  {_profiled(measurement)[1]}"
     )
     return rate / best >= MIN_SHARE_OF_RATE
 
