@@ -1,11 +1,12 @@
 """How far a view's next-token distribution lies from the base's, exactly."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
-from sway.backends.lm.measurement import Columns, Measurement, joined
+from sway.backends.lm.measurement import Columns, Measurement
 from sway.stats.arrays import Ints
 
 if TYPE_CHECKING:
@@ -36,17 +37,16 @@ class NextTokenDivergence(Measurement):
 
     def reduce(self, base: "Tensor", view: "Tensor", batch: "Batch") -> Columns:
         shared = min(base.shape[-1], view.shape[-1])
-        at = joined([self._at_positions(base[rows], view[rows], shared) for rows in chunks(base)])
+        at = _by_chunk(base, lambda rows: self._at_positions(base[rows], view[rows], shared))
         columns: Columns = {name: batch.mean_by_item(values) for name, values in at.items()}
         columns["top_token_changed"] = columns["top_token_changed"] > 0
 
         per_item = np.split(at["js"], batch.starts[1:])
         peaks = [start + int(js.argmax()) for start, js in zip(batch.starts, per_item, strict=True)]
-        parts = [
-            _shifts(base[peaks[rows], :shared], view[peaks[rows], :shared])
-            for rows in chunks(base[: len(peaks)])
-        ]
-        return columns | joined(parts)
+        return columns | _by_chunk(
+            base[: len(peaks)],
+            lambda rows: _shifts(base[peaks[rows], :shared], view[peaks[rows], :shared]),
+        )
 
     def _at_positions(self, base: "Tensor", view: "Tensor", shared: int) -> Columns:
         log_p, log_q = log_probs_of(base[:, :shared]), log_probs_of(view[:, :shared])
@@ -80,6 +80,17 @@ def chunks(logits: "Tensor") -> list[slice]:
     cells = 2**18 if logits.device.type == "cpu" else 2**25
     step = max(1, cells // logits.shape[-1])
     return [slice(start, start + step) for start in range(0, len(logits), step)]
+
+
+def _by_chunk(logits: "Tensor", compute: Callable[[slice], Columns]) -> Columns:
+    """Each result is copied out at once. Kept among the temporaries, it would fragment the heap."""
+    columns: Columns = {}
+    for rows in chunks(logits):
+        for name, values in compute(rows).items():
+            if name not in columns:
+                columns[name] = np.empty((len(logits), *values.shape[1:]), values.dtype)
+            columns[name][rows] = values
+    return columns
 
 
 def log_probs_of(logits: "Tensor") -> "Tensor":
