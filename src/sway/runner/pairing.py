@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sway.errors import InputError
 from sway.probes.base import PerItem, Probe
 from sway.report.model import ItemValue, ProbeResult
-from sway.stats.arrays import Ints, codes
+from sway.stats.arrays import Ints, linked_codes
 from sway.suite.registry import probe_class
 
 _ROUNDING = 1e-5
@@ -67,19 +67,13 @@ def pair(before: ProbeResult, after: ProbeResult) -> Paired | None:
 
 def _units(items: list[tuple[ItemValue, ItemValue]]) -> Ints:
     """Items that share their content, or a group in either run, are swapped together."""
-    parent: dict[object, object] = {}
-
-    def root(key: object) -> object:
-        while (up := parent.setdefault(key, key)) != key:
-            parent[key] = parent[up]
-            key = up
-        return key
-
-    for two in items:
-        for run, item in enumerate(two):
-            if item.group is not None:
-                parent[root(_content(item))] = root((run, item.group))
-    return codes(root(_content(item)) for _, item in items)
+    links = [
+        (_content(item), (run, item.group))
+        for two in items
+        for run, item in enumerate(two)
+        if item.group is not None
+    ]
+    return linked_codes((_content(item) for _, item in items), links)
 
 
 def _content(item: ItemValue) -> str:

@@ -24,3 +24,18 @@ def stable_hash(*parts: object) -> int:
 def generator(*parts: object) -> np.random.Generator:
     """A generator named by a seed and a purpose, so that no two uses share a stream."""
     return np.random.default_rng(stable_hash(*parts))
+
+
+def linked_codes(keys: Iterable[Hashable], links: Iterable[tuple[Hashable, Hashable]]) -> Ints:
+    """As `codes`, where keys that a chain of links joins count as one."""
+    parent: dict[Hashable, Hashable] = {}
+
+    def root(key: Hashable) -> Hashable:
+        while (up := parent.setdefault(key, key)) != key:
+            parent[key] = parent[up]
+            key = up
+        return key
+
+    for one, other in links:
+        parent[root(one)] = root(other)
+    return codes(root(key) for key in keys)

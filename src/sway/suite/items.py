@@ -13,7 +13,7 @@ from pydantic import GetCoreSchemaHandler, ValidationError, ValidationInfo
 from pydantic_core import CoreSchema, core_schema
 
 from sway.errors import MAX_LISTED, InputError, did_you_mean, listing, quoted
-from sway.stats.arrays import Ints, codes
+from sway.stats.arrays import Ints, linked_codes
 from sway.suite import readers
 from sway.suite.context import Context
 from sway.suite.problems import Located, explain
@@ -94,18 +94,9 @@ class Items(Sequence[R], Generic[R]):
     @cached_property
     def units(self) -> Ints:
         """Each row's sampling unit. Rows that share a group or their content are one unit."""
-        parent: dict[str, str] = {}
-
-        def root(key: str) -> str:
-            while (up := parent.setdefault(key, key)) != key:
-                parent[key] = parent[up]
-                key = up
-            return key
-
-        for row, content in zip(self, self.content_hashes, strict=True):
-            if row.group is not None:
-                parent[root(content)] = root(f"group {row.group}")
-        return codes(root(content) for content in self.content_hashes)
+        rows = zip(self, self.content_hashes, strict=True)
+        links = [(content, f"group {row.group}") for row, content in rows if row.group is not None]
+        return linked_codes(self.content_hashes, links)
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
