@@ -37,13 +37,13 @@ class NextTokenDivergence(Measurement):
 
     def reduce(self, base: "Tensor", view: "Tensor", batch: "Batch") -> Columns:
         shared = min(base.shape[-1], view.shape[-1])
-        at = _by_chunk(base, lambda rows: self._at_positions(base[rows], view[rows], shared))
+        at = by_chunk(base, lambda rows: self._at_positions(base[rows], view[rows], shared))
         columns: Columns = {name: batch.mean_by_item(values) for name, values in at.items()}
         columns["top_token_changed"] = columns["top_token_changed"] > 0
 
         per_item = np.split(at["js"], batch.starts[1:])
         peaks = [start + int(js.argmax()) for start, js in zip(batch.starts, per_item, strict=True)]
-        return columns | _by_chunk(
+        return columns | by_chunk(
             base[: len(peaks)],
             lambda rows: _shifts(base[peaks[rows], :shared], view[peaks[rows], :shared]),
         )
@@ -75,17 +75,17 @@ def divergences(log_p: "Tensor", log_q: "Tensor") -> tuple["Tensor", "Tensor"]:
     return js.clamp(min=0), kl.clamp(min=0)
 
 
-def chunks(logits: "Tensor") -> list[slice]:
+def _chunks(logits: "Tensor") -> list[slice]:
     """Runs of rows small enough that vocabulary-wide temporaries stay in the processor's cache."""
     cells = 2**18 if logits.device.type == "cpu" else 2**25
     step = max(1, cells // logits.shape[-1])
     return [slice(start, start + step) for start in range(0, len(logits), step)]
 
 
-def _by_chunk(logits: "Tensor", compute: Callable[[slice], Columns]) -> Columns:
+def by_chunk(logits: "Tensor", compute: Callable[[slice], Columns]) -> Columns:
     """Each result is copied out at once. Kept among the temporaries, it would fragment the heap."""
     columns: Columns = {}
-    for rows in chunks(logits):
+    for rows in _chunks(logits):
         for name, values in compute(rows).items():
             if name not in columns:
                 columns[name] = np.empty((len(logits), *values.shape[1:]), values.dtype)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from sway.backends.lm.divergence import chunks, log_probs_of
-from sway.backends.lm.measurement import Columns, Measurement, joined
+from sway.backends.lm.divergence import by_chunk, log_probs_of
+from sway.backends.lm.measurement import Columns, Measurement
 from sway.stats.arrays import Ints
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class LogLikelihood(Measurement):
         logits = model.logits(batch)
         ids = np.concatenate([piece.item.ids[piece.item.positions + 1] for piece in batch.pieces])
         targets = torch.from_numpy(ids).long().to(logits.device)
-        return joined([self._at_positions(logits[rows], targets[rows]) for rows in chunks(logits)])
+        return by_chunk(logits, lambda rows: self._at_positions(logits[rows], targets[rows]))
 
     def _at_positions(self, logits: "Tensor", targets: "Tensor") -> Columns:
         log_probs = log_probs_of(logits)
