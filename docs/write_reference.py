@@ -72,10 +72,14 @@ def reference() -> str:
         parts += section(f"### {name}", models.pop(name))
     parts += section("## Every probe", {**common, "description": None})
     for kind in kinds:
-        spec = registry.probe_class(kind)
-        model = models.pop(spec.__name__)
-        model["properties"] = {n: f for n, f in model["properties"].items() if n not in spec.idle}
-        parts += section(f"### `{kind}`", model, common["properties"])
+        main = registry.probe_class(kind)
+        for spec in (main, *main.variants()):
+            model = models.pop(spec.__name__)
+            model["properties"] = {
+                n: f for n, f in model["properties"].items() if n not in spec.idle
+            }
+            title = f"### `{kind}`" if spec is main else f"#### `{kind}`: {model['title']}"
+            parts += section(title, model, common["properties"])
     parts.append("## Rows of items")
     for name, model in models.items():
         parts += section(f"### {name}", model)

@@ -12,6 +12,7 @@ from sway.errors import InputError
 from sway.models.hf.adapter.files import open_adapter
 from sway.models.hf.files import Checkpoint, ModelFiles
 from sway.models.hf.live import LiveSource, check_base_is_intact, undisturbed
+from sway.models.hf.versions import loaded_commit
 from sway.render.summary import tally
 from sway.results.report import Report
 from sway.runner.plan import plan
@@ -34,17 +35,19 @@ class SwayCallback(TrainerCallback):  # type: ignore[misc]
     def __init__(self, suite: str | Path, out: str | Path | None = None) -> None:
         self._suite = load_suite(suite, adapter=".")  # a stand-in until the first save
         plan(self._suite)
-        self._out = out
+        self._path, self._out = Path(suite).absolute(), out
         self._refused = False
         self.reports: dict[int, Report] = {}
         """The report of each save so far, by step."""
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         try:
+            self._refused = False
+            if not _writes(given["model"]):
+                return
             if _is_sharded(args, given["model"]):
                 raise InputError("FSDP, DeepSpeed or tensor parallelism owns the model's weights.")
             check_base_is_intact(_unwrapped(given["model"]))
-            self._refused = False
         except Exception as error:
             self._refused = True
             _log.error(
@@ -59,10 +62,7 @@ class SwayCallback(TrainerCallback):  # type: ignore[misc]
         name = f"checkpoint-{state.global_step}"
         try:
             model, tokenizer = _unwrapped(given["model"]), given.get("processing_class")
-            check_base_is_intact(model)
-            models = replace(self._suite.models, adapter=str(Path(args.output_dir, name)))
-            options = RunOptions(source=_live_source(model, tokenizer, models), cache=False)
-            run = SuiteRun(replace(self._suite, models=models), options)
+            run = self._run(model, tokenizer, Path(args.output_dir, name))
             with undisturbed(model):
                 report = self.reports[state.global_step] = run.execute()
             report.save(Path(self._out or Path(args.output_dir, "sway"), f"{name}.json"))
@@ -71,6 +71,19 @@ class SwayCallback(TrainerCallback):  # type: ignore[misc]
         else:
             level = logging.INFO if report.verdict == "pass" else logging.WARNING
             _log.log(level, "sway: %s: %s", name, tally(report))
+
+    def _run(self, model: Any, tokenizer: Any, saved: Path) -> SuiteRun:
+        if not _writes(model):  # only its files tell whether its head is new, and how it pools
+            suite = load_suite(self._path, adapter=saved)
+            return SuiteRun(suite, RunOptions(cache=False))
+        check_base_is_intact(model)
+        models = replace(self._suite.models, adapter=str(saved))
+        options = RunOptions(source=_live_source(model, tokenizer, models), cache=False)
+        return SuiteRun(replace(self._suite, models=models), options)
+
+
+def _writes(model: Any) -> bool:
+    return hasattr(model, "can_generate") and bool(model.can_generate())
 
 
 def _is_sharded(args: Any, model: Any) -> bool:
@@ -90,11 +103,13 @@ def _unwrapped(model: Any) -> Any:
 
 
 def _live_source(model: Any, tokenizer: Any, models: Models) -> LiveSource:
-    name = model.name_or_path
+    name, adapter = model.name_or_path, open_adapter(str(models.adapter))
     if name and not Path(name).exists():
-        base = Checkpoint(name, getattr(model.config, "_commit_hash", None) or "main")
+        base = Checkpoint(
+            name, loaded_commit(model, models.revision or adapter.config.get("revision")) or "main"
+        )
     else:  # named as any other run names it, so that the reports can be compared
         base = Checkpoint(name and str(Path(name).absolute()))
-    files = ModelFiles(base, open_adapter(str(models.adapter)))
+    files = ModelFiles(base, adapter)
     options = models.options.model_copy(update={"trust_remote_code": False})
     return LiveSource(files, options, model, getattr(tokenizer, "tokenizer", tokenizer))

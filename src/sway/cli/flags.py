@@ -7,7 +7,20 @@ from typing import Annotated, Any
 import typer
 
 SuitePath = Annotated[Path, typer.Argument(metavar="SUITE", help="The suite's YAML file.")]
-AdapterArgument = Annotated[str, typer.Argument(metavar="ADAPTER", help="A folder or a Hub id.")]
+AdapterArgument = Annotated[
+    str,
+    typer.Argument(
+        metavar="ADAPTER", help="A folder, a Hub id, or hf://OWNER/NAME@REVISION/SUBFOLDER."
+    ),
+]
+Labels = Annotated[
+    str | None,
+    typer.Option(
+        "--labels",
+        metavar="A,B,...",
+        help="A classifier's classes in order, if it did not save them.",
+    ),
+]
 NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither read nor write the cache.")]
 TrustRemoteCode = Annotated[
     bool, typer.Option("--trust-remote-code", help="Let a model run its own Python code.")
@@ -32,7 +45,8 @@ Sample = Annotated[
 DATA_HELP = (
     "Held-out items like the training data: a .txt with one on each line, or a .jsonl, .csv, "
     ".xlsx, .parquet or data set with text, prompt and completion, messages, or prompt, chosen "
-    "and rejected. Name a split or a sheet as F:NAME."
+    "and rejected; for a classifier, text and label; for an encoder, anchor and positive. "
+    "Name a split or a sheet as F:NAME."
 )
 SinglePurpose = Annotated[
     bool,
@@ -40,6 +54,10 @@ SinglePurpose = Annotated[
         "--single-purpose",
         help="The model is meant to do one thing, so do not ask what else it can still do.",
     ),
+]
+Base = Annotated[
+    str | None,
+    typer.Option("--base", metavar="B", help="The base model, if not the one the adapter names."),
 ]
 AdapterFlag = Annotated[
     str | None, typer.Option("--adapter", metavar="A", help="The adapter: a folder or a Hub id.")
@@ -101,12 +119,7 @@ class SuiteFlags:
 class ModelFlags:
     """For the commands that name a model without a suite."""
 
-    base: Annotated[
-        str | None,
-        typer.Option(
-            "--base", metavar="B", help="The base model, if not the one the adapter names."
-        ),
-    ] = None
+    base: Base = None
     dtype: Annotated[
         str | None, typer.Option("--dtype", metavar="D", help="auto, fp32, bf16 or fp16.")
     ] = None

@@ -25,8 +25,16 @@ Vector = NDArray[np.float32]
 class SentenceEncoder:
     """One sentence encoder, loaded only if a text is not in the cache."""
 
-    def __init__(self, name: str, device: str, cache: Cache, events: Events) -> None:
-        self._device = device
+    def __init__(
+        self,
+        name: str,
+        device: str,
+        cache: Cache,
+        events: Events,
+        *,
+        trust_remote_code: bool = False,
+    ) -> None:
+        self._device, self._trusted = device, trust_remote_code
         self._cache = cache
         self._events = events
         found: tuple[str, str | None] = (name, None) if Path(name).exists() else _on_hub(name)
@@ -65,7 +73,10 @@ class SentenceEncoder:
                 device = choose_device(self._device)
                 with hub_errors(self._name, "sentence encoder"):
                     self._model = SentenceTransformer(
-                        self._name, revision=self._commit, device=device
+                        self._name,
+                        revision=self._commit,
+                        device=device,
+                        trust_remote_code=self._trusted,
                     )
         starts = range(0, len(texts), _CHUNK)
         with self._events.task(f"embedding {len(texts):,} texts", len(starts)) as advance:

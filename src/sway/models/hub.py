@@ -4,6 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sway.errors import InputError, first_line
+from sway.models.memory import is_out_of_memory
+
+
+class NoSuchRevision(InputError):
+    pass
+
+
+_NO_REVISION = 'has no such revision. Correct "revision".'
 
 
 @contextmanager
@@ -11,10 +19,14 @@ def hub_errors(name: str, what: str) -> Iterator[None]:
     """Turn an I/O failure while fetching or reading `name` into an InputError."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError:
         raise
     except Exception as error:
-        raise InputError(f"{name}: {_cause(error, what)}") from error
+        if is_out_of_memory(error):
+            raise
+        cause = _cause(error, what)
+        kind = NoSuchRevision if cause.endswith(_NO_REVISION) else InputError
+        raise kind(f"{name}: {cause}") from error
 
 
 def _cause(error: BaseException, what: str) -> str:
@@ -28,7 +40,7 @@ def _cause(error: BaseException, what: str) -> str:
     if "GatedRepoError" in kinds:
         return f"this {what} is gated. Request access on its Hub page, then run `hf auth login`."
     if "RevisionNotFoundError" in kinds:
-        return f'this {what} has no such revision. Correct "revision".'
+        return f"this {what} {_NO_REVISION}"
     if "RepositoryNotFoundError" in kinds or statuses & {401, 403, 404}:
         return (
             f"there is no such folder, and the Hub serves no such {what}. Correct the name, or "
@@ -38,6 +50,11 @@ def _cause(error: BaseException, what: str) -> str:
         return (
             f"there is no such folder, and this {what} is not in the cache while the Hub is out "
             "of reach. Correct the path, or connect to the network."
+        )
+    if "trust_remote_code" in str(error):
+        return (
+            f"this {what} runs its own Python code. If you trust it, set "
+            '"trust_remote_code: true" under "models", and pass --trust-remote-code.'
         )
     if "ignore_mismatched_sizes" in str(error):
         return "its weights have other shapes than its config.json says. Restore its own config."

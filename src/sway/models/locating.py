@@ -1,5 +1,6 @@
 """From a suite's `models` to a source. The one place that knows where a model can run."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,9 +9,10 @@ from sway.events import Events
 from sway.models.engines.gguf_file import read_gguf
 from sway.models.engines.source import EngineSource, check_engine
 from sway.models.hf import files
-from sway.models.hf.adapter.files import CONFIG, is_whole_model
+from sway.models.hf.adapter.files import CONFIG, checkpoints, is_whole_model, latest_checkpoint
 from sway.models.hf.source import HFSource
 from sway.models.protocol import ModelSource
+from sway.results.report import Task
 from sway.suite.engines import Engine
 from sway.suite.spec import LoadOptions, Models
 
@@ -29,6 +31,19 @@ def locate(models: Models, events: Events) -> ModelSource:
     local = models.base or not models.engines
     source = HFSource(files.locate(models, events), models.options) if local else None
     return source if source and not models.engines else EngineSource(models, source)
+
+
+def task_of(models: Models | None) -> Task | None:
+    """None if that cannot be told. What is wrong is then said when the models are run."""
+    if models is None or not models.any:
+        return None
+    with suppress(InputError):
+        folder = Path(models.adapter or models.checkpoint or "")
+        if models.ft and not (folder / CONFIG).exists() and checkpoints(folder):
+            newest = str(latest_checkpoint(folder)[0])
+            models = as_fine_tune(replace(models, adapter=None, checkpoint=None), newest)
+        return locate(models, Events()).task
+    return None
 
 
 def as_fine_tune(models: Models, path: str) -> Models:

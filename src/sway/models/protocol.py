@@ -8,7 +8,7 @@ from sway.cache import Cache
 from sway.events import Events
 from sway.models.requests import Columns, Request
 from sway.models.views import View
-from sway.results.report import ModelProvenance
+from sway.results.report import ModelProvenance, Task
 
 
 class Remarks(NamedTuple):
@@ -71,6 +71,11 @@ class Model(Protocol):
 
     def remarks(self, request: Request) -> Remarks: ...
 
+    def lost_to_rounding(self, view: View) -> float:
+        """The share of a scaled view's change that its weights' precision cannot hold."""
+
+    def fits_in_fp32(self) -> bool: ...
+
     def close(self) -> None:
         """End whatever it started outside this process."""
 
@@ -107,6 +112,9 @@ class ModelSource(Protocol):
 
     @property
     def base_name(self) -> str | None: ...
+
+    @property
+    def task(self) -> Task: ...
 
     @property
     def in_process(self) -> bool:

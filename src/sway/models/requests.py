@@ -51,6 +51,11 @@ class Request:
         asked = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "items"}
         return f"{type(self).__qualname__}{asked}"
 
+    def effect(self, columns: Columns) -> float | None:
+        """How far a view lies from the base, on a scale on which rounding adds to that. None for
+        what a user would see in the same precision, such as written answers."""
+        return None
+
     def on(self, indices: Ints) -> Self:
         """The same request for some of its items."""
         return replace(self, items=self.items.take(indices.tolist()))
@@ -58,11 +63,17 @@ class Request:
 
 @dataclass(frozen=True, kw_only=True)
 class NextTokenDivergence(Request):
-    """Columns `js` and `kl` (in nats, averaged over an item's positions), and what moved."""
+    """Columns `js` and `kl` (in nats, averaged over an item's positions), and what moved.
+
+    A classifier's are over its classes, and `feature_shift` says how far its head's input moved.
+    """
 
     description: ClassVar[str] = "divergence"
     positions: Literal["last", "all"] | None = None
     top_k: int | None = None
+
+    def effect(self, columns: Columns) -> float:
+        return float(columns["js"].mean())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +92,16 @@ class LogLikelihood(Request):
     An engine gives no `min_k`."""
     add_eos: bool = False
     """End each plain completion with the tokenizer's EOS, as trainers do."""
+
+    def effect(self, columns: Columns) -> float:
+        return float(np.mean((columns["view"] - columns["base"]) ** 2 / columns.get("tokens", 1)))
+
+
+class Preference(LogLikelihood):
+    """Of a language model, the same. A reward model gives its rewards as `base` and `view`, and
+    `Predict`'s features."""
+
+    description: ClassVar[str] = "log-likelihood or rewards"
 
 
 class EndToken(LogLikelihood):
@@ -153,6 +174,25 @@ class PooledStates(Request):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Predict(Request):
+    """A classifier's `logits` [items, outputs], and the `features` that its head reads."""
+
+    description: ClassVar[str] = "a classifier's predictions"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Embeddings(Request):
+    """A sentence encoder's `vectors` of the texts as queries, and the name of its `similarity`.
+
+    If the items have a `text_pair`, `pair_vectors` are those of these, as documents.
+    """
+
+    description: ClassVar[str] = "a sentence encoder's embeddings"
+    with_prompts: bool = True
+    """Put the encoder's own prompts before the texts."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class ExpertCounts(Request):
     """Columns `counts` [items, MoE layers, experts], `tokens`, and `layers` with their `sizes`."""
 
@@ -161,6 +201,10 @@ class ExpertCounts(Request):
 
 class Rerouting(ExpertCounts):
     """Adds `base_counts`, and `changed` [items, MoE layers]: the mean share of new experts."""
+
+    def effect(self, columns: Columns) -> float:
+        """Squared, as the others are: the share grows only as the root of a divergence."""
+        return float(columns["changed"].mean() ** 2)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,10 +9,12 @@ import numpy as np
 from sway.cache import Cache, cache_folder, key_of, size_of
 from sway.errors import plural
 from sway.events import Advance, Events
+from sway.models.memory import how_to_fit
 from sway.models.protocol import Batch, Model, ModelSource, Resident
 from sway.models.ranks import RankGroup
 from sway.models.requests import Columns, Request, joined
 from sway.models.views import BASE, View
+from sway.results.report import FULL_FINE_TUNE
 
 _BYTES_IN_FLIGHT = 2**26
 """A rank hands its results over once it holds this much."""
@@ -148,10 +150,11 @@ class Scheduler:
                 except MemoryError:
                     if len(batch.indices) > 1:
                         raise _TooLarge from None
+                    whole = self.model.provenance.method == FULL_FINE_TUNE
                     raise MemoryError(
                         "out of memory on the one item at "
                         f"{request.items.places[batch.indices[0]]}: "
-                        'shorten it, or set "quantize" or a smaller "dtype"'
+                        f"shorten it, or {how_to_fit(whole_model=whole)}"
                     ) from None
                 yield batch.indices, results
 

@@ -13,6 +13,8 @@ class View:
     """If set, a null's LoRA factors are Gaussian with this deviation instead."""
     without: tuple[str, ...] = ()
     """Of `SCALING_SETTINGS`, those that are ignored, as some converters ignore them."""
+    nudged: bool = False
+    """Moves a few of the embeddings' last digits, so that all later rounding falls differently."""
 
     @property
     def is_null(self) -> bool:
@@ -22,3 +24,4 @@ class View:
 SCALING_SETTINGS = ("use_rslora", "alpha_pattern")
 BASE = View(0.0)
 FT = View()
+NUDGED_BASE = View(0.0, nudged=True)

@@ -99,6 +99,8 @@ class Finding:
     """All must hold for a pass. The first that decides the verdict words the message."""
     evidence: Evidence
     ci_95: tuple[float, float] | None = None
+    statistic: str | None = None
+    """What `raw` is, where only the model could tell."""
     remark: str = ""
     """A clause added to the message, whatever the verdict."""
     advice: str = ""
@@ -127,6 +129,8 @@ class Probe(ProbeSpec):
 
     category: ClassVar[Category | None]
     evidence_type: ClassVar[type[Evidence]] = Evidence
+    other_evidence_types: ClassVar[tuple[type[Evidence], ...]] = ()
+    """What it gives instead for some models."""
     version: ClassVar[int] = 1
     """Raise it whenever the same inputs would give other numbers."""
     advice: ClassVar[Mapping[str, str]] = {}

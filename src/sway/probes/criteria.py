@@ -40,6 +40,7 @@ class BeatsNullAdapters(Criterion):
     """How many of the measurement's items stand for one of the user's."""
     min_items: int = 0
     """The null runs on at least this many, where fewer could not show the effect."""
+    otherwise: Literal["fail", "warn"] = "fail"
 
 
 @dataclass(frozen=True, kw_only=True)

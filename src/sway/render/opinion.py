@@ -19,6 +19,7 @@ _QUESTIONS = {
     "ordinary": ("Does it still answer ordinary questions?", "No."),
     "changed": ("Did it change the model, on {}?", "Not beyond noise."),
     "learned": ("Did it learn what it was trained on?", "No sign of it."),
+    "readable": ("Is the label easier to read from it than from its base?", "No."),
     "kept": ("Is general text unharmed?", "No."),
     "shipped": ("Is the export still the same model?", "No."),
 }
@@ -48,7 +49,7 @@ class Opinion:
     def show_rest(self, report: Report, console: Console) -> None:
         for result in report.probes:
             self.show_result(result, console)
-        if not self._ready.keys() & {"learned", "accurate"}:
+        if not self._ready.keys() & {"learned", "accurate", "readable"}:
             _show(console, _QUESTIONS["learned"][0], Text(_NO_DATA))
         show_subjects(report, console)
         show_notes(report.notes, console)

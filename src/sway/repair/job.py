@@ -10,6 +10,7 @@ from sway.models.hf.adapter.config import REBASING_INITS, init_name
 from sway.models.hf.adapter.files import Adapter
 from sway.probes.generation.questions import Question, with_outputs_as_answers
 from sway.repair.splitting import Split, split
+from sway.results.report import Task
 from sway.stats.arrays import generator
 from sway.suite.context import LoadContext
 from sway.suite.items import Items, load_items
@@ -82,7 +83,12 @@ def split_keep(name: str | None, seed: int) -> Split:
     )
 
 
-def check_repairable(adapter: Adapter) -> None:
+def check_repairable(adapter: Adapter, task: Task | None) -> None:
+    if task not in (None, "causal"):
+        raise InputError(
+            f"{adapter.name}: sway repairs only the adapters of decoder-only language models, and "
+            f"this one's task is {task}. Train it again."
+        )
     config = adapter.config
     fix = "sway repairs LoRA, rsLoRA and DoRA adapters. Train again with ordinary data mixed in."
     if config["peft_type"] != "LORA":

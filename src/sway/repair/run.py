@@ -8,7 +8,7 @@ from sway.cache import Cache, cache_folder
 from sway.errors import InputError
 from sway.models.hf.adapter.files import Adapter, open_adapter
 from sway.models.hf.causal.model import CausalModel
-from sway.models.locating import locate
+from sway.models.locating import locate, task_of
 from sway.models.protocol import Resident
 from sway.models.scheduler import Caching
 from sway.models.views import View
@@ -34,7 +34,7 @@ def repair(job: Job, scratch: Path, options: RunOptions) -> Repaired:
     """The adapter is left in `scratch` / "repaired", whether or not it is any good."""
     options = replace(options, resident=Resident(keep_base_passes=True))
     adapter = open_adapter(str(job.original.models.adapter)).sound()
-    check_repairable(adapter)
+    check_repairable(adapter, task_of(job.original.models))
     reports: dict[Side, Report] = {"original": _judge(job, None, "the original", options)}
     sizes = {"fit": len(job.task.fit), "select": len(job.task.select), "test": len(job.task.test)}
     found: dict[str, Any] = {

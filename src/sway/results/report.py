@@ -16,6 +16,8 @@ from sway.stats.scales import ScaleName
 Verdict = Literal["pass", "fail", "warn", "skip", "error"]
 Category = Literal["adherence", "attribution", "calibration", "ablation", "structure"]
 WORST_FIRST: tuple[Verdict, ...] = ("error", "fail", "warn", "skip", "pass")
+Task = Literal["causal", "seq2seq", "classification", "regression", "embedding"]
+FULL_FINE_TUNE = "full fine-tune"
 SCHEMA_VERSION = 1
 
 
@@ -64,6 +66,19 @@ class Check(Record):
     """For a bound that is in doubt: about how many items in all would settle it."""
 
 
+class Rounding(Record):
+    """For a run in half precision."""
+
+    dtype: str
+    effect: float
+    """How far the fine-tune lies from its base. For a divergence, the mean JS."""
+    floor: float
+    """The same between two runs of the base that differ only in how they round."""
+    lost_in_scaling: float = 0.0
+    """The largest share of a scaled view's change that was rounded away."""
+    redone_in_fp32: bool = False
+
+
 class ProbeResult(Record):
     name: str
     kind: str
@@ -102,6 +117,7 @@ class ProbeResult(Record):
     better: Literal["higher", "lower"] | None = None
     min_effect: float | None = None
     """The smallest change in `raw` that matters."""
+    rounding: Rounding | None = None
     bad_input: bool = False
     """Whether an `error` came from the suite, data or a model rather than from the probe."""
 
@@ -123,6 +139,10 @@ class ModelProvenance(Record):
     """The adapter, or the fine-tuned checkpoint."""
     adapter_hash: str | None = None
     method: str | None = None
+    task: Task | None = None
+    """What kind of model it is, if sway ran it itself."""
+    new_head: bool | None = None
+    """For a classifier: whether the base lacks its head, so that every view has the trained one."""
     tokenizer: str | None = None
     """Where the tokenizer that every view used came from."""
     chat_template: str | None = None

@@ -4,7 +4,7 @@ import shlex
 
 from sway.probes.advice import REPAIR
 from sway.probes.base import Finding, Probe
-from sway.results.report import Check, Verdict
+from sway.results.report import Check, ModelProvenance, Verdict
 from sway.results.text import number
 from sway.suite.spec import Models
 
@@ -27,8 +27,9 @@ def advice_for(probe: Probe, finding: Finding, checks: list[Check], verdict: Ver
     return finding.advice or next(by_check, probe.advice.get("", ""))
 
 
-def for_these_models(advice: str, models: Models, method: str | None) -> str:
+def for_these_models(advice: str, models: Models, model: ModelProvenance | None) -> str:
     """After the cache, which knows an adapter by its content and not by its name."""
+    method = model.method if model and model.task == "causal" else None
     if models.adapter is None or method not in ("LoRA", "rsLoRA", "DoRA", "DoRA + rsLoRA"):
         return advice.replace(REPAIR, "").strip()
     named = shlex.quote(models.adapter) + (

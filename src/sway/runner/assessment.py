@@ -15,6 +15,7 @@ from sway.runner.advice import advice_for
 from sway.runner.context import RunContext
 from sway.runner.judge import Judge
 from sway.runner.null_adapter import NullAdapter, NullAdapterEvidence
+from sway.runner.rounding import measure_rounding
 
 Files = Mapping[str, bytes | Path | None]
 """A probe's artifacts. None stands for one that was not written, since nobody asked for it."""
@@ -26,6 +27,7 @@ def assess(
     """Run one probe. Its failure becomes its own `error`, and does not stop the others."""
     try:
         result, artifacts = _assess(probe, null_spec, context)
+        result.rounding = measure_rounding(probe, result, context)
         return result, {name: _written(made, name, scratch) for name, made in artifacts.items()}
     except TooLittleData as error:
         return row(probe, "skip", str(error)), {}
@@ -55,7 +57,7 @@ def row(probe: Probe, verdict: Verdict, message: str, **found: Any) -> ProbeResu
         alpha=probe.alpha,
         verdict=verdict,
         score=None if verdict == "skip" else float(verdict == "pass"),
-        statistic=probe.statistic,
+        statistic=found.pop("statistic", None) or probe.statistic,
         message=message,
         better=probe.better,
         min_effect=probe.min_effect,
@@ -93,6 +95,7 @@ def _assess(
         verdict,
         "; ".join(filter(None, [*clauses, finding.remark])),
         remark=finding.remark,
+        statistic=finding.statistic,
         advice=advice_for(probe, finding, checks, verdict),
         raw=finding.raw,
         ci_95=finding.ci_95,

@@ -31,6 +31,8 @@ class RunContext:
     resident: Resident
     encoders_used: dict[str, str] = field(default_factory=dict)
     """The identity of each encoder asked for since this was last cleared."""
+    views_asked: set[View] = field(default_factory=set)
+    """Likewise."""
     _encoders: dict[str, SentenceEncoder] = field(default_factory=dict)
     _measured: dict[tuple[Request, View], Columns] = field(default_factory=dict)
     _scheduler: Scheduler | None = None
@@ -81,10 +83,14 @@ class RunContext:
         return self.measure_views(measurement, [view])[0]
 
     def measure_views(self, measurement: Request, views: Sequence[View]) -> list[Columns]:
+        self.views_asked.update(views)
         if missing := [v for v in dict.fromkeys(views) if (measurement, v) not in self._measured]:
             results = self.scheduler.measure(measurement, missing)
             self._measured |= zip(((measurement, view) for view in missing), results, strict=True)
         return [self._measured[measurement, view] for view in views]
+
+    def already_measured(self, request: Request) -> Columns | None:
+        return self._measured.get((request, FT))
 
     def stream(self, request: Request, view: View) -> Iterator[tuple[list[int], Columns]]:
         return ((rows, columns) for rows, (columns,) in self.scheduler.stream(request, [view]))
@@ -114,7 +120,13 @@ class RunContext:
 
     def encoder(self, model: str) -> SentenceEncoder:
         if model not in self._encoders:
-            device = self.models.options.device
-            self._encoders[model] = SentenceEncoder(model, device, self.cache, self.events)
+            options = self.models.options
+            self._encoders[model] = SentenceEncoder(
+                model,
+                options.device,
+                self.cache,
+                self.events,
+                trust_remote_code=options.trust_remote_code,
+            )
         self.encoders_used[model] = self._encoders[model].identity
         return self._encoders[model]

@@ -52,7 +52,9 @@ class Judge:
     def _null_adapters(self, criterion: BeatsNullAdapters) -> Check | None:
         if self._context.untrained:
             message = "untrained: the fine-tune's change to the weights is exactly zero"
-            return _check(criterion, "fail", message)
+            if self._context.provenance.new_head:
+                message = "only its new head is trained: the rest is exactly its base"
+            return _check(criterion, criterion.otherwise, message)
         if self._context.models.engines:
             self._context.events.note(
                 "An engine has no null adapters, so noise of the fine-tune's size was not ruled "
@@ -63,7 +65,7 @@ class Judge:
         found = calibrate(criterion, self._probe, self._null_spec, self._context)
         self.z_by_rank = self.z_by_rank or found.z_by_rank
         matched = self._null_spec.init_scale is None
-        return self._sequential(
+        check = self._sequential(
             criterion,
             "noise of the same size" if matched else "Gaussian noise",
             found.test,
@@ -75,6 +77,11 @@ class Judge:
                 num_items=found.num_items // criterion.rows_per_item,
                 statistic=criterion.statistic_name,
             ),
+        )
+        return (
+            check
+            if found.test.passed
+            else check.model_copy(update={"verdict": criterion.otherwise})
         )
 
     @check.register

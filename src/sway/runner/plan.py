@@ -6,12 +6,35 @@ from dataclasses import dataclass
 from sway.errors import InputError, listing, quoted
 from sway.events import Events
 from sway.models.protocol import ModelSource
-from sway.models.requests import LogLikelihood, Request
+from sway.models.requests import Embeddings, LogLikelihood, Predict, Request
 from sway.models.views import View
 from sway.probes.base import Probe
+from sway.results.report import Task
 from sway.runner.null_adapter import NullAdapter
 from sway.suite.load import Suite
 from sway.suite.spec import Models
+
+_FOR_ANSWERS = 'To judge its answers, give each item a "prompt" and a "completion".'
+_OFFERED: dict[Task, tuple[str, str]] = {
+    "causal": ("a language model", _FOR_ANSWERS),
+    "seq2seq": (
+        "an encoder-decoder",
+        f"It runs the divergence, log-likelihood and generation probes. {_FOR_ANSWERS}",
+    ),
+    "classification": (
+        "a classifier",
+        'Use task_accuracy on items with a "text" and a "label", delta_kl or cluster_kl.',
+    ),
+    "regression": (
+        "a model with one output",
+        'Use task_accuracy on items with a "text" and a number as "label", or preference_flip.',
+    ),
+    "embedding": (
+        "a sentence encoder",
+        'Use task_accuracy on items with an "anchor" and a "positive", or linear_head with '
+        'no "layer".',
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -104,8 +127,9 @@ def requests_of(suite: Suite, probes: Sequence[Probe], source: ModelSource) -> l
 
 
 def _why_not(models: Models, source: ModelSource, request: Request) -> str:
-    if not models.engines:
-        return f"which {source.base_name} cannot give. Remove the probe, or use another model."
+    if not models.engines or isinstance(request, Predict | Embeddings):
+        kind, probes = _OFFERED[source.task]
+        return f"which {models.ft or source.base_name}, {kind}, cannot give. {probes}"
     if not isinstance(request, LogLikelihood):
         return "which no engine can give. Remove the probe, or run it on a transformers model."
     return (

@@ -3,9 +3,9 @@
 import re
 import tempfile
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from sway.runner.context import RunContext
 from sway.runner.plan import asked_by, check_hosts, check_trust, check_views, plan, requests_of
 from sway.runner.provenance import provenance
 from sway.runner.result_cache import Outcome, ResultCache
+from sway.runner.rounding import doubt_about, in_doubt
 from sway.runner.score import score
 from sway.stats.arrays import stable_hash
 from sway.suite.load import Suite, load_suite
@@ -90,9 +91,13 @@ class SuiteRun:
     def _execute(self) -> Report:
         suite, options = self._suite, self._options
         check_hosts(suite, self._plan, options.allow_hosts)
+        if self._source is None and (self._plan.model_users or options.trust_remote_code):
+            check_trust(suite, trusted=options.trust_remote_code)
+        else:  # a sentence encoder may still be loaded
+            distrust = suite.models.options.model_copy(update={"trust_remote_code": False})
+            self._context.models = replace(suite.models, options=distrust)
         if self._plan.model_users:
             if self._source is None:
-                check_trust(suite, trusted=options.trust_remote_code)
                 self._source = locate(suite.models, self._events)
             check_views(suite, self._plan, self._source, self._events)
             self._identity = self._source.identify(self._context.cache)
@@ -111,13 +116,54 @@ class SuiteRun:
                 options.on_result(found[0].result)
         pending = [probe for probe in self._plan.probes if probe.name not in self._outcomes]
         loaded = self._load_model([probe for probe in pending if probe.needs != "nothing"])
-        for probe in pending:
-            with tempfile.TemporaryDirectory() if options.artifacts else nullcontext() as scratch:
-                outcome, files = self._assess(probe, loaded.get(probe.name, {}), scratch)
-                saved.put(probe, outcome, files)
+        doubtful: list[tuple[Probe, Outcome, str]] = []
+        with tempfile.TemporaryDirectory() if options.artifacts else nullcontext() as scratch:
+
+            def keep(probe: Probe, outcome: Outcome, files: Files, *, settled: bool = True) -> None:
+                if settled:  # another day, there may be the memory to settle it
+                    saved.put(probe, outcome, files)
                 self._finish(probe, outcome, files)
-            options.on_result(outcome.result)
+                options.on_result(outcome.result)
+
+            for probe in pending:
+                outcome, files = self._assess(
+                    probe, self._context, loaded.get(probe.name, {}), scratch
+                )
+                if not (cause := doubt_about(outcome.result, self._context)):
+                    keep(probe, outcome, files)
+                    continue
+                unsure = outcome.model_copy(update={"result": in_doubt(outcome.result, cause)})
+                if options.source is None and self._context.scheduler.model.fits_in_fp32():
+                    self._finish(probe, unsure, files)
+                    doubtful.append((probe, unsure, cause))
+                else:
+                    keep(probe, unsure, files, settled=False)
+            for probe, outcome, files in self._in_fp32(doubtful, loaded, scratch):
+                keep(probe, outcome, files, settled=outcome.result.checks[0].name != "rounding")
         return self.report()
+
+    def _in_fp32(
+        self,
+        doubtful: Sequence[tuple[Probe, Outcome, str]],
+        loaded: dict[str, Any],
+        scratch: str | None,
+    ) -> Iterator[tuple[Probe, Outcome, Files]]:
+        """Last and together, so that the model is loaded again only once."""
+        if not doubtful:
+            return
+        models = self._suite.models
+        exact = replace(models, options=models.options.model_copy(update={"dtype": "fp32"}))
+        with self._context.other(exact) as context:
+            for probe, unsure, cause in doubtful:
+                outcome, files = self._assess(probe, context, loaded[probe.name], scratch)
+                if outcome.result.verdict in ("error", "skip") or not unsure.result.rounding:
+                    yield probe, unsure, {}
+                    continue
+                outcome.result.rounding = unsure.result.rounding.model_copy(
+                    update={"redone_in_fp32": True}
+                )
+                outcome.notes.append(f"{quoted(probe.name)}: {cause}, so it was redone in fp32.")
+                yield probe, outcome, files
 
     def failed(self, error: Exception) -> Report:
         """The report of a run that an error ended, in which every unfinished probe has it."""
@@ -146,10 +192,11 @@ class SuiteRun:
         }
 
     def _assess(
-        self, probe: Probe, loaded: dict[str, Any], scratch: str | None
+        self, probe: Probe, context: RunContext, loaded: dict[str, Any], scratch: str | None
     ) -> tuple[Outcome, Files]:
-        started, context, debug = time.perf_counter(), self._context, self._options.debug
+        started, debug = time.perf_counter(), self._options.debug
         context.encoders_used.clear()
+        context.views_asked.clear()
         with self._events.task(f"{probe.name} ({probe.kind})"), self._events.apart() as notes:
             result, artifacts = assess(probe, self._plan.null_spec, context, scratch, debug=debug)
         result.duration_s = time.perf_counter() - started
@@ -158,8 +205,8 @@ class SuiteRun:
         return outcome, artifacts
 
     def _finish(self, probe: Probe, outcome: Outcome, files: Files) -> None:
-        result, method = outcome.result, outcome.model.method if outcome.model else None
-        result.advice = for_these_models(result.advice, self._suite.models, method)
+        result = outcome.result
+        result.advice = for_these_models(result.advice, self._suite.models, outcome.model)
         self._outcomes[probe.name] = outcome
         if folder := self._options.artifacts:
             for name, content in files.items():

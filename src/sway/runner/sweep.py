@@ -39,7 +39,7 @@ def expand(names: Sequence[str]) -> dict[str, str]:
         at = [i for i, path in enumerate(paths) if path.parent == parent and step_of(path) >= 0]
         for index, path in zip(at, sorted((paths[i] for i in at), key=step_of), strict=True):
             paths[index] = path
-    return dict(zip(_labels(paths), map(str, paths), strict=True))
+    return dict(zip(_labels(paths), (adapter_argument(str(path)) for path in paths), strict=True))
 
 
 def _labels(paths: Sequence[Path]) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, ValidationInfo
 
 from sway.errors import InputError, did_you_mean, quoted
+from sway.suite.hub_path import HubPath, is_hub_path
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
@@ -26,6 +27,8 @@ class LoadContext:
     """Whether any items were read that could be sampled."""
     seed: int = 0
 
+    models: Any = None
+    """The suite's `Models`, once they are known."""
     has_model: bool = False
     on_engine: bool = False
     has_base: bool = True
@@ -64,6 +67,9 @@ class LoadContext:
             raise ValueError(self._missing(name))
         return name
 
+    def adapter(self, name: str) -> str:
+        return str(HubPath.parse(name)) if is_hub_path(name) else self.path_or_hub_id(name)
+
     def _missing(self, name: str) -> str:
         wanted = self.folder / name
         folder = wanted.parent
@@ -80,7 +86,7 @@ def looks_like_hub_id(name: str) -> bool:
 def adapter_argument(name: str) -> str:
     """An adapter named on the command line or in a call, and so not relative to a suite."""
     try:
-        return LoadContext().path_or_hub_id(name)
+        return LoadContext().adapter(name)
     except ValueError as error:
         raise InputError(f"the adapter: {error}") from None
 
@@ -92,6 +98,13 @@ def _existing(name: str, info: ValidationInfo) -> str:
 def _path_or_hub_id(name: str, info: ValidationInfo) -> str:
     return LoadContext.of(info).path_or_hub_id(name)
 
+
+def _adapter(name: str, info: ValidationInfo) -> str:
+    return LoadContext.of(info).adapter(name)
+
+
+AdapterName = Annotated[str, AfterValidator(_adapter)]
+"""As `PathOrHubId`, or a `HubPath`."""
 
 LocalPath = Annotated[str, AfterValidator(_existing)]
 """A file or folder, relative to the suite. Becomes absolute."""

@@ -88,6 +88,11 @@ def suite_from_flags(command: str, data: dict[str, Any], sample: int | None = No
     return build_suite(data, LoadContext(command, sample=sample), digest)
 
 
+def models_from_flags(command: str, models: dict[str, Any]) -> Models:
+    nothing = {"name": "nothing", "kind": "null_adapter"}
+    return suite_from_flags(command, {"models": models, "suite": [nothing]}).models
+
+
 def build_suite(
     data: dict[str, Any],
     context: LoadContext,
@@ -108,7 +113,7 @@ def build_suite(
         sound = {key: data[key] for key in data.keys() - failed} | {"suite": [None]}
         envelope = Envelope.model_validate(sound, context=context)
     models, defaults = envelope.models.resolve(), envelope.defaults
-    context.seed = defaults.seed
+    context.seed, context.models = defaults.seed, models
     if envelope.models.base and envelope.models.base.adapter:
         context.note('"base" names the same adapter as "ft", and is run with that adapter off.')
     context.has_model, context.on_engine = models.any, bool(models.ft_engine)
@@ -163,6 +168,7 @@ def _probe(entry: Any, defaults: Defaults, context: LoadContext, place: str) -> 
         line = getattr(entry, "lines", {}).get("kind")
         place = f"{context.source}:{line}" if line else place
         raise InputError(f"{place}: {subject}: {error}") from error
+    kind = kind.chosen_for(entry, context)
     inherited = {name: getattr(defaults, name) for name in kind.inherits}
     try:
         probe = kind.model_validate(inherited | entry, context=context)
@@ -188,6 +194,10 @@ def _with_adapter(data: dict[str, Any], adapter: str, context: LoadContext) -> d
                 del models["base"]["adapter"]
             if "adapter" not in ft and "path" in ft and isinstance(base, dict) and "path" in base:
                 ft["path"] = base["path"]
+            if isinstance(old := ft.get("adapter"), str):  # which these two described
+                ft.pop("subfolder", None)
+                if not LoadContext(folder=context.folder).find(old):
+                    ft.pop("revision", None)
             ft["adapter"] = located
     return data
 

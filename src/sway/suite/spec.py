@@ -2,9 +2,10 @@
 
 import os.path
 import re
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -15,8 +16,9 @@ from pydantic import (
 
 from sway.errors import quoted
 from sway.results.report import Category
-from sway.suite.context import PathOrHubId
+from sway.suite.context import AdapterName, LoadContext, PathOrHubId
 from sway.suite.engines import GGUF_FIELDS, SERVER_FIELDS, Engine, EngineFields
+from sway.suite.hub_path import HubPath
 from sway.suite.items.chat import TemplateVariables
 from sway.suite.mapping import Name, Spec
 
@@ -71,15 +73,19 @@ class ModelSpec(EngineFields, LoadOptions):
     """Where it runs: in sway with transformers, under llama.cpp, or on a server."""
     base: PathOrHubId | None = None
     """A checkpoint folder or Hub id. Under `ft` with no adapter, a merged or full fine-tune."""
-    adapter: PathOrHubId | None = None
-    """A PEFT adapter's folder or Hub id, or a GGUF LoRA. Only under `ft`."""
+    adapter: AdapterName | None = None
+    """A PEFT or MLX adapter's folder or Hub id, or a GGUF LoRA. Only under `ft`."""
+    subfolder: Name | None = None
+    """The folder within `adapter` that holds it, such as `checkpoint-200`."""
     revision: str | None = None
-    """The Hub branch, tag or commit of `base`. For a server, your name for the weights it serves:
-    results are reused only while that is unchanged."""
+    """The Hub branch, tag or commit of `adapter` if that is on the Hub, and else of `base`. For a
+    server, your name for the weights it serves: results are reused only while that is unchanged."""
 
     @model_validator(mode="after")
     def _fields_suit_the_kind(self) -> Self:
         written = {name for name in self.model_fields_set if getattr(self, name) is not None}
+        if self.subfolder and not self.adapter:
+            raise ValueError('"subfolder" is a folder within an "adapter". Add one, or remove it.')
         if self.kind == "hf":
             for name in sorted(written & EngineFields.model_fields.keys()):
                 kind = "gguf" if name in GGUF_FIELDS and not self.url else "openai"
@@ -97,6 +103,24 @@ class ModelSpec(EngineFields, LoadOptions):
         for name in sorted(written - own - {"kind", "chat_template", "chat_template_kwargs"}):
             raise ValueError(f'"{name}" does nothing for "kind: {self.kind}". Remove it.')
         return self
+
+    @property
+    def has_hub_adapter(self) -> bool:
+        return self.adapter is not None and not os.path.exists(self.adapter)  # noqa: PTH110
+
+    def with_adapter_in_full(self, base_revision: str | None) -> Self:
+        """With `subfolder`, and a `revision` that is not the base's, as parts of its name."""
+        if not self.adapter or not self.has_hub_adapter:
+            inner = self.adapter and self.subfolder and Path(self.adapter, self.subfolder)
+            if inner and not inner.is_dir():
+                raise ValueError(f'{inner} does not exist. Correct "subfolder".')
+            return self.model_copy(update={"adapter": str(inner)} if inner else {})
+        own, named = self.revision not in (None, base_revision), HubPath.parse(self.adapter)
+        if (own and named.revision) or (self.subfolder and named.subfolder):
+            raise ValueError(f"{self.adapter} already names its revision or subfolder. Keep one.")
+        revision = self.revision if own else named.revision
+        whole = HubPath(named.repo, revision, (self.subfolder or named.subfolder).strip("/"))
+        return self.model_copy(update={"adapter": str(whole), "revision": None})
 
     @property
     def engine(self) -> Engine | None:
@@ -169,6 +193,7 @@ class ModelsSpec(Spec):
         options = LoadOptions(**chosen)
         if base.engine or ft.engine:
             return _with_engines(options, base, ft)
+        ft = ft.with_adapter_in_full(base.revision)
         differ = [
             name
             for name in ("base", "revision")
@@ -241,6 +266,16 @@ class ProbeSpec(Spec):
     """The accepted chance of passing on noise. Defaults to the suite's."""
     assert_z_gte: float = 3.0
     """How many standard deviations above a costly null a pass must lie."""
+
+    @classmethod
+    def variants(cls) -> Sequence[type["ProbeSpec"]]:
+        """Classes that serve this kind for other shapes of item."""
+        return ()
+
+    @classmethod
+    def chosen_for(cls, entry: dict[str, Any], context: LoadContext) -> type["ProbeSpec"]:
+        """This class, or the one of its `variants` that is to check and run the entry."""
+        return cls
 
     def note_idle(
         self, idle: Iterable[str], written: Container[str], note: Callable[[str], None]

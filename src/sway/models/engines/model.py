@@ -69,6 +69,12 @@ class EngineModel:
     def precision(self) -> str | None:
         return self.server(self._main).precision
 
+    def lost_to_rounding(self, view: View) -> float:
+        return 0.0
+
+    def fits_in_fp32(self) -> bool:
+        return False
+
     def close(self) -> None:
         self._servers.clear()
         self._open.close()

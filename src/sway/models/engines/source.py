@@ -19,10 +19,10 @@ from sway.models.engines.process import llama_server
 from sway.models.engines.server import ScoringServer, Server
 from sway.models.identity import content_hash, own_code
 from sway.models.protocol import Model, ModelIdentity, ModelSource, Preview, Resident
-from sway.models.requests import Generate, LogLikelihood, Request
+from sway.models.requests import EndToken, Generate, LogLikelihood, Request
 from sway.models.scheduler import Scheduler
 from sway.models.views import BASE, FT, View
-from sway.results.report import ModelProvenance
+from sway.results.report import ModelProvenance, Task
 from sway.suite.engines import Engine
 from sway.suite.spec import Models
 
@@ -41,6 +41,7 @@ class EngineSource:
     local_base: ModelSource | None
 
     in_process: ClassVar[bool] = False
+    task: ClassVar[Task] = "causal"
 
     @cached_property
     def _engines(self) -> dict[View, Engine]:
@@ -69,7 +70,9 @@ class EngineSource:
     def supports(self, asked: Request | View) -> bool:
         if isinstance(asked, View):
             return asked in self._engines or (asked == BASE and self.local_base is not None)
-        if type(asked) is LogLikelihood and not asked.add_eos and BASE in self._engines:
+        if isinstance(asked, EndToken):
+            return False
+        if isinstance(asked, LogLikelihood) and not asked.add_eos and BASE in self._engines:
             return all(isinstance(server, ScoringServer) for server in self._served.values())
         return isinstance(asked, Generate)
 

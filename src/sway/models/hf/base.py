@@ -1,8 +1,8 @@
 """A loaded base, which one fine-tune after another can be put on."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -11,9 +11,12 @@ from torch import Tensor
 from sway.cache import size_of
 from sway.errors import InputError
 from sway.models.devices import execution_device
+from sway.models.hf import pretrained
+from sway.models.hf.files import ModelFiles
 from sway.models.hf.tokens import ItemTokenizer
 from sway.models.hf.weight_delta import WeightDelta
 from sway.models.views import BASE
+from sway.suite.spec import LoadOptions
 
 SAMPLE_TOKENS = 22
 _TOLERANCE = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 5e-2}
@@ -43,11 +46,18 @@ class BasePasses:
         self._held.clear()
 
 
+class Received(NamedTuple):
+    tuned: Any = None
+    """The network of a merged or full fine-tune."""
+    notes: Sequence[str] = ()
+
+
 class LoadedBase(ABC):
     """Make it while the network computes the base. Each task has a subclass."""
 
     mode: str = "padded"
     """How items are put into a batch."""
+    new_head: bool | None = None
 
     def __init__(
         self, network: Any, item_tokenizer: ItemTokenizer, name: str, *, keep: bool
@@ -71,6 +81,35 @@ class LoadedBase(ABC):
     def model_classes(config: Any, name: str) -> list[Any]:
         """The transformers classes that an adapter may have been trained with, likeliest first."""
 
+    @staticmethod
+    def settings(files: ModelFiles) -> dict[str, Any]:
+        """What the fine-tune needs changed in the base's config."""
+        return {}
+
+    @classmethod
+    def load(
+        cls,
+        auto: Any,
+        files: ModelFiles,
+        options: LoadOptions,
+        item_tokenizer: ItemTokenizer,
+        *,
+        keep: bool,
+        **how: Any,
+    ) -> Self:
+        network = pretrained.load_weights(auto, files.base, options, **how)
+        return cls(network, item_tokenizer, files.base.name, keep=keep)
+
+    def receive(
+        self, auto: Any, files: ModelFiles, options: LoadOptions, item_tokenizer: ItemTokenizer
+    ) -> Received:
+        """Get ready for a fine-tune to be put on."""
+        if files.tuned is None:
+            return Received()
+        return Received(
+            pretrained.load_weights(auto, files.tuned, options, dtype=self.network.dtype)
+        )
+
     @abstractmethod
     def plain(self, ids: Any, network: Any = None) -> Tensor:
         """The prediction for one item, by the most ordinary call."""
@@ -81,7 +120,9 @@ class LoadedBase(ABC):
 
     def check_views(self, delta: WeightDelta, name: str) -> list[str]:
         """Switched off, and scaled to zero, the fine-tune must be the base as it was before."""
-        if delta.is_zero:
+        if delta.is_zero and self.new_head:
+            notes = ["Only the fine-tune's new head is trained: it changes no weight of the base."]
+        elif delta.is_zero:
             notes = ["The fine-tune is untrained: it changes no weight of the base."]
         elif self.plain(self.sample).equal(self.pristine):
             notes = [
@@ -117,7 +158,7 @@ def snapshot(network: Any) -> Callable[[], None]:
     Fine-tunes replace modules and tensors but never write into one, so references are enough.
     """
     config = network.config.get_text_config()
-    rows = config.vocab_size
+    rows = getattr(config, "vocab_size", None)
     tensors = [(tensor, tensor.data) for tensor in (*network.parameters(), *network.buffers())]
     modules = [(module, _copied(vars(module))) for module in network.modules()]
 

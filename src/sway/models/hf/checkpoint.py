@@ -66,4 +66,5 @@ def overlay(network: Any, tuned: Any) -> WeightDelta:
 
 
 def _is_tied(network: Any) -> bool:
-    return network.get_input_embeddings().weight is network.get_output_embeddings().weight
+    head = network.get_output_embeddings()
+    return head is not None and network.get_input_embeddings().weight is head.weight

@@ -1,5 +1,6 @@
 """Everything that can be checked before the base's weights load."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,12 +10,15 @@ from sway.errors import InputError
 from sway.events import Events
 from sway.models.devices import quiet
 from sway.models.hf import checkpoint, pretrained
+from sway.models.hf.detection import detect_task, label_notes
 from sway.models.hf.files import ModelFiles, locate
 from sway.models.hf.model import HFModel
+from sway.models.hf.pretrained import WrongClass
 from sway.models.hf.tasks import task_of
 from sway.models.hf.tokens import ItemTokenizer, Limits
 from sway.models.hf.vocabulary import Vocabulary
 from sway.models.requests import Request
+from sway.results.report import Task
 from sway.suite.spec import LoadOptions, Models
 
 _CONTEXT_SETTINGS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
@@ -26,19 +30,22 @@ class Fit(NamedTuple):
     vocabulary: Vocabulary
 
 
-def check_fit(name: str) -> list[str]:
-    """Try an adapter on its base's architecture, loading no weights. Returns notes."""
-    events, options = Events(), LoadOptions()
-    files = locate(Models(options, adapter=name), events)
+def check_fit(models: Models) -> tuple[Task, list[str]]:
+    """Try a fine-tune on its base's architecture, loading no weights. Also returns notes."""
+    events, options = Events(), models.options
+    files = locate(models, events)
+    task = detect_task(files)
     with quiet(), torch.no_grad():
         dry_fit(files, pretrained.read_config(files.base, options), options)
-    return events.notes
+    return task, [*events.notes, *label_notes(files, task)]
 
 
 def dry_fit(files: ModelFiles, config: Any, options: LoadOptions) -> Fit:
-    """The first model class that the fine-tune fits; else the first class's objection."""
-    objections = []
-    for auto in task_of(files).base_type.model_classes(config, files.base.name):
+    """The first model class that the fine-tune fits; else the most telling objection."""
+    objections, kind = [], task_of(files).base_type
+    config = copy.deepcopy(config)
+    config.update(kind.settings(files))
+    for auto in kind.model_classes(config, files.base.name):
         try:
             base = pretrained.weightless(auto, config, files.base.name, options)
             rows = tuned_rows = len(base.get_input_embeddings().weight)
@@ -59,7 +66,7 @@ def dry_fit(files: ModelFiles, config: Any, options: LoadOptions) -> Fit:
             return Fit(auto, Vocabulary(rows, tuned_rows))
         except InputError as error:
             objections.append(error)
-    raise objections[0]
+    raise min(objections, key=lambda error: isinstance(error, WrongClass))
 
 
 def encode_all(
@@ -71,7 +78,9 @@ def encode_all(
     requests: Sequence[Request],
 ) -> ItemTokenizer:
     """One that has tokenised every measurement. Raises all their problems at once."""
-    sizes = (getattr(config.get_text_config(), name, None) for name in _CONTEXT_SETTINGS)
+    # T5's n_positions is only the length that it was pre-trained on.
+    settings = _CONTEXT_SETTINGS[: 1 if hasattr(config, "relative_attention_num_buckets") else None]
+    sizes = (getattr(config.get_text_config(), name, None) for name in settings)
     context = next((size for size in sizes if isinstance(size, int) and size > 0), None)
     limits = Limits(context, max(vocabulary), min(vocabulary))
     item_tokenizer = ItemTokenizer(tokenizer, limits, options)

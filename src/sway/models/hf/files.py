@@ -2,14 +2,22 @@
 
 import json
 import os.path
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sway.errors import InputError, quoted
 from sway.events import Events
-from sway.models.hf.adapter.files import CONFIG, Adapter, checkpoints_hint, open_adapter
+from sway.models.hf.adapter.files import (
+    CONFIG,
+    Adapter,
+    checkpoints_hint,
+    is_whole_model,
+    open_adapter,
+)
+from sway.models.hub import NoSuchRevision
 from sway.models.identity import hub_commit
 from sway.suite.context import looks_like_hub_id
+from sway.suite.hub_path import HubPath
 from sway.suite.spec import Models
 
 
@@ -30,6 +38,7 @@ class ModelFiles:
 
 def check_local_files(models: Models) -> None:
     """As much of `locate` as needs no network."""
+    models = _sorted_out(models)
     if models.adapter and Path(models.adapter).exists():
         adapter = open_adapter(models.adapter).sound(without_torch=True)
         names = [models.base or _named_base(adapter)]
@@ -40,7 +49,41 @@ def check_local_files(models: Models) -> None:
             _checkpoint(name, None)
 
 
+def _sorted_out(models: Models) -> Models:
+    """A whole model may be named where an adapter is, so long as its base is named too."""
+    if models.adapter and models.base and is_whole_model(Path(models.adapter)):
+        return replace(models, adapter=None, checkpoint=models.adapter)
+    return models
+
+
+def _open_adapter(models: Models, events: Events) -> tuple[Adapter, str | None]:
+    """It, and the base's revision. A suite may have meant the one beside it for the base."""
+    assert models.adapter is not None
+    try:
+        return open_adapter(models.adapter), models.revision
+    except NoSuchRevision as error:
+        if models.revision:
+            raise
+        named = HubPath.parse(models.adapter)
+        adapter = open_adapter(str(named._replace(revision=None)))
+        try:
+            hub_commit(models.base or _named_base(adapter), named.revision, "model")
+        except InputError:
+            raise error from None
+    events.note(
+        f"{named.repo} has no revision {quoted(named.revision)}, but its base has, so it is taken "
+        'for the base\'s. To say so, write it under "base".'
+    )
+    return adapter, named.revision
+
+
 def locate(models: Models, events: Events) -> ModelFiles:
+    models = _sorted_out(models)
+    for name, revision in (
+        (models.base, models.revision),
+        (models.checkpoint, models.checkpoint_revision),
+    ):
+        _note_idle_revision(name, revision, events)
     if models.adapter is None:
         assert models.base is not None
         base = _checkpoint(models.base, models.revision)
@@ -53,8 +96,8 @@ def locate(models: Models, events: Events) -> ModelFiles:
             )
         return ModelFiles(base, tuned=_checkpoint(models.checkpoint, models.checkpoint_revision))
 
-    adapter = open_adapter(models.adapter).sound(without_torch=True)
-    for warning in adapter.warnings:
+    adapter, revision = _open_adapter(models, events)
+    for warning in adapter.sound(without_torch=True).warnings:
         events.note(warning)
     name, named = models.base or _named_base(adapter), adapter.config.get("base_model_name_or_path")
     if named and name != named and Path(name).resolve() != Path(named).resolve():
@@ -62,7 +105,7 @@ def locate(models: Models, events: Events) -> ModelFiles:
             f"The adapter says that it was trained on {named}, and it is scored on {name}. "
             "If those differ, so do the results from what you would deploy."
         )
-    hinted = adapter.config.get("revision") if name == named and not models.revision else None
+    hinted = adapter.config.get("revision") if name == named and not revision else None
     if hinted:
         try:
             return ModelFiles(_checkpoint(name, hinted), adapter)
@@ -70,7 +113,13 @@ def locate(models: Models, events: Events) -> ModelFiles:
             events.note(
                 f"{name} has no revision {quoted(hinted)}, which the adapter names; using main."
             )
-    return ModelFiles(_checkpoint(name, models.revision), adapter)
+    _note_idle_revision(name, revision, events)
+    return ModelFiles(_checkpoint(name, revision), adapter)
+
+
+def _note_idle_revision(name: str | None, revision: str | None, events: Events) -> None:
+    if name and revision and Path(name).exists():
+        events.note(f'{name} is a folder, so "revision" does nothing; you can remove it.')
 
 
 def _named_base(adapter: Adapter) -> str:

@@ -33,8 +33,9 @@ _WRAPPING = re.compile(r"\.(base_layer|original_module|token_adapter)\b")
 
 def check_base_is_intact(model: Any) -> None:
     """Refuse a model that is not its base once the adapter is switched off."""
-    if list(getattr(model, "peft_config", ())) != [NAME] or not hasattr(model, "disable_adapter"):
-        raise InputError(f'the model is not a PeftModel with one adapter named "{NAME}".')
+    # TRL keeps a frozen copy beside it, named "ref", which is active only within a step.
+    if not hasattr(model, "disable_adapter") or model.active_adapters != [NAME]:
+        raise InputError(f'the model is not a PeftModel whose one active adapter is "{NAME}".')
     settings = model.peft_config[NAME].to_dict()
     config = {
         key: list(value) if isinstance(value, set) else getattr(value, "value", value)
@@ -101,6 +102,8 @@ class LiveSource(HFSource):
                 events.note(note)
         provenance = ModelProvenance(
             method=adapter.method,
+            task=task.task,
+            base_revision=files.base.commit,
             tokenizer=tokenizer_from,
             chat_template=template_from,
             chat_template_date=item_tokenizer.template.date,

@@ -1,7 +1,8 @@
 """From located files to a model that has passed its load-time checks."""
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -11,17 +12,19 @@ from sway.events import Events
 from sway.models.devices import choose_device, quiet
 from sway.models.hf import checkpoint, pretrained
 from sway.models.hf.base import LoadedBase, snapshot
-from sway.models.hf.dry_run import Fit, dry_fit, encode_all
+from sway.models.hf.detection import label_notes
+from sway.models.hf.dry_run import dry_fit, encode_all
 from sway.models.hf.files import ModelFiles
 from sway.models.hf.model import HFModel
 from sway.models.hf.quantization import quantization
 from sway.models.hf.tasks import task_of
 from sway.models.hf.tokenizer import load_tokenizer
 from sway.models.hf.weight_delta import WeightDelta
+from sway.models.memory import how_to_fit, is_out_of_memory
 from sway.models.protocol import Resident
 from sway.models.ranks import own_device
 from sway.models.requests import Request
-from sway.results.report import ModelProvenance
+from sway.results.report import FULL_FINE_TUNE, ModelProvenance
 from sway.suite.spec import LoadOptions
 
 
@@ -47,23 +50,23 @@ def load(
         tokenizer, tokenizer_from, template_from = load_tokenizer(files, config, options)
         item_tokenizer = encode_all(task, tokenizer, config, fit.vocabulary, options, requests)
 
-        key = files.base, options, fit.auto
-        if resident.base is None or resident.base[0] != key:
-            resident.base = None
-            gc.collect()
-            spread = "auto" if options.device == "auto" and device == "cuda" else device
-            network = pretrained.load_weights(
-                fit.auto, files.base, options, dtype=dtype, device_map=spread, **how
-            )
-            base = task.base_type(
-                network, item_tokenizer, files.base.name, keep=resident.keep_base_passes
-            )
-            resident.base = key, base, snapshot(network)
-        _, base, restore = resident.base
-        restore()
-        delta = _apply_fine_tune(base, files, fit, options, events)
+        key = files.base, options, fit.auto, task.base_type.settings(files)
+        with _fitting_in_memory(files):
+            if resident.base is None or resident.base[0] != key:
+                resident.base = None
+                gc.collect()
+                spread = "auto" if options.device == "auto" and device == "cuda" else device
+                how |= {"keep": resident.keep_base_passes, "dtype": dtype, "device_map": spread}
+                base = task.base_type.load(fit.auto, files, options, item_tokenizer, **how)
+                resident.base = key, base, snapshot(base.network)
+            _, base, restore = resident.base
+            restore()
+            received = base.receive(fit.auto, files, options, item_tokenizer)
+            for note in (*label_notes(files, task.task), *received.notes):
+                events.note(note)
+            delta = _apply_fine_tune(base, files, received.tuned, events)
 
-    as_saved = base.quantized and not how
+    as_saved = base.quantized and "quantization_config" not in how
     if as_saved:
         events.note("The base was saved quantised, and is loaded as saved.")
     tuned = files.adapter or files.tuned
@@ -72,7 +75,9 @@ def load(
         base_revision=files.base.commit,
         ft=tuned.name if tuned else None,
         adapter_hash=files.adapter.digest if files.adapter else None,
-        method=files.adapter.method if files.adapter else tuned and "full fine-tune",
+        method=files.adapter.method if files.adapter else tuned and FULL_FINE_TUNE,
+        task=task.task,
+        new_head=base.new_head,
         tokenizer=tokenizer_from,
         chat_template=template_from,
         chat_template_date=item_tokenizer.template.date,
@@ -82,7 +87,8 @@ def load(
         quantize="as saved" if as_saved else options.quantize,
         batching=base.mode,
     )
-    own = pretrained.fine_tunes_generation_config(files, options)
+    writes = base.network.can_generate()
+    own = pretrained.fine_tunes_generation_config(files, options) if writes else None
     if own and files.adapter and own.eos_token_id != base.network.generation_config.eos_token_id:
         events.note(
             "The adapter's generation_config.json has other stop tokens than the base's, and sway "
@@ -100,8 +106,19 @@ def load(
     )
 
 
+@contextmanager
+def _fitting_in_memory(files: ModelFiles) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        fix = how_to_fit(whole_model=files.tuned is not None)
+        raise InputError(f"{files.base.name}: ran out of memory while loading it; {fix}.") from None
+
+
 def _apply_fine_tune(
-    base: LoadedBase, files: ModelFiles, fit: Fit, options: LoadOptions, events: Events
+    base: LoadedBase, files: ModelFiles, tuned: Any, events: Events
 ) -> WeightDelta:
     if files.adapter:
         from sway.models.hf.adapter.attach import attach
@@ -115,9 +132,6 @@ def _apply_fine_tune(
         )
     elif files.tuned:
         name, notes = files.tuned.name, []
-        tuned: Any = pretrained.load_weights(
-            fit.auto, files.tuned, options, dtype=base.network.dtype
-        )
         delta = checkpoint.overlay(base.network, tuned)
         if not base.error_of(base.plain(base.sample, tuned)) <= base.tolerance:
             raise InputError(

@@ -3,8 +3,8 @@
 import gc
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, ClassVar
 
@@ -12,19 +12,22 @@ import torch
 
 from sway.models.devices import quiet
 from sway.models.hf.base import LoadedBase
+from sway.models.hf.rounding import fits_in_fp32, lost_to_rounding, nudged
 from sway.models.hf.tokens import Encoded, ItemTokenizer
 from sway.models.hf.vocabulary import Vocabulary
 from sway.models.hf.weight_delta import WeightDelta
+from sway.models.memory import is_out_of_memory
 from sway.models.protocol import Batch, Remarks
 from sway.models.requests import Columns, Request
 from sway.models.views import BASE, FT, View
-from sway.results.report import ModelProvenance
+from sway.results.report import FULL_FINE_TUNE, ModelProvenance, Task
 
 
 @dataclass(eq=False)
 class HFModel(ABC):
     """A subclass is a task: it says how items become inputs, and what a prediction is."""
 
+    task: ClassVar[Task]
     base_type: ClassVar[type[LoadedBase]]
 
     base: Any
@@ -88,6 +91,12 @@ class HFModel(ABC):
     def token_ids(self, text: str) -> list[int]:
         return list(self.item_tokenizer.tokenizer.encode(text, add_special_tokens=False))
 
+    def lost_to_rounding(self, view: View) -> float:
+        return lost_to_rounding(self.delta, view)
+
+    def fits_in_fp32(self) -> bool:
+        return fits_in_fp32(self.network, whole_model=self.provenance.method == FULL_FINE_TUNE)
+
     def close(self) -> None:  # noqa: B027 - it stays resident, for the next run to reuse
         pass
 
@@ -99,8 +108,9 @@ class HFModel(ABC):
         if self._view != FT:
             raise RuntimeError("views do not nest")
         try:
-            self._view = view
-            with quiet(), torch.no_grad(), self.delta.view(view):
+            self._view = replace(view, nudged=False)
+            nudging = nudged(self.network) if view.nudged else nullcontext()
+            with quiet(), torch.no_grad(), self.delta.view(self._view), nudging:
                 yield
         finally:
             self._view = FT
@@ -121,9 +131,7 @@ class HFModel(ABC):
                 yield self.reduce(request, batch, base, base() if view == BASE else observe(view))
             return
         except Exception as error:
-            said = str(error).lower()
-            full = "out of memory" in said or "can't allocate memory" in said
-            if not (full or isinstance(error, MemoryError | torch.OutOfMemoryError)):
+            if not (is_out_of_memory(error) or isinstance(error, torch.OutOfMemoryError)):
                 raise
         base.cache_clear()
         self.base.passes.give_up()

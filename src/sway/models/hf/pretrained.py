@@ -15,6 +15,10 @@ from sway.suite.spec import LoadOptions
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
+class WrongClass(InputError):
+    """Another of transformers' classes for the same base may fit."""
+
+
 def _where(checkpoint: Checkpoint, options: LoadOptions) -> dict[str, Any]:
     return {"revision": checkpoint.commit, "trust_remote_code": options.trust_remote_code}
 
@@ -46,7 +50,7 @@ def weightless(auto: Any, config: Any, name: str, options: LoadOptions) -> Any:
             copy.name_or_path = config.name_or_path
             return auto.from_config(copy, trust_remote_code=options.trust_remote_code)
     except ValueError as error:
-        raise InputError(
+        raise WrongClass(
             f"{name}: a {config.model_type} model cannot be loaded with {auto.__name__} "
             f"({first_line(error)[:80]}). Check its config.json."
         ) from error
@@ -77,7 +81,12 @@ def choose_dtype(options: LoadOptions, config: Any, device: str) -> torch.dtype:
     saved = config.dtype or config.get_text_config().dtype
     if device == "cpu" or saved not in DTYPES.values():
         return torch.float32
-    if saved == torch.bfloat16 and device.startswith("cuda") and not torch.cuda.is_bf16_supported():
+    on_cuda = device.startswith("cuda")
+    if (
+        saved == torch.bfloat16
+        and on_cuda
+        and not torch.cuda.is_bf16_supported(including_emulation=False)
+    ):
         return torch.float32
     chosen: torch.dtype = saved
     return chosen
@@ -92,14 +101,23 @@ def saved_precision(config: Any) -> str | None:
 
 def load_weights(auto: Any, checkpoint: Checkpoint, options: LoadOptions, **how: Any) -> Any:
     """Refuses a checkpoint with missing tensors, which transformers would fill at random."""
-    with hub_errors(checkpoint.name, "model"):
-        network, info = auto.from_pretrained(
-            checkpoint.name, output_loading_info=True, **_where(checkpoint, options), **how
-        )
-    if missing := sorted(info["missing_keys"]):
+    network, missing = load_with_gaps(auto, checkpoint, options, **how)
+    if missing:
         raise InputError(
             f"{checkpoint.name}: it has no weights for {listing(missing)}, which would be random. "
             "It was saved in part, from a wrapper or from another model class; save it again."
         )
+    return network
+
+
+def load_with_gaps(
+    auto: Any, checkpoint: Checkpoint, options: LoadOptions, **how: Any
+) -> tuple[Any, list[str]]:
+    """The network, and the names of its tensors that are random."""
+    with hub_errors(checkpoint.name, "model"):
+        network, info = auto.from_pretrained(
+            checkpoint.name, output_loading_info=True, **_where(checkpoint, options), **how
+        )
     steady_on_cpu(network)
-    return network.eval().requires_grad_(False)
+    gaps = {*info["missing_keys"], *(name for name, *_ in info["mismatched_keys"])}
+    return network.eval().requires_grad_(False), sorted(gaps)

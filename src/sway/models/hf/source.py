@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
@@ -10,16 +11,19 @@ from sway.events import Events
 from sway.models.devices import device_type
 from sway.models.environment import library_versions
 from sway.models.hf.adapter.files import ADAPTER_FILES
+from sway.models.hf.detection import detect_task
 from sway.models.hf.files import Checkpoint, ModelFiles
 from sway.models.identity import content_hash, own_code
 from sway.models.protocol import Model, ModelIdentity, Preview, Resident
 from sway.models.requests import Request
 from sway.models.views import View
+from sway.results.report import Task
 from sway.suite.spec import LoadOptions
 
 _CHECKPOINT_FILES = (
     "*config*.json", "*.safetensors*", "pytorch_model*", "*token*", "vocab*", "merges.txt",
     "*.model", "*.jinja", "*/*.jinja", "*.py", "chat_template*", "tekken.json",
+    "modules.json", "[0-9]_*/*",
 )  # fmt: skip
 
 
@@ -33,6 +37,10 @@ class HFSource:
     @property
     def base_name(self) -> str:
         return self.files.base.name
+
+    @cached_property
+    def task(self) -> Task:
+        return detect_task(self.files)
 
     def identify(self, cache: Cache) -> ModelIdentity:
         def of(checkpoint: Checkpoint) -> str:

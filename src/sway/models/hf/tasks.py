@@ -1,12 +1,16 @@
-"""The class that serves each of peft's task types. `adapter.config` refuses the others."""
+"""The class that serves each task."""
 
-from sway.models.hf.adapter.config import task_type
 from sway.models.hf.causal.model import CausalModel
+from sway.models.hf.classifier.model import ClassifierModel, RegressionModel
+from sway.models.hf.detection import detect_task
+from sway.models.hf.encoder.model import EncoderModel
 from sway.models.hf.files import ModelFiles
 from sway.models.hf.model import HFModel
+from sway.models.hf.seq2seq.model import Seq2SeqModel
 
-_TASKS: dict[str, type[HFModel]] = {"CAUSAL_LM": CausalModel}
+_TASKS = (CausalModel, Seq2SeqModel, ClassifierModel, RegressionModel, EncoderModel)
 
 
 def task_of(files: ModelFiles) -> type[HFModel]:
-    return _TASKS[task_type(files.adapter.config if files.adapter else {})]
+    task = detect_task(files)
+    return next(model for model in _TASKS if model.task == task)

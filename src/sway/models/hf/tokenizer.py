@@ -30,13 +30,13 @@ def load_tokenizer(files: ModelFiles, config: Any, options: LoadOptions) -> Load
         own, tuned = "adapter", Checkpoint(str(files.adapter.folder))
     else:
         own, tuned = "fine-tune", files.tuned or files.base
-    has_own = tuned != files.base and _has_vocabulary(tuned)
+    has_own = tuned != files.base and has_vocabulary(tuned)
     tokenizer = _load(tuned if has_own else files.base, config, options)
     origin = own if has_own else "base"
     if tuned != files.base and (template := (has_own and tokenizer.chat_template) or _lone(tuned)):
         tokenizer.chat_template = template
         return LoadedTokenizer(tokenizer, origin, own)
-    if has_own and _has_vocabulary(files.base):
+    if has_own and has_vocabulary(files.base):
         tokenizer.chat_template = _load(files.base, config, options).chat_template
     tokenizer.chat_template = tokenizer.chat_template or _lone(files.base)
     return LoadedTokenizer(tokenizer, origin, "base" if tokenizer.chat_template else None)
@@ -68,7 +68,7 @@ def _find(checkpoint: Checkpoint, name: str) -> Path | None:
     return Path(found) if found else None
 
 
-def _has_vocabulary(checkpoint: Checkpoint) -> bool:
+def has_vocabulary(checkpoint: Checkpoint) -> bool:
     folder = Path(checkpoint.name)
     return bool(checkpoint.commit) or any((folder / name).is_file() for name in _VOCABULARY_FILES)
 
@@ -77,7 +77,7 @@ def _load(checkpoint: Checkpoint, config: Any, options: LoadOptions) -> Any:
     missing = InputError(
         f"{checkpoint.name}: there is no tokenizer here. Save one with tokenizer.save_pretrained."
     )
-    if not (_has_vocabulary(checkpoint) or any(Path(checkpoint.name).glob("tokeniz*"))):
+    if not (has_vocabulary(checkpoint) or any(Path(checkpoint.name).glob("tokeniz*"))):
         raise missing
     with hub_errors(checkpoint.name, "tokenizer"):
         tokenizer = transformers.AutoTokenizer.from_pretrained(

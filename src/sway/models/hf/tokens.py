@@ -18,6 +18,7 @@ from sway.suite.items.rows import Item
 from sway.suite.spec import LoadOptions
 
 _CHUNK = 512
+UNREAD_PAIR = "the second text of a pair is not read, since this is a language model"
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ Positions = Callable[[Tokens], Ints]
 class Encoded:
     ids: NDArray[np.int32]
     positions: Ints
+    segments: NDArray[np.int8] | None = None
+    """For an input in two parts, such as a pair of texts: the part that each token belongs to."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,46 @@ class ItemTokenizer:
             self._encoded[key] = self._encode(request, positions_in)
         return self._encoded[key]
 
+    def encode_each(
+        self, request: Request, encode_one: Callable[[Item], tuple[Encoded, list[str]]]
+    ) -> tuple[list[Encoded], Remarks]:
+        """The same, for a task that reads items in its own way. `encode_one` also gives remarks,
+        and raises ValueError for an item that it cannot read."""
+        if (key := (request.question, request.items.digest)) in self._encoded:
+            return self._encoded[key]
+        encoded, problems, items = [], [], request.items
+        remarks: Counter[str] = Counter()
+        for item, place in zip(items, items.places, strict=True):
+            try:
+                one, said = encode_one(item)
+                if problem := self._fault(one.ids, one.positions, too_long=False):
+                    raise ValueError(f"{quoted(item.plain)} {problem}")
+            except ValueError as error:
+                problems.append(f"{place}: {error}")
+            else:
+                encoded.append(one)
+                remarks.update(said)
+        if problems:
+            raise InputError(*problems)
+        chats = any(map(self.is_chat, items))
+        self._encoded[key] = encoded, Remarks(_counted(remarks, len(items)), chats)
+        return self._encoded[key]
+
+    def is_chat(self, item: Item) -> bool:
+        return item.is_chat or self._always_chat
+
+    def framed(
+        self, texts: Sequence[str], limit: int | None, *, truncate: bool, **how: Any
+    ) -> tuple[Any, list[str]]:
+        """A text or a pair with the tokenizer's own special tokens, cut as trainers cut them."""
+        found = self.tokenizer(*texts, verbose=False, **how)
+        if limit is None or (length := len(found["input_ids"])) <= limit:
+            return found, []
+        if not truncate:
+            raise ValueError(f"{quoted(texts[0])} {_too_long(length, limit)}")
+        cut = self.tokenizer(*texts, truncation=True, max_length=limit, **how)
+        return cut, [f"the text was cut to the {limit:,} tokens that the model reads"]
+
     def _encode(self, request: Request, positions_in: Positions) -> tuple[list[Encoded], Remarks]:
         items, context = request.items, self.limits.context
         encoded: list[Encoded] = []
@@ -104,7 +147,7 @@ class ItemTokenizer:
                 if too_long and context and request.truncate:
                     tokens, too_long, cut = self._truncated(tokens, context), False, cut + 1
                 positions = positions_in(tokens)
-                if problem := self._fault(tokens, positions, too_long):
+                if problem := self._fault(tokens.ids, positions, too_long):
                     problems.append(
                         f"{items.places[index]}: {quoted(items[index].plain)} {problem}"
                     )
@@ -112,11 +155,12 @@ class ItemTokenizer:
                 glued += _is_glued(rendered[index])
                 chats += rendered[index].chat
                 unread.update(rendered[index].notes)
+                unread.update([UNREAD_PAIR] * (items[index].text_pair is not None))
                 encoded.append(Encoded(tokens.ids, positions))
         if problems:
             raise InputError(*problems)
         notes = self._notes(len(items), cut, novel, glued)
-        notes += [f"in {n:,} of the {plural(len(items), 'item')}, {t}." for t, n in unread.items()]
+        notes += _counted(unread, len(items))
         if chats and (bare := sum(not (i.is_chat or self._always_chat or i.text) for i in items)):
             notes.append(
                 f"{bare:,} of the {plural(len(items), 'item')} went without the chat template, "
@@ -126,15 +170,12 @@ class ItemTokenizer:
             notes.append('no item is a chat, so "chat_template_kwargs" does nothing here.')
         return encoded, Remarks(notes, chats > 0)
 
-    def _fault(self, tokens: Tokens, positions: Ints, too_long: bool) -> str | None:
+    def _fault(self, ids: NDArray[np.int32], positions: Ints, too_long: bool) -> str | None:
         if too_long:
-            return (
-                f"has {len(tokens.ids):,} tokens, over the model's context of "
-                f'{self.limits.context:,}. Shorten it, or set "truncate: true" on the probe.'
-            )
+            return _too_long(len(ids), self.limits.context or 0)
         if not len(positions):
             return "has no token to score. Lengthen it or remove it."
-        if (largest := int(tokens.ids.max())) >= self.limits.embedded:
+        if (largest := int(ids.max())) >= self.limits.embedded:
             return (
                 f"holds the token {quoted(self.tokenizer.decode([largest]))}, for which neither "
                 "the base nor the adapter has an embedding. Save the adapter with its embeddings."
@@ -226,6 +267,17 @@ class ItemTokenizer:
     def _truncated(self, tokens: Tokens, length: int) -> Tokens:
         lead, total = len(self._lead), len(tokens.ids)
         return tokens[np.r_[:lead, total - length + lead : total]]
+
+
+def _too_long(length: int, context: int) -> str:
+    return (
+        f"has {length:,} tokens, over the model's context of {context:,}. Shorten it, or set "
+        '"truncate: true" on the probe.'
+    )
+
+
+def _counted(remarks: Counter[str], total: int) -> list[str]:
+    return [f"in {n:,} of the {plural(total, 'item')}, {text}." for text, n in remarks.items()]
 
 
 def _is_glued(item: _Rendered) -> bool:

@@ -128,7 +128,9 @@ class ClusterKL(DivergenceProbe):
         title = f"Mean {self.divergence.upper()} divergence by topic"
         return base.Finding(
             raw=specificity(values, labels),
-            criteria=[_no_variance(values, context)] if flat else self._criteria(values, clusters),
+            criteria=[_no_variance(values, context)]
+            if flat
+            else [*self._criteria(values, clusters), *self.under_a_new_head(context)],
             remark="" if flat else f"{most} moved most and {least} least",
             items=base.item_values(self.prompts, values),
             evidence=ClusterKLEvidence(

@@ -82,6 +82,7 @@ class DeltaKL(DivergenceProbe):
         values = columns[self.divergence]
         moved = self._most_moved(columns, context)
         largest = math.log(2) if self.divergence == "js" else math.inf
+        noun = "class" if context.provenance.task == "classification" else "token"
         return Finding(
             raw=values.mean(),
             ci_95=mean_interval(values, self.prompts.units, context.rng("interval"), (0, largest)),
@@ -97,12 +98,12 @@ class DeltaKL(DivergenceProbe):
                 new_token_mass=columns["new_token_mass"].mean(),
                 most_moved=moved,
             ),
-            exhibits=[self._table(moved[:3])],
+            exhibits=[self._table(moved[:3], noun)],
         )
 
-    def _table(self, moved: list[MovedPrompt]) -> Table:
+    def _table(self, moved: list[MovedPrompt], noun: str) -> Table:
         return Table(
-            title="Most-moved prompts, and the token that gained and lost most",
+            title=f"Most-moved prompts, and the {noun} that gained and lost most",
             columns=["prompt", self.divergence.upper(), "gained", "lost"],
             rows=[[excerpt(m.text, 60), m.value, _first(m.gained), _first(m.lost)] for m in moved],
         )
@@ -125,7 +126,7 @@ class DeltaKL(DivergenceProbe):
                 scale=LOG,
                 min_ratio=2,
             )
-            return [noise, floor]
+            return [noise, *self.under_a_new_head(context), floor]
         units = self.prompts.units
         bound = Bound(
             name="assert_mean_lte",

@@ -4,8 +4,11 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
+from sway.errors import quoted
 from sway.models.requests import NextTokenDivergence
-from sway.probes.base import ModelProbe
+from sway.probes.base import ModelProbe, ProbeContext
+from sway.probes.criteria import BeatsNullAdapters
+from sway.stats.scales import LOG
 from sway.suite.items import Item, Items
 
 
@@ -27,3 +30,25 @@ class DivergenceProbe(ModelProbe):
             items=self.prompts, truncate=self.truncate, positions=self.positions, top_k=self.top_k
         )
         return (request,)
+
+    def under_a_new_head(self, context: ProbeContext) -> list[BeatsNullAdapters]:
+        """A trained head magnifies the change that it was trained on, even if that is noise. So
+        what the head reads must have moved more than noise would move it, too."""
+        if not context.provenance.new_head:
+            return []
+        context.events.note(
+            f"{quoted(self.name)}: the base has no such head as the fine-tune's, so predictions "
+            "are compared with those of that trained head on the untouched base."
+        )
+        (request,) = self.measurements()
+        moved = BeatsNullAdapters(
+            name="feature_shift",
+            claim="moves what its head reads",
+            measurement=request,
+            statistic=lambda columns, _: columns["feature_shift"].mean(),
+            per_item=context.measure(request)["feature_shift"],
+            scale=LOG,
+            min_ratio=2,
+            statistic_name="mean squared shift of the head's input",
+        )
+        return [moved]

@@ -2,24 +2,27 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, ValidationInfo, model_validator
+from pydantic import ValidationInfo, model_validator
 
 from sway.errors import plural, quoted
 from sway.models.embeddings import DEFAULT_ENCODER
 from sway.models.views import BASE, FT
+from sway.probes.accuracy import regression
+from sway.probes.accuracy.choosing import VARIANTS, variant_for
+from sway.probes.accuracy.fields import AccuracyFields
 from sway.probes.advice import REPAIR, TRAIN_MORE
-from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, item_values
+from sway.probes.base import CalibratedEvidence, Finding, PerItem, ProbeContext, item_values
 from sway.probes.criteria import (
     BeatsNullAdapters,
     BeatsShuffles,
     Bound,
     Criterion,
     Significant,
-    Threshold,
 )
 from sway.probes.generation.answers import Answer, Transcript, generated
 from sway.probes.generation.common import GenerationEvidence, GenerationProbe
@@ -28,17 +31,18 @@ from sway.probes.generation.scoring import MatchName, Scorer
 from sway.probes.likelihood.common import rows_by_topic
 from sway.results.exhibits import Exhibit, Table, Tag
 from sway.results.record import Record
-from sway.results.report import Category
+from sway.results.report import ProbeResult
 from sway.results.text import excerpt, number
 from sway.stats.arrays import Floats, codes
-from sway.stats.intervals import mean_interval, mean_limits, units_for_limits
+from sway.stats.intervals import mean_interval, mean_limits
 from sway.stats.scales import LINEAR
-from sway.stats.shares import net_share_limits, share_limits
+from sway.stats.shares import share_limits
 from sway.stats.shuffles import LabelShuffler
 from sway.suite.context import LoadContext, PathOrHubId
 from sway.suite.items import Items
+from sway.suite.items.rows import Label
 from sway.suite.problems import Located
-from sway.suite.spec import Share
+from sway.suite.spec import ProbeSpec
 
 _BLOCK = 32
 """References are shuffled within blocks of this many items, so the work grows only linearly."""
@@ -81,10 +85,13 @@ class TaskAccuracyEvidence(GenerationEvidence, CalibratedEvidence):
     """For `tool_call`: how many answers fall off at each stage."""
 
 
-class TaskAccuracy(GenerationProbe):
-    """Does the model get the answers right? Judges what it really writes."""
+class TaskAccuracy(GenerationProbe, AccuracyFields):
+    """Does the model get the answers right? Judges what it really writes.
 
-    category: ClassVar[Category] = "attribution"
+    Items with a `label` are for a classifier, and those with an `anchor` and a `positive` for a
+    sentence encoder.
+    """
+
     evidence_type: ClassVar = TaskAccuracyEvidence
     advice: ClassVar = {
         "": "It has not learned the task well enough. Read its wrong answers, and check "
@@ -102,12 +109,23 @@ class TaskAccuracy(GenerationProbe):
     or tool_call. `auto` picks one from the references."""
     embedding_model: PathOrHubId = DEFAULT_ENCODER
     """The sentence encoder for `match: similarity`."""
-    assert_accuracy_gte: Share | None = None
-    """The least accuracy. Without it, any clear gain over the base passes."""
-    assert_drop_lte: Share | None = None
-    """Turns the question round: accuracy must fall by no more than this from the base's."""
-    min_effect: float = Field(0.01, ge=0)
-    """The smallest change in accuracy between two runs that matters."""
+    labels: list[Label] | None = None
+    """For a classifier: the names of its outputs, in order, if the fine-tune did not save them."""
+
+    @classmethod
+    def variants(cls) -> Sequence[type[ProbeSpec]]:
+        return VARIANTS
+
+    @classmethod
+    def chosen_for(cls, entry: dict[str, Any], context: LoadContext) -> type[ProbeSpec]:
+        return variant_for(entry, context) or cls
+
+    @classmethod
+    def per_item(cls, result: ProbeResult) -> PerItem | None:
+        if result.statistic != regression.STATISTIC:
+            return None
+        found = (np.array(result.evidence[name]) for name in ("predictions", "labels"))
+        return PerItem(next(found), next(found), regression.spearman)
 
     @property
     def questions(self) -> Items[Question]:
@@ -126,7 +144,8 @@ class TaskAccuracy(GenerationProbe):
     def _can_be_scored(self, info: ValidationInfo) -> Self:
         if problems := [
             f'{place}: {quoted(item.question)} has no right answer. Add a "completion", an '
-            'assistant turn or "references".'
+            'assistant turn or "references". If a column such as "label" holds it, write '
+            "{path: FILE, columns: {completion: label}}."
             for item, place in zip(self.target, self.target.places, strict=True)
             if not item.target.references
         ]:
@@ -183,7 +202,7 @@ class TaskAccuracy(GenerationProbe):
         return Finding(
             raw=scores.mean(),
             ci_95=spread,
-            criteria=self._criteria(context, scorer, written, scores, before, evidence),
+            criteria=self._criteria(context, scorer, written, scores, before),
             remark=self._remark(scorer, written, scores),
             advice=_RUNS_ON if evidence.unfinished > np.sum(scores < 1) / 2 else "",
             evidence=evidence,
@@ -202,66 +221,36 @@ class TaskAccuracy(GenerationProbe):
         written: Transcript,
         scores: Floats,
         before: Floats | None,
-        evidence: TaskAccuracyEvidence,
     ) -> list[Criterion]:
         criteria: list[Criterion] = []
-        if before is not None and self.assert_drop_lte is not None:
-            criteria.append(self._drop(context, scorer, before - scores, self.assert_drop_lte))
-        elif before is None:
+        if before is None:
             criteria += self._beats_shuffles(context, scorer, written.ft)
         else:
-            criteria.append(better := self._beats_base(context, scorer, scores, before, evidence))
-            criteria += self._beats_shuffles(context, scorer, written.ft)
-            if better.p <= self.alpha and not self.recorded:  # nulls are too dear for a failure
-                criteria.append(self._beats_nulls(context, scorer, written.ft, scores, before))
-        if (least := self.assert_accuracy_gte) is not None:
-            criteria.append(
-                Threshold(
-                    name="assert_accuracy_gte", what="accuracy", value=scores.mean(), limit=least
-                )
-            )
-        return criteria
+            criteria.append(better := self._against_base(context, scorer, scores, before))
+            if isinstance(better, Significant):
+                criteria += self._beats_shuffles(context, scorer, written.ft)
+                if better.p <= self.alpha and not self.recorded:  # nulls are too dear for a failure
+                    criteria.append(self._beats_nulls(context, scorer, written.ft, scores, before))
+        return [*criteria, *self.at_least(scores.mean())]
 
-    def _drop(self, context: ProbeContext, scorer: Scorer, fall: Floats, limit: float) -> Bound:
-        def limits(tail: float) -> tuple[float, float]:
-            if scorer.match.graded:
-                return mean_limits(fall, self.units, context.rng("limits"), tail)
-            return net_share_limits(fall, self.num_units, tail)
-
-        return Bound(
-            name="assert_drop_lte",
-            what="the fall in accuracy from the base's",
-            value=fall.mean(),
-            limit=limit,
-            limits=limits,
-            units=self.num_units,
-        )
-
-    def _beats_base(
-        self,
-        context: ProbeContext,
-        scorer: Scorer,
-        scores: Floats,
-        before: Floats,
-        evidence: TaskAccuracyEvidence,
-    ) -> Significant:
-        if scorer.match.graded:
-            now, was = (number(own.mean(), 2) for own in (scores, before))
-            said = f"scores {now} by {scorer.name}, where the base scores {was}"
-        else:
-            now, was = (f"{own.sum():,.0f}" for own in (scores, before))
-            said = f"gets {now} of {len(scores):,} answers right, where the base gets {was}"
+    def _against_base(
+        self, context: ProbeContext, scorer: Scorer, scores: Floats, before: Floats
+    ) -> Significant | Bound:
+        if not scorer.match.graded:
+            return self.against_base(scores, before, self.units, "answers")
         gain = scores - before
-        worse = (
-            scorer.p_above_zero(-gain, self.units, context.rng("worse"), self.alpha) <= self.alpha
-        )
-        return Significant(
-            name="base",
-            p=scorer.p_above_zero(gain, self.units, context.rng("better"), self.alpha),
-            holds=said,
-            fails=f"{said}: {'clearly worse' if worse else 'no clear gain'}",
-            smallest_p=0.5**self.num_units,
-            more_data=f"{units_for_limits(self.alpha) - self.num_units} more independent items",
+        if self.assert_drop_lte is not None:
+            return self.drop(
+                before - scores,
+                self.units,
+                lambda tail: mean_limits(before - scores, self.units, context.rng("limits"), tail),
+            )
+        now, was = (number(own.mean(), 2) for own in (scores, before))
+        return self.gain(
+            f"scores {now} by {scorer.name}, where the base scores {was}",
+            scorer.p_above_zero(gain, self.units, context.rng("better"), self.alpha),
+            scorer.p_above_zero(-gain, self.units, context.rng("worse"), self.alpha),
+            self.units,
         )
 
     def _beats_shuffles(

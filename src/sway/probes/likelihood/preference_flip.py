@@ -7,7 +7,9 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from sway.models.requests import LogLikelihood
+from sway.models.requests import Preference
+from sway.probes.accuracy import new_head
+from sway.probes.accuracy.rewards import RewardEvidence, assess_rewards
 from sway.probes.advice import TRAIN_MORE
 from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, TooLittleData, item_values
 from sway.probes.criteria import BeatsNullAdapters, Significant, Threshold
@@ -66,20 +68,23 @@ class PreferenceFlipEvidence(CalibratedEvidence):
     base_accuracy: float
     ft_accuracy: float
     margin_gain: float
-    """The mean rise in log p(chosen) − log p(rejected), in nats."""
+    """The mean rise in log p(chosen) − log p(rejected), in nats; or in the rewards' difference."""
     base_margins: list[float]
     ft_margins: list[float]
 
 
 class PreferenceFlip(LikelihoodProbe):
-    """Did preference tuning take? Compares summed log-probabilities, which favour short answers."""
+    """Did preference tuning take? Compares summed log-probabilities, which favour short answers,
+    or a reward model's rewards."""
 
     category: ClassVar[Category] = "attribution"
     evidence_type: ClassVar[type[PreferenceFlipEvidence]] = PreferenceFlipEvidence
+    other_evidence_types: ClassVar = (RewardEvidence,)
     statistic: ClassVar = "share of base-wrong pairs now right"
     advice: ClassVar = {
         "": 'It has not learned to prefer the chosen answers. Check that "chosen" and '
         f'"rejected" are not swapped. {TRAIN_MORE}',
+        **new_head.ADVICE,
     }
 
     kind: Literal["preference_flip"] = "preference_flip"
@@ -90,14 +95,21 @@ class PreferenceFlip(LikelihoodProbe):
     min_effect: float = Field(0.02, ge=0)
     """The smallest change in flip rate between two runs that matters."""
 
-    def measurements(self) -> tuple[LogLikelihood]:
+    def measurements(self) -> tuple[Preference]:
         pairs = [
             (i, t.prompt, a) for i, t in enumerate(self.triples) for a in (t.chosen, t.rejected)
         ]
-        return (self.likelihood(completions(self.triples, pairs)),)
+        return (Preference(items=completions(self.triples, pairs), truncate=self.truncate),)
 
     def assess(self, context: ProbeContext) -> Finding:
         (measurement,) = self.measurements()
+        if context.provenance.new_head:
+            least = (
+                self.assert_flip_rate_gte
+                if "assert_flip_rate_gte" in self.model_fields_set
+                else None
+            )
+            return assess_rewards(self.triples, measurement, least, self.alpha, context)
         columns = context.measure(measurement)
         before, after = _margins(columns["base"]), _margins(columns["view"])
         wrong, right, units = before <= 0, after > 0, self.triples.units
@@ -127,7 +139,8 @@ class PreferenceFlip(LikelihoodProbe):
                     statistic=lambda c, _: _margins(c["view"] - c["base"]).mean(),
                     per_item=np.repeat(after - before, 2),
                     scale=LINEAR,
-                    statistic_name="gain in margin, nats",
+                    statistic_name="gain in margin"
+                    + ", nats" * (context.provenance.task != "regression"),
                     rows_per_item=2,
                 ),
                 Threshold(

@@ -160,7 +160,7 @@ class Evaluation(Metrics):
 class Embedding(Record):
     """Where the features came from."""
 
-    source: Literal["column", "encoder", "language_model"]
+    source: Literal["column", "encoder", "language_model", "fine_tuned_encoder"]
     dimensions: int
     normalize: bool
     model: str | None = None
@@ -183,7 +183,7 @@ class LinearHeadEvidence(Evaluation, Evidence):
     skipped_subsets: dict[str, str]
     """Subsets with too little data to fit, and what each needs."""
     base: Evaluation | None
-    """The base model's hidden states on the same folds, when the fine-tune's are the features."""
+    """The base's features on the same folds, when the fine-tune's are judged."""
     versus_base: Comparison | None
     groups_spanning_folds: int
     texts_spanning_folds: int

@@ -19,12 +19,7 @@ def exhibits(found: LinearHeadEvidence) -> list[Exhibit]:
 
 def _tables(found: LinearHeadEvidence) -> Iterator[Table | Bars]:
     yield _summary(found)
-    weakest = sorted(found.per_class, key=lambda name: found.per_class[name].f1)
-    yield Bars(
-        title="F1 by class, weakest first",
-        labels=weakest,
-        values=[found.per_class[name].f1 for name in weakest],
-    )
+    yield f1_by_class(found)
     if set(found.fold_c) == {found.best_c}:
         yield _thresholds("Answering only at or above a confidence", found)
     else:  # C sets the scale of confidence, so a threshold does not carry from one C to another
@@ -43,6 +38,16 @@ def _tables(found: LinearHeadEvidence) -> Iterator[Table | Bars]:
     ]
     columns = ["against", "its accuracy", "fixed", "broken", "p, by group"]
     yield _table("What the head changes", columns, changes)
+
+
+def f1_by_class(found: Metrics) -> Bars:
+    scores = {name: score.f1 for name, score in found.per_class.items() if score.support}
+    weakest = sorted(scores, key=scores.__getitem__)
+    return Bars(
+        title="F1 by class, weakest first",
+        labels=weakest,
+        values=[scores[name] for name in weakest],
+    )
 
 
 def _summary(found: LinearHeadEvidence) -> Table:
@@ -79,7 +84,7 @@ def _table(title: str, columns: Sequence[str], rows: Sequence[Sequence[Cell]]) -
     return Table(title=title, columns=[columns[i] for i in used], rows=kept)
 
 
-def _pictures(found: LinearHeadEvidence) -> Iterator[Heatmap | Curves]:
+def confusion_and_reliability(found: Metrics) -> Iterator[Heatmap | Curves]:
     yield Heatmap(
         title="Confusion matrix",
         x_label="predicted class",
@@ -91,6 +96,10 @@ def _pictures(found: LinearHeadEvidence) -> Iterator[Heatmap | Curves]:
     head = _series("head", found.reliability, "confidence", "accuracy")
     lines = [*head, Series(name="perfect calibration", x=[0, 1], y=[0, 1])]
     yield Curves(title="Reliability", x_label="confidence", y_label="accuracy", series=lines)
+
+
+def _pictures(found: LinearHeadEvidence) -> Iterator[Heatmap | Curves]:
+    yield from confusion_and_reliability(found)
     saved, threshold = found.at_best_c, f"confidence threshold, at C = {found.best_c:g}"
     for title, points, fields in (
         ("Abstention", saved.abstention, ("coverage", "accuracy")),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sway.errors import listing, plural
-from sway.models.requests import PooledStates
+from sway.models.requests import Embeddings, PooledStates, Request
 from sway.models.views import BASE, FT
 from sway.probes.base import ProbeContext
 from sway.probes.linear_head.evidence import Embedding
@@ -27,9 +27,12 @@ def parts(spec: LinearHeadFields) -> list[Items[Example]]:
     return [spec.pool, spec.held_out] if spec.evaluate_holdout else [spec.pool]
 
 
-def hidden_states(spec: LinearHeadFields, rows: Items[Example], layer: int) -> PooledStates:
+def request_for(spec: LinearHeadFields, rows: Items[Example]) -> Request:
+    """For features from the suite's own model. A written template replaces an encoder's prompt."""
     items = Items([Item(text=text) for text in _inputs(spec, rows)], rows.places)
-    return PooledStates(items=items, layer=layer, pooling=spec.pooling, truncate=spec.truncate)
+    if spec.layer is None:
+        return Embeddings(items=items, with_prompts=spec.input_template == "{text}")
+    return PooledStates(items=items, layer=spec.layer, pooling=spec.pooling, truncate=spec.truncate)
 
 
 def gather(spec: LinearHeadFields, context: ProbeContext) -> list[Features]:
@@ -47,10 +50,12 @@ def gather(spec: LinearHeadFields, context: ProbeContext) -> list[Features]:
         if spec.source == "encoder":
             origin.model = spec.embedding_model
             origin.revision = context.encoder(spec.embedding_model).identity
-        elif spec.source == "language_model":
+        elif spec.needs == "model":
             origin.view = "ft" if context.models.ft and index == 0 else "base"
             origin.model = context.models.ft if origin.view == "ft" else context.models.base
-            origin.layer, origin.pooling = spec.layer, spec.pooling
+            origin.model = origin.model or context.provenance.base
+            if spec.layer is not None:
+                origin.layer, origin.pooling = spec.layer, spec.pooling
         found.append(Features(pool, holdout[0] if holdout else None, origin))
     return found
 
@@ -62,10 +67,10 @@ def _inputs(spec: LinearHeadFields, rows: Items[Example]) -> list[str]:
 def _vectors(spec: LinearHeadFields, rows: Items[Example], context: ProbeContext) -> list[Floats]:
     from sklearn.preprocessing import normalize
 
-    if spec.layer is not None:
+    if spec.needs == "model":
         views = [FT, BASE] if context.models.ft else [BASE]
-        measured = context.measure_views(hidden_states(spec, rows, spec.layer), views)
-        found = [columns["states"] for columns in measured]
+        measured = context.measure_views(request_for(spec, rows), views)
+        found = [columns["vectors" if spec.layer is None else "states"] for columns in measured]
     elif spec.source == "column":
         found = [np.array([row.embedding for row in rows])]
     else:

@@ -3,10 +3,11 @@
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from sway.errors import did_you_mean, quoted
 from sway.models.embeddings import DEFAULT_ENCODER
+from sway.models.locating import task_of
 from sway.models.requests import Pooling
 from sway.probes.base import ModelProbe
 from sway.probes.linear_head import rows
@@ -18,7 +19,7 @@ from sway.suite.items.rows import Label
 from sway.suite.mapping import Name
 from sway.suite.spec import Share
 
-Source = Literal["column", "encoder", "language_model"]
+Source = Literal["column", "encoder", "language_model", "fine_tuned_encoder"]
 
 
 class LinearHeadFields(ModelProbe):
@@ -26,7 +27,8 @@ class LinearHeadFields(ModelProbe):
     """Rows of `text` and `label`, and optionally `id`, `group`, `fold`, `tags`, `holdout`,
     `baseline` and `embedding`."""
     embedding_model: PathOrHubId = DEFAULT_ENCODER
-    """The sentence encoder. Not loaded when the rows have an `embedding`."""
+    """The sentence encoder. Not loaded when the rows have an `embedding`. Unless this is set, a
+    sentence encoder under `models` takes its place."""
     input_template: str = "{text}"
     """What the encoder or the model reads, such as `query: {text}`."""
     normalize: bool = True
@@ -55,8 +57,12 @@ class LinearHeadFields(ModelProbe):
     """The least out-of-fold accuracy."""
     assert_guard_false_rate_lte: Share | None = None
     """The most false positives of `guard_class`, as a share of all rows."""
+    assert_beats_base: bool = False
+    """The head must get clearly more rows right on the fine-tune's features than on the base's."""
     min_effect: float = Field(0.02, ge=0)
     """The smallest change in macro F1 between two runs that matters."""
+
+    _reads_own_encoder: bool = PrivateAttr(False)
 
     @cached_property
     def pool(self) -> Items[Example]:
@@ -71,7 +77,13 @@ class LinearHeadFields(ModelProbe):
     def source(self) -> Source:
         if self.layer is not None:
             return "language_model"
-        return "encoder" if self.pool[0].embedding is None else "column"
+        if self.pool[0].embedding is not None:
+            return "column"
+        return "fine_tuned_encoder" if self._reads_own_encoder else "encoder"
+
+    @property
+    def needs(self) -> Literal["nothing", "model"]:
+        return "nothing" if self.source in ("column", "encoder") else "model"
 
     @property
     def normalizes(self) -> bool:
@@ -94,6 +106,16 @@ class LinearHeadFields(ModelProbe):
         if not self.pool:
             raise ValueError('every row is held out. Set "holdout" to false on those to fit on.')
         self._check_fields()
+        models = LoadContext.of(info).models
+        if self.source == "encoder" and "embedding_model" not in self.model_fields_set:
+            self._reads_own_encoder = task_of(models) == "embedding"
+        if self.assert_beats_base and not (
+            models and models.ft and self.source not in ("column", "encoder")
+        ):
+            raise ValueError(
+                '"assert_beats_base" needs a fine-tune\'s features. Name a fine-tuned sentence '
+                'encoder under "models", or a language model and a "layer".'
+            )
         if self.evaluate_holdout and not self.held_out:
             raise ValueError(
                 '"evaluate_holdout" is set, but no row has "holdout: true". Mark some.'

@@ -9,8 +9,9 @@ import numpy as np
 
 from sway.errors import listing, plural, quoted
 from sway.models.requests import Request
+from sway.probes.advice import TRAIN_MORE
 from sway.probes.base import Finding, PerItem, ProbeContext, TooLittleData, item_values
-from sway.probes.criteria import Criterion, Holds, Threshold
+from sway.probes.criteria import Criterion, Holds, Significant, Threshold
 from sway.probes.linear_head import features
 from sway.probes.linear_head.advice import recommend
 from sway.probes.linear_head.evidence import Evaluation, LinearHeadEvidence
@@ -19,8 +20,10 @@ from sway.probes.linear_head.fields import LinearHeadFields
 from sway.probes.linear_head.folds import spanning
 from sway.probes.linear_head.study import NULL_C, CrossValidated, Study
 from sway.results.report import ProbeResult, Verdict
+from sway.results.text import number
 from sway.stats.arrays import Ints, stable_hash
 from sway.stats.classification import macro_f1
+from sway.stats.shares import mcnemar_p
 
 
 class LinearHead(LinearHeadFields):
@@ -37,19 +40,16 @@ class LinearHead(LinearHeadFields):
         "or add rows that resemble that class.",
         "guard_class": "Add rows of the guard class from other groups, so that every fold "
         "has some.",
+        "assert_beats_base": f"Fine-tuning has not made the label easier to read. {TRAIN_MORE}",
         "given_folds": "Keep each group in one fold, or leave the folds to sway.",
     }
 
     kind: Literal["linear_head"] = "linear_head"
 
-    @property
-    def needs(self) -> Literal["nothing", "model"]:
-        return "nothing" if self.layer is None else "model"
-
     def measurements(self) -> Sequence[Request]:
-        if self.layer is None:
+        if self.needs == "nothing":
             return ()
-        return [features.hidden_states(self, rows, self.layer) for rows in features.parts(self)]
+        return [features.request_for(self, rows) for rows in features.parts(self)]
 
     @classmethod
     def per_item(cls, result: ProbeResult) -> PerItem:
@@ -74,12 +74,14 @@ class LinearHead(LinearHeadFields):
         finding = Finding(
             raw=evidence.macro_f1,
             ci_95=evidence.macro_f1_ci_95,
-            criteria=[null, *self._conditions(evidence)],
+            criteria=[*self._beats_base(evidence), null, *self._conditions(evidence)],
             evidence=evidence,
             items=item_values(self.pool, whole.predictions.right.astype(float)),
             exhibits=exhibits(evidence),
             artifacts={**study.artifacts, "predictions.jsonl": "".join(lines).encode()},
         )
+
+        beside_base = [] if self.assert_beats_base else _beside_base(evidence)
 
         def conclude(verdict: Verdict) -> Finding:
             evidence.fits, evidence.unconverged_fits = study.fitter.fits, study.fitter.unconverged
@@ -87,7 +89,7 @@ class LinearHead(LinearHeadFields):
                 context.events.note(f"{quoted(self.name)}: {caveat}.")
             advice, reason = recommend(evidence, verdict)
             evidence.recommendation, evidence.recommendation_reason = advice, reason
-            return replace(finding, remark=f"{advice} ({reason})")
+            return replace(finding, remark="; ".join([f"{advice} ({reason})", *beside_base]))
 
         return replace(finding, conclude=conclude)
 
@@ -100,8 +102,8 @@ class LinearHead(LinearHeadFields):
         base = study.evaluate(split, others[0], "head-base.safetensors") if others else None
         subsets: dict[str, Evaluation] = {}
         skipped: dict[str, str] = {}
-        for number, (name, selection) in enumerate((self.subsets or {}).items(), 1):
-            file = f"head-subset-{number}.safetensors"
+        for index, (name, selection) in enumerate((self.subsets or {}).items(), 1):
+            file = f"head-subset-{index}.safetensors"
             try:
                 subsets[name] = study.evaluate(study.split(selection), main, file).evaluation
             except TooLittleData as error:
@@ -130,6 +132,15 @@ class LinearHead(LinearHeadFields):
             confidences=ours.confidence.tolist(),
             folds=split.folds.tolist(),
         )
+
+    def _beats_base(self, found: LinearHeadEvidence) -> Iterator[Criterion]:
+        if self.assert_beats_base and (other := found.versus_base):
+            (said,), ids = _beside_base(found), self.pool.ids
+            change = np.isin(ids, other.fixed) * 1.0 - np.isin(ids, other.broken)
+            p = mcnemar_p(change, self.pool.units)
+            yield Significant(
+                name="assert_beats_base", p=p, holds=said, fails=f"{said}: no clear gain"
+            )
 
     def _conditions(self, found: LinearHeadEvidence) -> Iterator[Criterion]:
         for name, what, value in (
@@ -195,3 +206,13 @@ class LinearHead(LinearHeadFields):
             )
         for name, need in found.skipped_subsets.items():
             yield f"the subset {quoted(name)} was not fitted, because {need}"
+
+
+def _beside_base(found: LinearHeadEvidence) -> list[str]:
+    if (other := found.versus_base) is None:
+        return []
+    return [
+        f"accuracy is {number(other.head_accuracy, 2)} on the fine-tune's features and "
+        f"{number(other.accuracy, 2)} on the base's, with {len(other.fixed):,} rows fixed and "
+        f"{len(other.broken):,} broken"
+    ]

@@ -26,7 +26,18 @@ _NESTED = (
     "completion", "chosen", "rejected",
 )  # fmt: skip
 
-COLUMNS = ("query", "history", "article", "summary", "message_1", "message_2", "segments")
+_TEXT_PAIRS = (
+    ("anchor", "positive"), ("query", "positive"), ("question", "positive"),
+    ("sentence1", "sentence2"), ("premise", "hypothesis"), ("question1", "question2"),
+    ("text1", "text2"), ("text_a", "text_b"),
+    ("question", "sentence"), ("query", "passage"), ("query", "document"),
+)  # fmt: skip
+"""Other names for `text` and `text_pair`, which count only when both are there."""
+
+COLUMNS = (
+    "query", "history", "article", "summary", "message_1", "message_2", "segments",
+    "anchor", "sentence", "sentence1", "premise", "question1", "text1", "text_a",
+)  # fmt: skip
 """Names that mark a table's header row."""
 
 
@@ -50,6 +61,7 @@ def before_aliases(record: Record, source: Source) -> None:
     _openai_input(record)
     _tool_schemas(record)
     _passage(record, source)
+    _text_pair(record)
 
 
 def to_item(record: Record, source: Source) -> None:
@@ -187,6 +199,21 @@ def _passage(record: Record, source: Source) -> None:
                 f"question alone, write {{path: FILE, columns: {{prompt: {question}}}}}"
             )
             record["question"] = f"{record.pop(passage)}\n\n{record.pop(question)}"
+
+
+def _text_pair(record: Record) -> None:
+    """GLUE's and sentence-transformers' names. A question stays a prompt."""
+    if record.keys() & {"text", "text_pair", "prompt", "messages", "instruction", "input"}:
+        return
+    answered = record.keys() & {"completion", "answer", "response", "output", "target"}
+    for first, second in _TEXT_PAIRS:
+        if first in record and second in record and not answered:
+            record["text_pair"] = record.pop(second)
+            if first not in ("question", "query"):
+                record["text"] = record.pop(first)
+            return
+    if "sentence" in record and not record.keys() & {"question", "query"}:
+        record["text"] = record.pop("sentence")
 
 
 def _named_pair(record: Record, source: Source) -> None:

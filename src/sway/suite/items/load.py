@@ -152,13 +152,7 @@ def load_items(value: Any, row_type: type[R], context: LoadContext) -> Items[R]:
     where, part = source.locate(context)
     key = (where, part, row_type, size, source.model_dump_json(exclude={"path", "sample"}))
     if key not in context.loaded:
-        wanted = _wanted(row_type, columns, part)
-
-        def read() -> ItemFile:
-            if isinstance(where, Path):
-                return readers.read(where, wanted, context.note)
-            return read_hub(where, source.config, source.revision, wanted, context.note)
-
+        read = partial(_read, where, source, _wanted(row_type, columns, part), context)
         name, file = f"{where}:{part}" if part else str(where), read()
         records = file.records
         if _label_may_be_ktos(row_type, columns):
@@ -185,6 +179,32 @@ def load_items(value: Any, row_type: type[R], context: LoadContext) -> Items[R]:
         context.loaded[key] = Items(rows, places, file.meta)
     items: Items[R] = context.loaded[key]
     return items
+
+
+def first_columns(value: Any, known: Iterable[str], context: LoadContext) -> set[str]:
+    """The columns of the first record, and the fields that `columns` maps. Empty if the source
+    cannot be read, which reading it whole will then explain."""
+    aside, mapped = LoadContext(context.source, context.folder), dict[str, str]()
+    with suppress(InputError, ValueError):
+        if isinstance(value, list | tuple | Items):
+            first = next(iter(value), None)
+        else:
+            source = ItemSource.parse(value)
+            (where, part), mapped = source.locate(aside), source.columns or {}
+            wanted = Wanted(
+                frozenset({*known, *map(column_name, mapped.values())}), frozenset(), part
+            )
+            first = next(iter(_read(where, source, wanted, aside).records), ("", None))[1]
+        names = first.model_fields_set if isinstance(first, Row) else first
+        if isinstance(names, dict | set):
+            return {*map(column_name, names)} - {*map(column_name, mapped.values())} | {*mapped}
+    return set()
+
+
+def _read(where: Path | str, source: ItemSource, wanted: Wanted, context: LoadContext) -> ItemFile:
+    if isinstance(where, Path):
+        return readers.read(where, wanted, context.note)
+    return read_hub(where, source.config, source.revision, wanted, context.note)
 
 
 def _label_may_be_ktos(row_type: type[Row], columns: dict[str, str]) -> bool:

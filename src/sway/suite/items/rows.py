@@ -102,6 +102,8 @@ class Item(Row):
 
     text: Text | None = None
     """Plain text."""
+    text_pair: Text | None = None
+    """A second text, for a classifier or a sentence encoder that reads pairs."""
     prompt: TextOrMessages | None = None
     """What the model is given: text or messages."""
     completion: TextOrMessages | None = None
@@ -173,7 +175,7 @@ class Item(Row):
     @property
     def plain(self) -> str:
         """The item's words, without roles or system prompts: for embedding and for display."""
-        parts = [self.text, self.prompt, self.completion, self.messages]
+        parts = [self.text, self.prompt, self.text_pair, self.completion, self.messages]
         turns = [
             turn for part in parts for turn in ([part] if isinstance(part, str) else part or [])
         ]

@@ -18,10 +18,12 @@ from torch import Tensor
 
 from sway.errors import InputError, first_line, listing
 from sway.models.devices import execution_device
-from sway.models.hf import vocabulary
+from sway.models.hf import versions, vocabulary
+from sway.models.hf.adapter import experts, mlx
 from sway.models.hf.adapter.config import REBASING_INITS, SETTINGS, init_name
 from sway.models.hf.adapter.files import Adapter
-from sway.models.hf.adapter.tensors import PREFIX
+from sway.models.hf.adapter.tensors import PREFIX, Tensors, head_tensors
+from sway.models.hf.pretrained import WrongClass
 
 NAME = "default"
 WRONG_BASE = "It was trained on another base; name the right one."
@@ -41,6 +43,10 @@ class Attached:
 
 def attach(network: Any, adapter: Adapter) -> Attached:
     weightless = all(parameter.is_meta for parameter in network.parameters())
+    config, saved = adapter.config, adapter.tensors
+    if adapter.from_mlx:
+        config, saved = mlx.moved_onto(network, config, saved)
+    _refuse_unfused_experts(network, adapter)
     base_rows = len(network.get_input_embeddings().weight)
     rows = _saved_vocabulary(network, adapter) or base_rows
     vocabulary.grow(network, rows)
@@ -48,7 +54,9 @@ def attach(network: Any, adapter: Adapter) -> Attached:
     names = {id(parameter): name for name, parameter in network.named_parameters()}
     try:
         with torch.random.fork_rng(devices=[]):
-            peft_model = PeftModel(network, _config(adapter), NAME, low_cpu_mem_usage=weightless)
+            peft_model = PeftModel(
+                network, _config(config, saved), NAME, low_cpu_mem_usage=weightless
+            )
     except (ValueError, TypeError, IndexError, KeyError, re.error) as error:
         raise InputError(
             f"{adapter.name}: its config does not fit {type(network).__name__}: "
@@ -60,10 +68,11 @@ def attach(network: Any, adapter: Adapter) -> Attached:
         _materialise(attached)
 
     def intercept(_: Any, saved: dict[str, Tensor], *rest: Any) -> None:
+        _repack_experts(saved, peft_model, adapter)
         _fit(saved, attached, adapter, max(rows, base_rows))
 
     device = "meta" if weightless else "cpu"
-    tensors = {name: torch.from_numpy(t).to(device) for name, t in adapter.tensors.items()}
+    tensors = {name: torch.from_numpy(t).to(device) for name, t in saved.items()}
     with peft_model.register_load_state_dict_pre_hook(intercept):
         try:
             set_peft_model_state_dict(peft_model, tensors, NAME)
@@ -85,12 +94,34 @@ def attach(network: Any, adapter: Adapter) -> Attached:
     return attached
 
 
-def _config(adapter: Adapter) -> Any:
+def _config(config: dict[str, Any], saved: Tensors) -> Any:
     """Only what shapes the forward pass. Initialisations would rewrite the base."""
-    kind = adapter.config["peft_type"]
-    kept = {key: value for key, value in adapter.config.items() if key in SETTINGS[kind]}
-    kept |= {"inference_mode": True, "base_model_name_or_path": None}
+    kind = config["peft_type"]
+    kept = {key: value for key, value in config.items() if key in SETTINGS[kind]}
+    kept |= {"inference_mode": True, "base_model_name_or_path": None, "task_type": None}
+    if config.get("task_type") == "SEQ_CLS" and head_tensors(saved):  # which that type implies
+        kept["modules_to_save"] = sorted(
+            {*(kept.get("modules_to_save") or ()), "classifier", "score"}
+        )
     return PEFT_TYPE_TO_CONFIG_MAPPING[kind](**kept)
+
+
+def _refuse_unfused_experts(network: Any, adapter: Adapter) -> None:
+    unfused = experts.is_per_expert(adapter.tensors) and not versions.peft_fuses_experts()
+    if unfused and not experts.is_per_expert(network.state_dict()):
+        raise InputError(
+            f"{adapter.name}: it has factors for each single expert, as transformers 4 saved "
+            f"them, which peft {versions.PEFT} cannot load. Install peft 0.19 or newer."
+        )
+
+
+def _repack_experts(saved: dict[str, Tensor], peft_model: Any, adapter: Adapter) -> None:
+    if experts.is_per_expert(adapter.tensors):  # peft has just packed these itself
+        return
+    for path, layer in peft_model.named_modules():
+        a, b = (f"{path}.lora_{factor}.{NAME}.weight" for factor in "AB")
+        if hasattr(layer, "get_param") and layer.get_param().ndim == 3 and {a, b} <= saved.keys():
+            saved[a], saved[b] = experts.repacked(saved[a], saved[b], layer, adapter.config)
 
 
 def _refuse_rebased_tied_head(network: Any, adapter: Adapter) -> None:
@@ -147,7 +178,7 @@ def _fit(saved: dict[str, Tensor], attached: Attached, adapter: Adapter, rows: i
         del saved[name]
     missing = [name for name, tensor in ours.items() if id(tensor) not in filled]
     if strays := [name for name in saved if name not in live]:
-        raise InputError(f"{adapter.name}: {_explain_strays(strays, missing, len(saved))}")
+        raise _about_strays(adapter.name, strays, missing, len(saved))
     misshapen = []
     for name, tensor in saved.items():
         target = live[name]
@@ -183,17 +214,17 @@ def _fit(saved: dict[str, Tensor], attached: Attached, adapter: Adapter, rows: i
             target.data = target.data.clone()
 
 
-def _explain_strays(strays: list[str], missing: list[str], total: int) -> str:
+def _about_strays(name: str, strays: list[str], missing: list[str], total: int) -> InputError:
     found = _short(strays[0])
-    start = f"{len(strays)} of {total} tensors match no layer"
+    start = f"{name}: {len(strays)} of {total} tensors match no layer"
     if layer := re.search(r"\w+\.\d+\..*", found):
-        for twin in (_short(name) for name in missing if _short(name).endswith(layer[0])):
-            return (
+        for twin in (short for short in map(_short, missing) if short.endswith(layer[0])):
+            return WrongClass(
                 f'{start}: their paths start "{found.removesuffix(layer[0])}" where the base\'s '
                 f'start "{twin.removesuffix(layer[0])}". It was trained with another model class; '
                 "train it with AutoModelForCausalLM, or rename its keys."
             )
-    return (
+    return InputError(
         f"{start}, such as {listing(map(_short, strays), 2)}. It was trained on another base or "
         "with another config; name the right base, or restore its own config."
     )
@@ -222,15 +253,14 @@ def _check_new_rows_saved(
 def _repair_fused_rslora(attached: Attached, adapter: Adapter) -> None:
     """peft fuses per-expert gate and up factors by doubling r and alpha: √2 too much for rsLoRA."""
     config = adapter.config
-    per_expert = any(re.search(r"experts\.\d+\.", name) for name in adapter.tensors)
-    if not (config.get("use_rslora") and per_expert):
+    if not (config.get("use_rslora") and experts.is_per_expert(adapter.tensors)):
         return
     for module in attached.peft_model.modules():
         if getattr(module, "parameter_name", None) == "gate_up_proj":
             module.scaling[NAME] = config["lora_alpha"] / math.sqrt(config["r"])
             attached.notes = [
                 "This per-expert rsLoRA is scored at the scale that it was "
-                "trained with. peft 0.22 loads its gate and up layers √2 times too strong."
+                "trained with. peft loads its gate and up layers √2 times too strong."
             ]
 
 

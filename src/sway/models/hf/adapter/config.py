@@ -1,12 +1,13 @@
 """What adapter_config.json may say. A setting that sway does not understand is refused."""
 
+import re
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
 
 from sway.errors import listing, quoted
+from sway.models.hf.adapter import experts
 
-TASK_TYPES = ("CAUSAL_LM",)
 _COMMON = {
     "task_type", "peft_type", "auto_mapping", "peft_version", "base_model_name_or_path",
     "revision", "inference_mode", "target_modules",
@@ -73,8 +74,22 @@ _CONVERT = (
 _MERGE = "If it can be merged, merge it and score the result as a full fine-tune."
 
 
-def task_type(config: dict[str, Any]) -> str:
-    return str(config.get("task_type") or TASK_TYPES[0])
+_LABEL = re.compile(
+    r"_.*|(.*_)?(training_method|name|version|description|comment|notes?|author|license|date)"
+)
+
+
+def labels(config: dict[str, Any]) -> list[str]:
+    """The keys that peft ignores, and that only describe the adapter in words."""
+    return [
+        key for key in _unknown(config) if isinstance(config[key], str) and _LABEL.fullmatch(key)
+    ]
+
+
+def _unknown(config: dict[str, Any]) -> list[str]:
+    known = SETTINGS[config["peft_type"]] | TRAINING_ONLY | UNSUPPORTED.keys()
+    known |= {experts.LAYOUT, experts.DETAIL}
+    return [key for key, value in config.items() if value and key not in known]
 
 
 def init_name(config: dict[str, Any]) -> str:
@@ -97,7 +112,7 @@ def config_faults(config: dict[str, Any]) -> list[str]:
     kind = config.get("peft_type")
     if kind is None:
         if "lora_parameters" in config or "fine_tune_type" in config:
-            return ["this is an MLX adapter's config. Convert the adapter to PEFT format."]
+            return ["this is an MLX adapter's config. Copy its adapters.safetensors beside it."]
         return ['its config has no "peft_type". Save the adapter again with peft.']
     if not isinstance(kind, str) or kind not in SETTINGS:
         return [f"sway cannot score {kind} adapters, only LoRA, IA3 and trainable tokens. {_MERGE}"]
@@ -107,22 +122,19 @@ def config_faults(config: dict[str, Any]) -> list[str]:
         for key, what in UNSUPPORTED.items()
         if config.get(key)
     ]
-    if task_type(config) not in TASK_TYPES:
-        faults.append(
-            f"it was trained for {config['task_type']}, with another model class than a causal "
-            f"language model, whose predictions sway scores. Use a {listing(TASK_TYPES)} adapter."
-        )
-    known = SETTINGS[kind] | TRAINING_ONLY | UNSUPPORTED.keys()
-    if unknown := [key for key, value in config.items() if value and key not in known]:
+    if unknown := [key for key in _unknown(config) if key not in labels(config)]:
         faults.append(
             f"its config sets {listing(map(quoted, unknown))}, which sway does not know and which "
-            "may change what the adapter computes. Upgrade sway, or remove what does not matter."
+            "may change what the adapter computes. Upgrade sway, or merge it with the tool that "
+            "trained it and score the merged model."
         )
     try:
         _Types.model_validate(config)
     except ValidationError as error:
         for key in dict.fromkeys(str(problem["loc"][0]) for problem in error.errors()):
             faults.append(f'"{key}" cannot be {quoted(config[key])}. Restore its own config.')
+    else:
+        faults += experts.layout_faults(config)
     init = init_name(config)
     if init.startswith("pissa_niter"):
         faults.append(

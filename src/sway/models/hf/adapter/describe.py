@@ -10,10 +10,11 @@ import numpy as np
 
 from sway.errors import plural
 from sway.models.hf.adapter.config import REBASING_INITS, init_name
+from sway.models.hf.adapter.experts import is_regrouped
 from sway.models.hf.adapter.files import Adapter
 from sway.models.hf.adapter.tensors import PREFIX
 
-_LORA_A = re.compile(r"\.lora_(embedding_)?A(\.default)?(\.weight)?$")
+_LORA_A = re.compile(r"\.lora_(embedding_)?A(\.weight)?$")
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ def _lora(path: str, a: Any, b: Any, config: dict[str, Any]) -> Layer:
     alpha = _setting(config.get("alpha_pattern"), path, config.get("lora_alpha", 8))
     scaling = alpha / (math.sqrt(rank) if config.get("use_rslora") else rank)
     experts = len(a) // rank
+    if fused and is_regrouped(config):
+        b = b.reshape(len(b), experts, rank).swapaxes(1, 2).reshape(len(b), -1)
     pairs = ((a[e * rank : (e + 1) * rank], b[:, e::experts]) for e in range(experts))
     square = sum(float(((right @ right.T) * (left.T @ left)).sum()) for right, left in pairs)
     return Layer(path, size, rank, abs(scaling) * math.sqrt(max(square, 0)))

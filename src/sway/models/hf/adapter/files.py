@@ -5,20 +5,22 @@ import json
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from sway.errors import InputError, first_line, listing
-from sway.models.hf.adapter.config import config_faults, method_name
+from sway.errors import InputError, first_line, listing, quoted
+from sway.models.hf.adapter import mlx
+from sway.models.hf.adapter.config import config_faults, labels, method_name
 from sway.models.hf.adapter.tensors import Tensors, read_tensors, tensor_faults
 from sway.models.hub import hub_errors
+from sway.suite.hub_path import HubPath
 
 CONFIG = "adapter_config.json"
 WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 ADAPTER_FILES = (
     "adapter*", "config.json", "tokenizer*", "chat_template*", "*tokens*.json", "vocab.*",
     "merges.txt", "tekken.json", "spiece.model", "additional_chat_templates/*",
-    "generation_config.json",
+    "generation_config.json", "modules.json", "*sentence*.json", "[0-9]_*/*",
 )  # fmt: skip
 
 
@@ -31,6 +33,8 @@ class Adapter:
     weights: bytes = field(repr=False)
     digest: str
     """A hash of the bytes of its config and weights."""
+    from_mlx: Tensors | None = field(default=None, repr=False)
+    """An MLX adapter's tensors, converted as its `config` is."""
 
     @property
     def method(self) -> str:
@@ -39,7 +43,7 @@ class Adapter:
     @cached_property
     def tensors(self) -> Tensors:
         """Raises InputError if the file cannot be read. A pickle takes torch to read."""
-        return read_tensors(self.weights, self.weights_file)
+        return self.from_mlx or read_tensors(self.weights, self.weights_file)
 
     @cached_property
     def faults(self) -> list[str]:
@@ -49,7 +53,13 @@ class Adapter:
     @property
     def warnings(self) -> list[str]:
         loftq = f"{self.name}: it was initialised by LoftQ, so its base must be the LoftQ backbone."
-        return [loftq] if self.config.get("loftq_config") else []
+        found = [loftq] if self.config.get("loftq_config") else []
+        if named := labels(self.config):
+            found.append(
+                f"{self.name}: {listing(map(quoted, named))} in its config is taken for a label, "
+                "and is ignored as peft ignores it."
+            )
+        return found
 
     def sound(self, *, without_torch: bool = False) -> "Adapter":
         """Raises InputError on any fault. `without_torch`, a pickle's tensors go unchecked."""
@@ -77,7 +87,10 @@ def open_adapter(name: str) -> Adapter:
         raise InputError(f"{folder / CONFIG}: this is not a PEFT config. Save the adapter again.")
     digest = hashlib.sha256(raw)
     digest.update(data)
-    return Adapter(name, folder, config, weights, data, digest.hexdigest())
+    tensors = None
+    if weights.name == mlx.WEIGHTS:
+        config, tensors = mlx.converted(config, read_tensors(data, weights), name)
+    return Adapter(name, folder, config, weights, data, digest.hexdigest(), tensors)
 
 
 def adapter_folder(name: str) -> Path:
@@ -85,8 +98,18 @@ def adapter_folder(name: str) -> Path:
         return Path(name)
     from huggingface_hub import snapshot_download
 
+    repo, revision, subfolder = HubPath.parse(name)
+    patterns = [str(PurePosixPath(subfolder, pattern)) for pattern in ADAPTER_FILES]
     with hub_errors(name, "adapter"):
-        return Path(snapshot_download(name, allow_patterns=list(ADAPTER_FILES)))
+        folder = Path(
+            snapshot_download(repo, revision=revision, allow_patterns=patterns), subfolder
+        )
+    if not folder.is_dir():
+        raise InputError(
+            f"{name}: there is no adapter there. If it lies in a folder of {repo}, name that as "
+            f'"subfolder", or as in hf://{repo}/FOLDER.'
+        )
+    return folder
 
 
 def _weights_file(folder: Path, name: str) -> Path:
@@ -94,11 +117,11 @@ def _weights_file(folder: Path, name: str) -> Path:
         which = f": {folder.parent}" if folder.with_name(CONFIG).exists() else "."
         raise InputError(f"{name}: this is a file. Name the adapter's folder{which}")
     present = {entry.name for entry in folder.iterdir()}
-    weights = next((folder / file for file in WEIGHTS if file in present), None)
+    weights = next((folder / file for file in (*WEIGHTS, mlx.WEIGHTS) if file in present), None)
     if weights and CONFIG in present:
         return weights
-    if present & {"adapters.safetensors", "adapters.npz"}:
-        cause = "this is an MLX adapter, whose layout peft cannot read. Convert it to PEFT format."
+    if "adapters.npz" in present:
+        cause = "this is an early MLX adapter, which does not say its scale. Train it with mlx-lm."
     elif weights:
         cause = f"{CONFIG} is missing. Copy it from the training run, beside {weights.name}."
     elif hint := checkpoints_hint(folder):
@@ -107,8 +130,8 @@ def _weights_file(folder: Path, name: str) -> Path:
         cause = f"{WEIGHTS[0]} is missing. Copy it here, or save the adapter again."
     elif "config.json" in present:
         cause = (
-            "this is a whole model, not an adapter. Score a merged or full fine-tune with "
-            '"models: {base: {base: ORIGINAL}, ft: {base: TUNED}}".'
+            "this is a whole model, not an adapter. Name the model that it started from with "
+            '--base, or write "models: {base: {base: ORIGINAL}, ft: {base: TUNED}}".'
         )
     elif inside := sorted(path.parent.name for path in folder.glob(f"*/{CONFIG}")):
         cause = f"there is no adapter at the top of this folder. Name one of {listing(inside, 10)}."

@@ -12,6 +12,7 @@ from peft.utils.other import ModulesToSaveWrapper
 from torch import Tensor
 
 from sway.errors import InputError
+from sway.models.hf import versions
 from sway.models.hf.adapter.attach import NAME, WRONG_BASE, Attached
 from sway.models.hf.adapter.config import REBASING_INITS, init_name
 from sway.models.hf.adapter.files import Adapter
@@ -62,6 +63,8 @@ def _lora(layer: Any, path: str, attached: Attached, adapter: Adapter) -> Iterat
         return
     stored: Any = getattr(base, getattr(layer, "parameter_name", "weight"), None)
     transposed = embedding or bool(getattr(layer, "fan_in_fan_out", False))
+    if hasattr(layer, "parameter_name") and stored.ndim == 3:  # so that all versions draw one null
+        transposed = not versions.experts_are_read_as_stored(base)
     factors: dict[str, Any] = {
         "a": layer.lora_embedding_A[NAME] if embedding else layer.lora_A[NAME].weight,
         "b": layer.lora_embedding_B[NAME] if embedding else layer.lora_B[NAME].weight,

@@ -2,8 +2,9 @@
 
 import io
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +13,10 @@ from sway.errors import InputError, first_line, listing
 from sway.stats.arrays import enable_bf16, without_bf16
 
 Tensors = dict[str, NDArray[Any]]
+T = TypeVar("T")
 
 PREFIX = "base_model.model."
+HEADS = ("pre_classifier", "classifier", "score", "classification_head")
 _DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "bfloat16"}
 _WRAPPERS = {
     "_orig_mod": "a compiled model",
@@ -21,6 +24,8 @@ _WRAPPERS = {
     "_checkpoint_wrapped_module": "an activation-checkpointing wrapper",
     "module": "a DistributedDataParallel or DeepSpeed wrapper",
 }
+_ADAPTER_NAME = re.compile(r"(\.lora_(?:embedding_)?[AB])\.default\b")
+"""Left in a factor's name by those who save the state dict themselves."""
 _UNGATHERED = (
     "It was saved from ZeRO-3 or FSDP without gathering the shards; gather them and save again."
 )
@@ -31,7 +36,8 @@ def read_tensors(data: bytes, path: Path) -> Tensors:
         raise InputError(f"{path}: the file is empty. Save or copy the adapter again.")
     if data.startswith(b"version https://git-lfs"):
         raise InputError(f"{path}: this is a Git LFS pointer, not the weights. Run `git lfs pull`.")
-    return _read_pickle(data, path) if path.suffix == ".bin" else _read_safetensors(data, path)
+    saved = _read_pickle(data, path) if path.suffix == ".bin" else _read_safetensors(data, path)
+    return {_ADAPTER_NAME.sub(r"\1", name): tensor for name, tensor in saved.items()}
 
 
 def _read_safetensors(data: bytes, path: Path) -> Tensors:
@@ -77,7 +83,7 @@ def tensor_faults(config: dict[str, Any], tensors: Tensors) -> list[str]:
         return f"{len(names)} of {len(tensors)} tensors"
 
     faults = []
-    factor = re.compile(r"\.lora_(embedding_)?[AB](\.default)?(\.weight)?$")
+    factor = re.compile(r"\.lora_(embedding_)?[AB](\.weight)?$")
     flat = [n for n, t in tensors.items() if not t.size or (factor.search(n) and t.ndim < 2)]
     if flat:
         shape = list(tensors[flat[0]].shape)
@@ -118,7 +124,7 @@ def _misnamed(tensors: Tensors) -> dict[str, list[str]]:
                 "twice; call get_peft_model once, and save again."
             )
         elif words[-1] in ("lora_a", "lora_b"):
-            cause = "they are named as in MLX, which transposes them. Convert them to PEFT format."
+            cause = "they are named as in MLX. Restore its adapters.safetensors and its config."
         elif not name.startswith(PREFIX):
             cause = (
                 f'their names do not start with "{PREFIX}". Save the adapter with '
@@ -128,3 +134,9 @@ def _misnamed(tensors: Tensors) -> dict[str, list[str]]:
             continue
         causes.setdefault(cause, []).append(name)
     return causes
+
+
+def head_tensors(tensors: Mapping[str, T]) -> dict[str, T]:
+    """The whole weights of a classifier's head, by their names in the model."""
+    plain = {name.removeprefix(PREFIX).replace(".base_layer", ""): t for name, t in tensors.items()}
+    return {n: t for n, t in plain.items() if n.partition(".")[0] in HEADS and "lora_" not in n}

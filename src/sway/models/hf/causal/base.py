@@ -56,13 +56,12 @@ class CausalBase(LoadedBase):
         )
         text_only = config.get_text_config() is config or type(config) not in wrapper._model_mapping
         known = type(config) in causal._model_mapping or hasattr(config, "auto_map")
-        if getattr(config, "is_encoder_decoder", False) or (text_only and not known):
-            why = " (it is an encoder-decoder)" * getattr(config, "is_encoder_decoder", False)
+        if text_only and not known:
             raise InputError(
-                f"{name}: a {config.model_type} model cannot be loaded as a causal language model"
-                f"{why}. Name a decoder-only model."
+                f"{name}: a {config.model_type} model cannot be loaded as a language model. For a "
+                "classifier or a sentence encoder, restore the fine-tune's head or modules.json."
             )
-        return [causal] if text_only else [causal, wrapper]
+        return [causal] * known + [wrapper] * (not text_only)
 
     @torch.no_grad()
     def plain(self, ids: Any, network: Any = None) -> Tensor:

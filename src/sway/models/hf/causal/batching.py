@@ -64,6 +64,7 @@ class Batch:
             for piece in row:
                 digest.update(repr((number, piece.start, piece.stop, len(piece.item.ids))).encode())
                 digest.update(piece.item.ids.tobytes() + piece.item.positions.tobytes())
+                digest.update(b"" if piece.item.segments is None else piece.item.segments.tobytes())
         return digest.hexdigest()
 
     @property

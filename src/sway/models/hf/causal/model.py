@@ -3,11 +3,12 @@
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor
 
 from sway.models import requests
+from sway.models.hf.base import LoadedBase
 from sway.models.hf.causal import activations, divergence, hidden, likelihood, routing
 from sway.models.hf.causal.base import CausalBase
 from sway.models.hf.causal.batching import Batch
@@ -20,9 +21,11 @@ from sway.models.hf.tokens import Encoded, ItemTokenizer
 from sway.models.protocol import Remarks
 from sway.models.requests import Columns, Request
 from sway.models.views import BASE
+from sway.results.report import Task
 
 _LOGITS_PER_BATCH_TOKEN = 2**15
-_READERS: dict[type[Request], Callable[[Any], Reader[Any]]] = {
+Readers = dict[type[Request], Callable[[Any], Reader[Any]]]
+_READERS: Readers = {
     requests.NextTokenDivergence: divergence.DivergenceReader,
     requests.Generate: GenerationReader,
     requests.EndToken: EndTokenReader,
@@ -35,12 +38,10 @@ _READERS: dict[type[Request], Callable[[Any], Reader[Any]]] = {
 }
 
 
-def _reader(request: Request) -> Reader[Any]:
-    return next(read for kind, read in _READERS.items() if isinstance(request, kind))(request)
-
-
 class CausalModel(HFModel):
-    base_type = CausalBase
+    task: ClassVar[Task] = "causal"
+    base_type: ClassVar[type[LoadedBase]] = CausalBase
+    readers: ClassVar[Readers] = _READERS
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -48,24 +49,30 @@ class CausalModel(HFModel):
 
     @classmethod
     def supports(cls, request: Request) -> bool:
-        return isinstance(request, tuple(_READERS))
+        return isinstance(request, tuple(cls.readers))
+
+    @classmethod
+    def reader(cls, request: Request) -> Reader[Any]:
+        return next(read for kind, read in cls.readers.items() if isinstance(request, kind))(
+            request
+        )
 
     @classmethod
     def encode(
         cls, item_tokenizer: ItemTokenizer, request: Request
     ) -> tuple[list[Encoded], Remarks]:
-        reader = _reader(request)
+        reader = cls.reader(request)
         return item_tokenizer.encode(reader.adapted(item_tokenizer.tokenizer), reader.positions_in)
 
     @classmethod
     def predicts(cls, request: Request) -> bool:
-        return _reader(request).reads_logits and not isinstance(request, requests.Activations)
+        return cls.reader(request).reads_logits and not isinstance(request, requests.Activations)
 
     def observe(self, request: Request, batch: Batch) -> Any:
-        return _reader(request).observe(self, batch)
+        return self.reader(request).observe(self, batch)
 
     def reduce(self, request: Request, batch: Batch, base: Callable[[], Any], view: Any) -> Columns:
-        reader = _reader(request)
+        reader = self.reader(request)
         return reader.reduce(base() if reader.needs_base else None, view, batch)
 
     @property
@@ -83,9 +90,18 @@ class CausalModel(HFModel):
             batch_tokens or self.batch_tokens,
             self.encode(self.item_tokenizer, request),
         )
-        if own := _reader(request).plan(self, encoded, tokens, fewest):
+        if own := self.reader(request).plan(self, encoded, tokens, fewest):
             return own
-        positions = max(1, tokens * _LOGITS_PER_BATCH_TOKEN // max(self.vocabulary))
+        return self._packed(
+            request,
+            encoded,
+            tokens,
+            max(1, tokens * _LOGITS_PER_BATCH_TOKEN // max(self.vocabulary)),
+        )
+
+    def _packed(
+        self, request: Request, encoded: list[Encoded], tokens: int, positions: int
+    ) -> list[Batch]:
         if not self.forward.selects:
             tokens = min(tokens, positions)
         context = self.item_tokenizer.limits.context or sys.maxsize
@@ -94,7 +110,7 @@ class CausalModel(HFModel):
         layout = Layout(
             mode=self.mode,
             batch_tokens=tokens,
-            batch_positions=positions if _reader(request).reads_logits else tokens,
+            batch_positions=positions if self.reader(request).reads_logits else tokens,
             row_tokens=row,
             share_up_to=longest if self.mode == "packed" else 0,
             rope_switch=self.base.rope_switch,

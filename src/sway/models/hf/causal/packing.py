@@ -151,3 +151,10 @@ def _levelled(rows: list[list[_Chain]]) -> list[list[_Chain]]:
     for chain in sorted((chain for row in rows for chain in row), key=lambda chain: -chain.length):
         min(even, key=length).append(chain)
     return min(rows, even, key=lambda plan: max(map(length, plan)))
+
+
+def padded_batches(
+    items: Sequence[Encoded], mode: Mode, tokens: int, positions: int
+) -> list[Batch]:
+    """One item in each row, beside others of about its length."""
+    return plan_batches(items, Layout(mode, tokens, positions, row_tokens=1))

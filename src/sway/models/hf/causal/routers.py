@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from sway.errors import InputError, listing
+from sway.models.hf import versions
 from sway.models.hf.causal.batching import Batch
 from sway.models.hf.causal.reader import CurrentView
 from sway.stats.arrays import Ints
@@ -101,8 +102,8 @@ def _taps(network: Any) -> Iterator[_Tap]:
         if kind == "Llama4TextMoe":  # every expert sees every token, weighted by 0 if not chosen
             module, read = children["router"], partial(_top_logits, block.top_k)
         elif kind == "LongcatFlashMoE":  # its experts get stand-ins for the identity experts
-            module, read = children["router"], lambda _, output: output[2]
-        elif kind == "JetMoeMoE":
+            module, read = children["router"], versions.longcat_choices
+        elif versions.sorts_by_expert(block):
             module, read = children["router"], _unsorted
         elif kind == "DogeCDMoE":
             module, read = children["down_embed"], _first_indices
@@ -130,7 +131,7 @@ def _top_logits(k: int, _: list[Any], output: Any) -> Any:
 
 
 def _unsorted(inputs: list[Any], output: Any) -> Tensor:
-    """JetMoE's router gives the (token, choice) slots sorted by expert, and how many each has."""
+    """Such a router gives the (token, choice) slots sorted by expert, and how many each has."""
     slots, _, _, sizes, _ = output
     experts = torch.empty_like(slots)
     experts[slots] = torch.repeat_interleave(torch.tensor(sizes, device=slots.device))

@@ -54,12 +54,17 @@ class GenerationReader(Reader[Generate]):
         by_length = max(len(item.ids) for item in encoded) + budget > model.base.rope_switch
         if by_length or model.base.generation == "solo" or any(map(_is_particular, settings)):
             fewest = len(encoded)
+        planned = rows_of_batches(encoded, budget, model.network, batch_tokens, fewest=fewest)
+        return self._batches(encoded, planned)
+
+    def _batches(self, encoded: Sequence[Encoded], planned: list[list[int]]) -> list[Batch]:
+        request = self.request
         return [
             Batch(
                 [[Piece(i, encoded[i], 0, len(encoded[i].ids))] for i in rows],
                 salt=repr([request.items.ids[i] for i in rows]) if request.temperature else "",
             )
-            for rows in rows_of_batches(encoded, budget, model.network, batch_tokens, fewest=fewest)
+            for rows in planned
         ]
 
     def observe(self, model: CurrentView, batch: Batch) -> Columns:
@@ -68,12 +73,10 @@ class GenerationReader(Reader[Generate]):
             model.item_tokenizer.tokenizer,
             model.generation_config,
         )
-        budget, context = self._budget(tokenizer), model.item_tokenizer.limits.context or np.inf
+        budget = self._budget(tokenizer)
         rows = [
-            Draft(
-                piece.item.ids.tolist(),
-                int(min(budget, context - piece.stop)),
-                generator(request.seed, request.items.ids[piece.index]),
+            self._draft(
+                model, piece, budget, generator(request.seed, request.items.ids[piece.index])
             )
             for piece in batch.pieces
         ]
@@ -91,13 +94,7 @@ class GenerationReader(Reader[Generate]):
             decode=lambda ids: model.decode([token for token in ids if token not in hidden]),
             progress=model.progress,
         )
-        longest = max(len(row.prompt) + row.budget for row in rows)
-        fits = longest <= min(model.base.window, model.base.rope_switch)
-        if fits and model.base.generation == "unpadded" and not _is_particular(config):
-            with through_onednn(model.network):
-                generate_unpadded(model.forward, drafts, config, model.batch_tokens)
-        else:
-            generate_padded(model.network, drafts, config, model.forward.device)
+        self._write(model, drafts, config)
         return {
             "text": objects(map(drafts.text, rows)),
             "token_ids": objects(np.array(row.new, np.int32) for row in rows),
@@ -107,6 +104,21 @@ class GenerationReader(Reader[Generate]):
             "max_new_tokens": np.full(len(rows), budget),
             "stop_tokens": np.tile(np.array(drafts.stop_tokens, int), (len(rows), 1)),
         }
+
+    def _draft(
+        self, model: CurrentView, piece: Piece, budget: int, rng: np.random.Generator
+    ) -> Draft:
+        context = model.item_tokenizer.limits.context or np.inf
+        return Draft(piece.item.ids.tolist(), int(min(budget, context - piece.stop)), rng)
+
+    def _write(self, model: CurrentView, drafts: Drafts, config: Any) -> None:
+        longest = max(len(row.prompt) + row.budget for row in drafts.rows)
+        fits = longest <= min(model.base.window, model.base.rope_switch)
+        if fits and model.base.generation == "unpadded" and not _is_particular(config):
+            with through_onednn(model.network):
+                generate_unpadded(model.forward, drafts, config, model.batch_tokens)
+        else:
+            generate_padded(model.network, drafts, config, model.forward.device)
 
     def _budget(self, tokenizer: Any) -> int:
         return self.request.budget(lambda text: len(tokenizer.tokenize(text)))

@@ -1,0 +1,1 @@
+"""Classification and regression: a head turns a whole text into a logit for each class, or one."""

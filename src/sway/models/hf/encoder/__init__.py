@@ -1,0 +1,1 @@
+"""The embedding task: a sentence encoder turns a text into one vector."""

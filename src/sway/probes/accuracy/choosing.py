@@ -1,0 +1,39 @@
+"""Which of `task_accuracy`'s classes an entry's items call for."""
+
+from typing import Any
+
+from sway.models.locating import task_of
+from sway.probes.accuracy.labelled import LabelAccuracy
+from sway.probes.accuracy.retrieval import RetrievalAccuracy
+from sway.probes.accuracy.rows import LABEL_COLUMNS, Labelled, Pair
+from sway.probes.generation.questions import Question
+from sway.suite.context import LoadContext
+from sway.suite.items.load import first_columns
+from sway.suite.spec import ProbeSpec
+
+VARIANTS = (LabelAccuracy, RetrievalAccuracy)
+KNOWN_COLUMNS = {
+    name for row in (Question, Labelled, Pair) for name in (*row.model_fields, *row.aliases)
+}
+_ANSWERS = {
+    name
+    for name in KNOWN_COLUMNS
+    if Question.aliases.get(name, name) in ("completion", "references", "messages", "output")
+}
+
+
+def variant_for(entry: dict[str, Any], context: LoadContext) -> type[ProbeSpec] | None:
+    """None for answers that a model writes. The model is asked only where the items leave doubt."""
+    columns = first_columns(entry.get("target"), KNOWN_COLUMNS, context)
+    labelled, answered = columns.intersection(LABEL_COLUMNS), columns & _ANSWERS
+    if "positive" in columns and not (answered or labelled):
+        return RetrievalAccuracy
+    if entry.get("labels"):
+        return LabelAccuracy
+    if answered and not labelled:
+        return None
+    task = task_of(context.models)
+    if task == "embedding":
+        return RetrievalAccuracy
+    unknown = task is None and labelled and not answered
+    return LabelAccuracy if unknown or task in ("classification", "regression") else None

@@ -1,0 +1,188 @@
+"""Judging a classifier's predictions."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from sway.errors import InputError, plural, quoted
+from sway.models.requests import Predict
+from sway.models.views import BASE
+from sway.probes.accuracy.classes import indices_of, is_unnamed, order_hint
+from sway.probes.accuracy.examples import examples, predictions_file
+from sway.probes.accuracy.fields import AccuracyFields
+from sway.probes.accuracy.new_head import NewHead, Refitted
+from sway.probes.accuracy.rows import Labelled
+from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, item_values
+from sway.probes.criteria import BeatsNullAdapters, BeatsShuffles, Criterion, Holds, Significant
+from sway.probes.linear_head.evidence import Metrics
+from sway.probes.linear_head.exhibits import confusion_and_reliability, f1_by_class
+from sway.probes.linear_head.metrics import Predictions
+from sway.probes.linear_head.rows import Example
+from sway.results.text import number
+from sway.stats.arrays import Floats, Ints
+from sway.stats.scales import LINEAR
+from sway.stats.shares import mcnemar_p, share_limits
+from sway.stats.shuffles import LabelShuffler
+from sway.suite.items import Items
+
+_THRESHOLDS = (0.5, 0.7, 0.9)
+_GAIN_FOR_NULLS = 10
+
+
+class ClassificationEvidence(Metrics, CalibratedEvidence):
+    base_accuracy: float | None
+    """Null for a new head, which the base lacks."""
+    refitted: Refitted | None
+    """For a new head: the accuracy of a linear head that is refitted on these items."""
+
+
+def assess_classes(
+    probe: AccuracyFields,
+    rows: Items[Labelled],
+    request: Predict,
+    given: list[str] | None,
+    context: ProbeContext,
+) -> Finding:
+    from scipy.special import softmax
+
+    logits, units = context.measure(request)["logits"].astype(np.float64), request.items.units
+    names = _names(given, logits.shape[1], context)
+    labels, predicted, probabilities = (
+        indices_of(rows, names),
+        logits.argmax(1),
+        softmax(logits, axis=1),
+    )
+    right = predicted == labels
+    references, answers = ([names[index] for index in own] for own in (labels, predicted))
+    metrics = Predictions(
+        rows=[Example.model_construct(text="", label=name, tags=[]) for name in references],
+        ids=rows.ids,
+        units=units,
+        classes=names,
+        probabilities=probabilities,
+        guard_class=None,
+        out_of_fold=False,
+    ).metrics(_THRESHOLDS, context.rng("interval"))
+    remarks = [
+        f"macro F1 is {number(metrics.macro_f1, 2)} and calibration error {number(metrics.ece, 2)}"
+    ]
+    base, head = None, None
+    if context.provenance.new_head:
+        one_hot = np.eye(len(names))[labels]
+        head = NewHead(
+            context,
+            request,
+            one_hot,
+            units,
+            "accuracy",
+            lambda p: float(np.mean(p.argmax(1) == labels)),
+        )
+        criteria = _without_base(probe, head, labels, predicted)
+        remarks.append(head.remark)
+    else:
+        before = context.measure(request, BASE)["logits"].argmax(1)
+        base = [names[index] for index in before], before == labels
+        criteria = _with_base(probe, request, labels, predicted, before)
+    if len(set(references)) == 1:
+        context.events.note(
+            f"{quoted(probe.name)}: every item has the same label, so a model that always gives "
+            "it scores 1. Add items with other labels."
+        )
+    hint = order_hint(labels, predicted, names)
+    if hint:
+        context.events.note(f"{quoted(probe.name)}: {hint}")
+    by_class = [dict(zip(names, row.tolist(), strict=True)) for row in probabilities]
+    return Finding(
+        raw=right.mean(),
+        ci_95=share_limits(right.mean(), int(units.max()) + 1, 0.025),
+        criteria=[*criteria, *probe.at_least(right.mean())],
+        remark="; ".join(remarks),
+        advice=hint,
+        evidence=ClassificationEvidence(
+            **dict(metrics),
+            base_accuracy=base[1].mean() if base else None,
+            refitted=head.refitted if head else None,
+        ),
+        items=item_values(rows, right.astype(float)),
+        exhibits=[
+            examples(rows, references, answers, right, base),
+            f1_by_class(metrics),
+            *confusion_and_reliability(metrics),
+        ],
+        artifacts=predictions_file(
+            rows, label=references, predicted=answers, probabilities=by_class
+        ),
+    )
+
+
+def _names(given: list[str] | None, count: int, context: ProbeContext) -> list[str]:
+    saved = [context.decode([index]) for index in range(count)]
+    if given is None:
+        return saved
+    if len(given) != count:
+        raise InputError(
+            f'"labels" has {plural(len(given), "name")}, and the model {plural(count, "output")}. '
+            "Name every class that it was trained on, in order."
+        )
+    if given != saved and not is_unnamed(saved):
+        context.events.note(
+            '"labels" differs from the names that the model saved, and is used instead.'
+        )
+    return given
+
+
+def _beats_shuffles(labels: Ints, predicted: Ints, units: Ints, claim: str) -> BeatsShuffles:
+    shuffler = LabelShuffler(labels, units)
+    return BeatsShuffles(
+        claim=claim,
+        against="shuffled ones",
+        observed=float(np.mean(predicted == labels)),
+        draws=lambda rng, n: shuffler.draws(
+            lambda other: float(np.mean(predicted == other)), rng, n
+        ),
+        smallest_p=shuffler.smallest_p(named=True),
+        more_data="more items, with different labels",
+    )
+
+
+def _with_base(
+    probe: AccuracyFields, request: Predict, labels: Ints, predicted: Ints, before: Ints
+) -> list[Criterion]:
+    right, was, units = (predicted == labels) * 1.0, (before == labels) * 1.0, request.items.units
+    criteria: list[Criterion] = [better := probe.against_base(right, was, units, "labels")]
+    if not isinstance(better, Significant):
+        return criteria
+    if np.ptp(labels):
+        criteria.append(_beats_shuffles(labels, predicted, units, "it fits the true labels"))
+    if better.p <= probe.alpha:
+        criteria.append(
+            BeatsNullAdapters(
+                claim="scores",
+                measurement=request,
+                statistic=lambda found, rows: np.mean(found["logits"].argmax(1) == labels[rows]),
+                per_item=right - was,
+                scale=lambda count: replace(LINEAR, sd_floor=1 / count),
+                min_items=math.ceil(_GAIN_FOR_NULLS / max((right - was).mean(), 1e-6)),
+            )
+        )
+    return criteria
+
+
+def _without_base(
+    probe: AccuracyFields, head: NewHead, labels: Ints, predicted: Ints
+) -> list[Criterion]:
+    right = predicted == labels
+    frozen: Floats = (head.predictions[0].argmax(1) == labels) * 1.0
+    said = f"gets {right.sum():,} of {len(right):,} labels right"
+    return [
+        _beats_shuffles(labels, predicted, head.units, f"{said}, and fits the true labels"),
+        Holds(
+            name="frozen_base",
+            condition=mcnemar_p(frozen - right, head.units) > probe.alpha,
+            holds="is not clearly less accurate than a linear head on the frozen base",
+            fails=f"{said}, where a linear head on the frozen base gets {frozen.sum():,.0f}",
+            otherwise="warn",
+        ),
+        *head.criteria(probe.alpha),
+    ]

@@ -1,0 +1,78 @@
+"""What `task_accuracy` shares, whatever the model: its limits, and the tests against the base."""
+
+from collections.abc import Callable
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from sway.probes.advice import TRAIN_MORE
+from sway.probes.base import ModelProbe
+from sway.probes.criteria import Bound, Significant, Threshold
+from sway.results.report import Category
+from sway.stats.arrays import Floats, Ints
+from sway.stats.intervals import units_for_limits
+from sway.stats.shares import mcnemar_p, net_share_limits
+from sway.suite.spec import Share
+
+
+class AccuracyFields(ModelProbe):
+    category: ClassVar[Category] = "attribution"
+    advice: ClassVar = {
+        "": "It has not learned the task well enough. Read its wrong answers, and check "
+        f"that these items are written as the training data was. {TRAIN_MORE}",
+        "assert_drop_lte": "Training has worn away a skill that it did not practise. Mix such "
+        "items into the training data.",
+    }
+
+    kind: Literal["task_accuracy"] = "task_accuracy"
+    assert_accuracy_gte: Share | None = None
+    """The least accuracy. Without it, any clear gain over the base passes."""
+    assert_drop_lte: Share | None = None
+    """Turns the question round: accuracy must fall by no more than this from the base's."""
+    min_effect: float = Field(0.01, ge=0)
+    """The smallest change in accuracy between two runs that matters."""
+
+    def at_least(self, value: float, what: str = "accuracy") -> list[Threshold]:
+        if (least := self.assert_accuracy_gte) is None:
+            return []
+        return [Threshold(name="assert_accuracy_gte", what=what, value=value, limit=least)]
+
+    def against_base(
+        self, right: Floats, before: Floats, units: Ints, noun: str
+    ) -> Significant | Bound:
+        """For items that are each right (1) or wrong (0)."""
+        if self.assert_drop_lte is not None:
+            fall, count = before - right, int(units.max()) + 1
+            return self.drop(fall, units, lambda tail: net_share_limits(fall, count, tail))
+        now, was = (f"{own.sum():,.0f}" for own in (right, before))
+        said = f"gets {now} of {len(right):,} {noun} right, where the base gets {was}"
+        return self.gain(
+            said, mcnemar_p(right - before, units), mcnemar_p(before - right, units), units
+        )
+
+    def drop(
+        self,
+        fall: Floats,
+        units: Ints,
+        limits: Callable[[float], tuple[float, float]],
+        what: str = "accuracy",
+    ) -> Bound:
+        return Bound(
+            name="assert_drop_lte",
+            what=f"the fall in {what} from the base's",
+            value=fall.mean(),
+            limit=self.assert_drop_lte or 0,
+            limits=limits,
+            units=int(units.max()) + 1,
+        )
+
+    def gain(self, said: str, p_better: float, p_worse: float, units: Ints) -> Significant:
+        count = int(units.max()) + 1
+        return Significant(
+            name="base",
+            p=p_better,
+            holds=said,
+            fails=f"{said}: {'clearly worse' if p_worse <= self.alpha else 'no clear gain'}",
+            smallest_p=0.5**count,
+            more_data=f"{units_for_limits(self.alpha) - count} more independent items",
+        )
