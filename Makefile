@@ -5,8 +5,8 @@ BIN := $(VENV)/bin
 CONDA ?= micromamba
 WITH_LLAMA := PATH="$$PATH:$(CURDIR)/.venv-llama/bin"
 
-.PHONY: demo test test-slow lint schemas test-sae-files
-.PHONY: bench-speed bench-verdicts bench-generation bench-exports bench-repair bench-routing bench-hierarchy
+.PHONY: demo test test-slow test-oldest lint schemas test-sae-files
+.PHONY: bench-speed bench-verdicts bench-generation bench-exports bench-repair bench-tasks bench-routing bench-hierarchy
 
 demo: $(VENV)/.installed
 	$(BIN)/sway run suites/answers.yaml
@@ -18,6 +18,19 @@ test: $(VENV)/.installed-dev
 # The rest of the tests: those that take long, and those that run llama.cpp.
 test-slow: $(VENV)/.installed-dev .venv-llama/bin/llama-server
 	$(WITH_LLAMA) OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m 'slow or llama'
+
+# The model tests on the oldest supported libraries, whose numbers must be those of the newest.
+test-oldest: $(VENV)/.installed .venv-oldest/.installed
+	SWAY_NEWEST=$(abspath $(BIN)/sway) OMP_NUM_THREADS=1 .venv-oldest/bin/pytest \
+		--numprocesses 2 --dist loadfile -m 'not newest' --ignore tests/models/hf/chat/test_trl_templates.py \
+		tests/models/hf tests/probes/routing/test_live.py tests/cli/test_commands.py \
+		tests/test_integrations.py tests/test_versions.py
+
+.venv-oldest/.installed: pyproject.toml constraints-oldest.txt
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/pip install --quiet --no-compile -c constraints-oldest.txt \
+		-e '.[engines,quantize]' pytest pytest-xdist hypothesis
+	touch $@
 
 .venv-llama/bin/llama-server:
 	$(CONDA) create --yes --quiet --prefix $(CURDIR)/.venv-llama --channel conda-forge 'llama.cpp=9222=cpu*'
@@ -48,6 +61,9 @@ bench-generation: $(VENV)/.installed-dev .venv-peer/.installed
 
 bench-repair: $(VENV)/.installed-dev
 	$(BIN)/python benchmarks/repair.py $(DATA)
+
+bench-tasks: $(VENV)/.installed-dev
+	PYTHONPATH=tests $(BIN)/python benchmarks/tasks.py $(DATA) build/tasks
 
 bench-exports: $(VENV)/.installed-dev .venv-llama/bin/llama-server
 	$(BIN)/pip install --quiet sentencepiece

@@ -40,7 +40,7 @@ def main(data: Path, work: Path, *, only_train: bool) -> None:
         "encoder": (tasks.train_encoder, "sentence-transformers/all-MiniLM-L6-v2", []),
     }
     for task, (recipe, base, more) in recipes.items():
-        work.mkdir(exist_ok=True)
+        work.mkdir(parents=True, exist_ok=True)
         heldout = work / f"{task}.jsonl"
         heldout.write_text("".join(json.dumps(row) + "\n" for row in test[task][:300]))
         for seed, noise in enumerate((0, *NOISE)):

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from helpers import chatty, exports, tiny
+from helpers import chatty, exports, tasks, tiny
 
 
 def pytest_runtest_setup(item):
@@ -103,3 +103,37 @@ def shipped(chat_base, chat_adapter, tmp_path_factory):
         base_gguf=exports.to_gguf(folder / "base.gguf", chat_base),
         lora_gguf=exports.lora_to_gguf(folder / 'a "lora", v1.gguf', chat_base, adapter),
     )
+
+
+@pytest.fixture(scope="session")
+def task_base(tmp_path_factory):
+    """`task_base("bert")`: a tiny encoder's or encoder-decoder's folder, made once."""
+    made = {}
+
+    def get(family):
+        if family not in made:
+            made[family] = tasks.save_base(tmp_path_factory.mktemp(family), family)
+        return made[family]
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def tuned_for(task_base, tmp_path_factory):
+    """`tuned_for("classification", noise=0.1)`: a fine-tune really trained for a task, made once."""
+    made, rows = {}, 1500
+    recipes = {
+        "classification": (tasks.train_classifier, "bert", tasks.labelled(rows, 0), tasks.CLASSES),
+        "regression": (tasks.train_classifier, "bert", tasks.scored(rows, 0), None),
+        "seq2seq": (tasks.train_seq2seq, "bart", tasks.answered(rows, 0)),
+        "embedding": (tasks.train_encoder, "bert", tasks.paired(rows, 0)),
+    }
+
+    def get(task, **how):
+        if (key := repr((task, how))) not in made:
+            train, family, *data = recipes[task]
+            folder = tmp_path_factory.mktemp(task)
+            made[key] = train(folder, task_base(family), *data, **{"steps": 200, **how})
+        return made[key]
+
+    return get

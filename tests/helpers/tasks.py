@@ -1,6 +1,6 @@
 """Classifiers, encoder-decoders and sentence encoders: tiny bases, and real training of any."""
 
-import csv
+import json
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +9,14 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
-from helpers import tiny
-
-with (tiny.ROOT / "suites" / "router" / "examples.csv").open() as _file:
-    ROWS = [{key: row[key] for key in ("text", "label", "group")} for row in csv.DictReader(_file)]
-CLASSES = sorted({row["label"] for row in ROWS})
+CLASSES = ["cold", "hot", "wet"]
+_CUES = [f"cue{number}" for number in range(12)]
+_FILLERS = [f"word{number}" for number in range(30)]
+_PARTNERS = [f"mate{number}" for number in range(12)]
 _SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 _SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
-_BERT = {**_SIZES, "intermediate_size": 48, "initializer_range": 0.1}
+_NO_DROPOUT = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
+_BERT = {**_SIZES, **_NO_DROPOUT, "intermediate_size": 48, "initializer_range": 0.1}
 _SEQ2SEQ = {"eos_token_id": 3, "decoder_start_token_id": 0}
 FAMILIES = {
     "bert": _BERT,
@@ -25,16 +25,56 @@ FAMILIES = {
     "t5": {"d_model": 32, "d_ff": 48, "d_kv": 8, "num_layers": 2, "num_heads": 4, **_SEQ2SEQ},
     "bart": {
         **{f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in [("layers", 2), ("attention_heads", 4), ("ffn_dim", 48)]},
-        **_SEQ2SEQ, "d_model": 32, "init_std": 0.3, "bos_token_id": 2, "forced_eos_token_id": None,
+        **_SEQ2SEQ, "d_model": 32, "init_std": 0.1, "dropout": 0.0, "bos_token_id": 2, "forced_eos_token_id": None,
     },
 }  # fmt: skip
 
 
+def _cued(count, seed):
+    """Texts of filler words, each with one cue that decides its answer."""
+    rng = np.random.default_rng(seed)
+    for cue in rng.integers(len(_CUES), size=count).tolist():
+        words = [_CUES[cue], *rng.choice(_FILLERS, rng.integers(3, 8))]
+        yield " ".join(rng.permutation(words)), cue
+
+
+def labelled(count, seed):
+    return [{"text": text, "label": CLASSES[cue % 3]} for text, cue in _cued(count, seed)]
+
+
+def scored(count, seed):
+    return [{"text": text, "label": cue % 4 / 2} for text, cue in _cued(count, seed)]
+
+
+def answered(count, seed):
+    return [{"prompt": row["text"], "completion": row["label"]} for row in labelled(count, seed)]
+
+
+def paired(count, seed):
+    return [{"anchor": text, "positive": _PARTNERS[cue]} for text, cue in _cued(count, seed)]
+
+
+def ranked(count, seed):
+    """Pairs of `scored` texts as answers to one prompt, the higher one chosen."""
+    rows = scored(4 * count, seed)
+    pairs = (
+        sorted(rows[at : at + 2], key=lambda row: row["label"]) for at in range(0, len(rows), 2)
+    )
+    return [
+        {"prompt": "word0", "chosen": high["text"], "rejected": low["text"]}
+        for low, high in pairs
+        if low["label"] < high["label"]
+    ][:count]
+
+
+def save_rows(path, rows):
+    Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return Path(path)
+
+
 def tokenizer():
-    """One token for each word of the router's examples, framed as BERT frames them."""
-    split = pre_tokenizers.Whitespace()
-    texts = [row["text"].lower() for row in ROWS] + CLASSES
-    words = sorted({word for text in texts for word, _ in split.pre_tokenize_str(text)})
+    """One token for each word, framed as BERT frames them."""
+    split, words = pre_tokenizers.Whitespace(), [*CLASSES, *_CUES, *_FILLERS, *_PARTNERS]
     backend = Tokenizer(models.WordPiece({w: n for n, w in enumerate(_SPECIAL + words)}))
     backend.normalizer, backend.pre_tokenizer = normalizers.Lowercase(), split
     backend.decoder = decoders.WordPiece()

@@ -12,6 +12,7 @@ from sway.models.protocol import Resident
 from sway.models.requests import Request
 from sway.models.scheduler import Caching, Scheduler
 from sway.models.views import BASE, FT
+from sway.results.report import ModelProvenance
 from sway.stats.arrays import objects
 
 from helpers import harness
@@ -29,7 +30,7 @@ class Batch(NamedTuple):
 class Parrot:
     """A source and a model with no network in it. It has room for `room` letters at once."""
 
-    batch_tokens, in_process = 4, True
+    batch_tokens, in_process, provenance = 4, True, ModelProvenance()
 
     def __init__(self, room=99):
         self.room, self.loads, self.runs = room, 0, 0

@@ -37,13 +37,12 @@ def textless_task(models: dict[str, Any], labels: str | None, command: str) -> T
 def probes_for(
     task: Task, data: str | None, prompts: str | None, labels: str | None
 ) -> list[dict[str, Any]]:
-    """Each names its items by the field after its kind."""
+    """For a suite. A classifier can be judged without `data`, by `delta_kl` alone."""
     if task != "classification" and (data is None or prompts is not None):
+        instead = ", and remove --prompts" if prompts is not None else ""
         raise InputError(
             f"this model can be judged only on held-out items with {_DATA[task]}. Give them with "
-            "--data FILE"
-            + ", and remove --prompts." * (prompts is not None)
-            + "." * (prompts is None)
+            f"--data FILE{instead}."
         )
     columns = first_columns(
         data, {*KNOWN_COLUMNS, *Triple.model_fields, *Triple.aliases}, LoadContext()
@@ -60,11 +59,7 @@ def probes_for(
         return [accurate]
     if labels is not None:
         accurate["labels"] = [name.strip() for name in labels.split(",")]
-    changed = {
-        "name": "changed",
-        "kind": "delta_kl",
-        "prompts": prompts or data or str(GENERAL_PACK),
-    }
-    return [accurate] * (
-        data is not None and (labelled or labels is not None or len(columns) > 1)
-    ) + [changed]
+    asked = prompts or data or str(GENERAL_PACK)
+    changed = {"name": "changed", "kind": "delta_kl", "prompts": asked}
+    may_have_labels = data is not None and (labelled or labels is not None or len(columns) > 1)
+    return [accurate, changed] if may_have_labels else [changed]

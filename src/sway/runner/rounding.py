@@ -1,17 +1,12 @@
-"""Whether half precision could have decided a verdict, and what is said if so."""
+"""How a probe's effect compares with the rounding of the precision that it ran in."""
 
 import numpy as np
 
 from sway.models.views import NUDGED_BASE, View
 from sway.probes.base import Probe
-from sway.results.report import Check, ProbeResult, Rounding
-from sway.results.text import number
+from sway.results.report import ProbeResult, Rounding
 from sway.runner.context import RunContext
 
-_REACH = 20
-"""Rounding adds to the fine-tune's effect and to its nulls' alike. From so many times the floor, it
-moves their ratio by less than a twentieth."""
-_MOST_LOST = 0.1
 _FLOOR_ITEMS = 64
 
 
@@ -35,36 +30,3 @@ def measure_rounding(probe: Probe, result: ProbeResult, context: RunContext) -> 
             lost_in_scaling=max(lost, default=0.0),
         )
     return None
-
-
-def doubt_about(result: ProbeResult, context: RunContext) -> str | None:
-    """The cause, if rounding is within reach of the result."""
-    if (found := result.rounding) is None or (context.untrained and context.models.adapter):
-        return None
-    if found.lost_in_scaling > _MOST_LOST:
-        return f"{found.dtype} rounds away {found.lost_in_scaling:.0%} of the scaled change"
-    within_a_limit = result.verdict == "pass" and result.better == "lower"  # rounding only adds
-    if found.effect >= _REACH * found.floor or within_a_limit:
-        return None
-    return (
-        f"the fine-tune's effect is only {number(found.effect / found.floor, 2)}× that of "
-        f"{found.dtype}'s own rounding"
-    )
-
-
-def in_doubt(result: ProbeResult, cause: str) -> ProbeResult:
-    """For when it cannot be redone."""
-    check = Check(
-        name="rounding",
-        verdict="warn",
-        message=f"{cause}, so it cannot be judged in that precision",
-    )
-    return result.model_copy(
-        update={
-            "verdict": "warn",
-            "score": 0.0,
-            "message": check.message,
-            "checks": [check],
-            "advice": 'Run it with "dtype: fp32" on a device that has the memory, such as the CPU.',
-        }
-    )

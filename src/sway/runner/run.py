@@ -4,7 +4,7 @@ import re
 import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -23,10 +23,10 @@ from sway.results.report import ModelProvenance, ProbeResult, Report, judged, wo
 from sway.runner.advice import for_these_models
 from sway.runner.assessment import Files, assess, calibration_row, explain, row
 from sway.runner.context import RunContext
+from sway.runner.doubt import Doubt, doubt_about, in_fp32
 from sway.runner.plan import asked_by, check_hosts, check_trust, check_views, plan, requests_of
 from sway.runner.provenance import provenance
 from sway.runner.result_cache import Outcome, ResultCache
-from sway.runner.rounding import doubt_about, in_doubt
 from sway.runner.score import score
 from sway.stats.arrays import stable_hash
 from sway.suite.load import Suite, load_suite
@@ -116,54 +116,34 @@ class SuiteRun:
                 options.on_result(found[0].result)
         pending = [probe for probe in self._plan.probes if probe.name not in self._outcomes]
         loaded = self._load_model([probe for probe in pending if probe.needs != "nothing"])
-        doubtful: list[tuple[Probe, Outcome, str]] = []
-        with tempfile.TemporaryDirectory() if options.artifacts else nullcontext() as scratch:
-
-            def keep(probe: Probe, outcome: Outcome, files: Files, *, settled: bool = True) -> None:
-                if settled:  # another day, there may be the memory to settle it
-                    saved.put(probe, outcome, files)
-                self._finish(probe, outcome, files)
-                options.on_result(outcome.result)
-
-            for probe in pending:
-                outcome, files = self._assess(
-                    probe, self._context, loaded.get(probe.name, {}), scratch
-                )
-                if not (cause := doubt_about(outcome.result, self._context)):
-                    keep(probe, outcome, files)
-                    continue
-                unsure = outcome.model_copy(update={"result": in_doubt(outcome.result, cause)})
-                if options.source is None and self._context.scheduler.model.fits_in_fp32():
-                    self._finish(probe, unsure, files)
-                    doubtful.append((probe, unsure, cause))
-                else:
-                    keep(probe, unsure, files, settled=False)
-            for probe, outcome, files in self._in_fp32(doubtful, loaded, scratch):
-                keep(probe, outcome, files, settled=outcome.result.checks[0].name != "rounding")
+        doubts = [self._run(probe, loaded.get(probe.name, {}), saved) for probe in pending]
+        if any(doubts):  # last and together, so that the model is loaded again only once
+            with self._context.other(in_fp32(suite.models)) as exact:
+                for doubt in filter(None, doubts):
+                    self._redo(doubt, exact, loaded[doubt.probe.name], saved)
         return self.report()
 
-    def _in_fp32(
-        self,
-        doubtful: Sequence[tuple[Probe, Outcome, str]],
-        loaded: dict[str, Any],
-        scratch: str | None,
-    ) -> Iterator[tuple[Probe, Outcome, Files]]:
-        """Last and together, so that the model is loaded again only once."""
-        if not doubtful:
-            return
-        models = self._suite.models
-        exact = replace(models, options=models.options.model_copy(update={"dtype": "fp32"}))
-        with self._context.other(exact) as context:
-            for probe, unsure, cause in doubtful:
-                outcome, files = self._assess(probe, context, loaded[probe.name], scratch)
-                if outcome.result.verdict in ("error", "skip") or not unsure.result.rounding:
-                    yield probe, unsure, {}
-                    continue
-                outcome.result.rounding = unsure.result.rounding.model_copy(
-                    update={"redone_in_fp32": True}
-                )
-                outcome.notes.append(f"{quoted(probe.name)}: {cause}, so it was redone in fp32.")
-                yield probe, outcome, files
+    def _run(self, probe: Probe, loaded: dict[str, Any], saved: ResultCache) -> Doubt | None:
+        """Returns a doubt that fp32 could settle."""
+        with self._assess(probe, self._context, loaded) as (outcome, files):
+            if doubt := doubt_about(probe, outcome, self._context):
+                doubt.warn(outcome)  # not saved: another day, there may be the memory to settle it
+            else:
+                saved.put(probe, outcome, files)
+            self._finish(probe, outcome, files)
+        if doubt and self._options.source is None and self._context.scheduler.model.fits_in_fp32():
+            return doubt
+        self._options.on_result(outcome.result)
+        return None
+
+    def _redo(
+        self, doubt: Doubt, exact: RunContext, loaded: dict[str, Any], saved: ResultCache
+    ) -> None:
+        with self._assess(doubt.probe, exact, loaded) as (outcome, files):
+            if doubt.is_settled_by(outcome):
+                saved.put(doubt.probe, outcome, files)
+                self._finish(doubt.probe, outcome, files)
+        self._options.on_result(self._outcomes[doubt.probe.name].result)
 
     def failed(self, error: Exception) -> Report:
         """The report of a run that an error ended, in which every unfinished probe has it."""
@@ -191,18 +171,23 @@ class SuiteRun:
             for name, own in remarks.items()
         }
 
+    @contextmanager
     def _assess(
-        self, probe: Probe, context: RunContext, loaded: dict[str, Any], scratch: str | None
-    ) -> tuple[Outcome, Files]:
-        started, debug = time.perf_counter(), self._options.debug
+        self, probe: Probe, context: RunContext, loaded: dict[str, Any]
+    ) -> Iterator[tuple[Outcome, Files]]:
+        """The files last until the block ends."""
+        started, options = time.perf_counter(), self._options
         context.encoders_used.clear()
         context.views_asked.clear()
-        with self._events.task(f"{probe.name} ({probe.kind})"), self._events.apart() as notes:
-            result, artifacts = assess(probe, self._plan.null_spec, context, scratch, debug=debug)
-        result.duration_s = time.perf_counter() - started
-        outcome = Outcome(result=result, encoders=context.encoders_used, **loaded)
-        outcome.notes += notes
-        return outcome, artifacts
+        with tempfile.TemporaryDirectory() if options.artifacts else nullcontext() as scratch:
+            with self._events.task(f"{probe.name} ({probe.kind})"), self._events.apart() as notes:
+                result, files = assess(
+                    probe, self._plan.null_spec, context, scratch, debug=options.debug
+                )
+            result.duration_s = time.perf_counter() - started
+            outcome = Outcome(result=result, encoders=context.encoders_used, **loaded)
+            outcome.notes += notes
+            yield outcome, files
 
     def _finish(self, probe: Probe, outcome: Outcome, files: Files) -> None:
         result = outcome.result

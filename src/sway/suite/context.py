@@ -21,6 +21,8 @@ class LoadContext:
     notes: list[str] = field(default_factory=list)
     loaded: dict[Any, Any] = field(default_factory=dict)
     """Item files already read, since probes often share one."""
+    unused: dict[str, set[str]] = field(default_factory=dict)
+    """By file, the columns that no probe has read."""
     sample: int | None = None
     """From `--sample`. It takes the place of each source's own `sample`."""
     sample_applies: bool = False

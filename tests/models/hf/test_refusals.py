@@ -2,8 +2,8 @@
 
 import dataclasses
 import shutil
+from types import SimpleNamespace
 
-import httpx2
 import huggingface_hub
 import peft
 import pytest
@@ -89,14 +89,14 @@ FAULTS = {
     "no weights": (lambda a: (a / WEIGHTS).unlink(), f"{WEIGHTS} is missing", "Copy it"),
     "no config": (lambda a: (a / "adapter_config.json").unlink(), "adapter_config.json is missing", "Copy it"),
     "training folder": (only_checkpoints, "checkpoint-200, checkpoint-1000", "--latest"),
-    "mlx": (lambda a: (a / WEIGHTS).rename(a / "adapters.safetensors"), "MLX", "Convert"),
+    "mlx": (lambda a: (a / WEIGHTS).rename(a / "adapters.safetensors"), "sway reads MLX's LoRA", "mlx_lm.fuse"),
     "no magnitude": (setting(use_dora=True), "no magnitude vector", "save it again"),
     "no saved module": (setting(modules_to_save=["lm_head"]), "lacks 'base_model.model.lm_head.weight'", "Save the adapter again"),
     "wrong rank": (setting(r=16), "wrong shape", "another base"),
     "mistyped": (setting(lora_alpha="8"), '"lora_alpha" cannot be', "Restore"),
     "nan alpha": (setting(lora_alpha=float("nan")), '"lora_alpha" cannot be', "Restore"),
     "mistyped list": (setting(target_modules=[1]), '"target_modules" cannot be', "Restore"),
-    "classifier": (setting(task_type="SEQ_CLS"), "trained for SEQ_CLS", "CAUSAL_LM"),
+    "unknown layout": (setting(lora_B_layout="woven"), '"lora_B_layout" is "woven"', "Keep that key"),
     "base gone": (setting(base_model_name_or_path="/gone/base"), "/gone/base, no longer exists", "--base"),
     "base unnamed": (setting(base_model_name_or_path=None), "does not say what its base is", "--base"),
     "unknown key": (setting(use_magic=True), '"use_magic", which sway does not know', "Upgrade"),
@@ -203,10 +203,10 @@ def test_faults_that_only_a_checkpoints_weights_show(base, base_of, tmp_path):
         harness.open_model(base=base, checkpoint=tmp_path / "nan")
 
 
-def test_a_model_that_is_no_causal_language_model(noise, refusal, tmp_path):
-    transformers.T5Config().save_pretrained(tmp_path / "t5")
-    message = refusal(models={"base": {"base": tmp_path / "t5"}, "ft": {"adapter": noise}})
-    assert "Name a decoder-only model" in message
+def test_a_base_that_reads_no_text(noise, refusal, tmp_path):
+    transformers.ViTConfig().save_pretrained(tmp_path / "vit")
+    message = refusal(models={"base": {"base": tmp_path / "vit"}, "ft": {"adapter": noise}})
+    assert "a vit model cannot be loaded as a language model" in message
 
 
 @pytest.mark.parametrize(
@@ -220,7 +220,7 @@ def test_a_model_that_is_no_causal_language_model(noise, refusal, tmp_path):
 )
 def test_a_hub_model_out_of_reach(noise, refusal, monkeypatch, error, cause):
     def download(*_, **__):
-        response = httpx2.Response(401, request=httpx2.Request("GET", "http://localhost"))
+        response = SimpleNamespace(status_code=401, headers={}, request=None)
         raise (
             error("no")
             if error is errors.LocalEntryNotFoundError

@@ -73,8 +73,8 @@ class NewHead:
     def remark(self) -> str:
         base, ft = (number(value, 2) for _, value in self.refitted)
         return (
-            "its head is new, so it is compared by a linear head refitted on these items, whose "
-            f"{self.what} is {base} on the base's features and {ft} on its own"
+            f"the base has no such head, so a linear one was refitted on each: {self.what} {base} "
+            f"on the base, and {ft} on the fine-tune"
         )
 
     def criteria(self, alpha: float) -> list[Criterion]:

@@ -325,12 +325,22 @@ def _validate(
         ]
     if problems:
         raise InputError(*problems)
-    if unused and not keep_all:
-        absent = fields.keys() - seen_columns
-        near = [n for name in unused for n in difflib.get_close_matches(name, absent, 1, 0.75)]
-        hint = f'. Rename one to "{near[0]}" if that is meant' if near else ""
-        note(f"columns not used: {listing(map(quoted, sorted(unused)), 8)}{hint}")
+    if not keep_all:
+        _note_unused(set(unused), fields.keys() - seen_columns, source, context)
     return rows, places
+
+
+def _note_unused(unused: set[str], absent: set[str], source: str, context: LoadContext) -> None:
+    """Of the columns that no probe so far has used, such as a label that only one of them reads."""
+    start = f"{source}: columns not used: "
+    context.notes[:] = [text for text in context.notes if not text.startswith(start)]
+    context.unused[source] = unused = unused & context.unused.get(source, unused)
+    if unused:
+        near = [
+            n for name in sorted(unused) for n in difflib.get_close_matches(name, absent, 1, 0.75)
+        ]
+        hint = f'. Rename one to "{near[0]}" if that is meant' if near else ""
+        context.note(f"{start}{listing(map(quoted, sorted(unused)), 8)}{hint}.")
 
 
 def _named(record: Any, row_type: type[Row]) -> dict[str, Any]:
