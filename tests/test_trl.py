@@ -51,7 +51,7 @@ def assert_as_from_the_checkpoint(callback, suite, folder):
     )
     assert live.probes[0].raw == pytest.approx(saved.probes[0].raw, abs=1e-5)
     assert live.provenance.base_revision == saved.provenance.base_revision
-    assert not [note for note in compare(saved, live).notes if "base" in note]
+    assert compare(live, saved).notes == ["Both runs scored the same fine-tune, byte for byte."]
 
 
 @pytest.mark.parametrize("name", TRAINERS)

@@ -16,8 +16,8 @@ MOVED = {"kind": "delta_kl", "prompts": tiny.TEXTS}
 EXPERTS = ["mlp.experts.gate_up_proj", "mlp.experts.down_proj"]
 
 
-def assert_both_agree(folder, adapter, *probes):
-    suite = harness.write_suite(folder, *probes, adapter=adapter)
+def assert_both_agree(folder, adapter, *probes, **top):
+    suite = harness.write_suite(folder, *probes, adapter=adapter, **top)
     subprocess.run([OTHER, "run", suite, "--no-cache", "--json", folder / "new.json"], check=True)
     old, new = sway.run(suite), sway.Report.load(folder / "new.json")
     for library in ("transformers", "peft"):
@@ -52,8 +52,17 @@ def test_fused_experts(base_of, tmp_path):
         ("classification", {"target": tasks.labelled(60, 1), "labels": tasks.CLASSES}),
         ("regression", {"target": tasks.scored(60, 1)}),
         ("seq2seq", {"target": tasks.answered(60, 1)}),
-        ("embedding", {"target": tasks.paired(60, 1)}),
     ],
 )
 def test_other_tasks(tuned_for, tmp_path, task, fields):
     assert_both_agree(tmp_path, tuned_for(task), {"kind": "task_accuracy", **fields})
+
+
+def test_a_sentence_encoder(tuned_for, task_base, tmp_path):
+    models = {
+        "base": {"base": task_base("bert")},
+        "ft": {"base": tuned_for("embedding", whole=True)},
+    }
+    assert_both_agree(
+        tmp_path, None, {"kind": "task_accuracy", "target": tasks.paired(60, 1)}, models=models
+    )

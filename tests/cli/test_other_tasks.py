@@ -9,6 +9,8 @@ import sway
 
 from helpers import harness, tasks, tiny
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["--labels", ",".join(tasks.CLASSES)]
 CASES = {
     "classifier": ("classification", tasks.labelled, NAMES, "task_accuracy"),

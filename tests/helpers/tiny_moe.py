@@ -60,6 +60,14 @@ def reference_selections(model, ids):
             def keep(_module, _inputs, output, name=name):
                 # Llama 4 gives each expert's weight, which is 0 unless chosen; JetMoE, logits.
                 chosen = output[2] if len(output) == 3 else output[0 if len(output) == 2 else 4]
+                chosen = next(
+                    (
+                        part
+                        for part in output[1:2]
+                        if len(output) == 2 and not part.is_floating_point()
+                    ),
+                    chosen,
+                )
                 chosen = chosen.topk(TOP_K).indices if chosen.is_floating_point() else chosen
                 layer = int(name.split("layers.")[1].split(".")[0])
                 found[layer] = [set(row) for row in chosen.reshape(-1, TOP_K).tolist()]

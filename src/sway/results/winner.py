@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-RANKING_KINDS = ("task_accuracy", "target_lift", "preference_flip")
+RANKING_KINDS = ("task_accuracy", "target_lift", "preference_flip", "linear_head")
 """The first of these that the suite has says which is best. Answers outrank likelihoods."""
 
 

@@ -30,7 +30,10 @@ def logits(model, rows, view):
 @pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "llama", "gpt2"])
 def test_a_new_head_is_in_every_view(task_base, base_of, tmp_path, family, rows):
     base = task_base(family) if family in tasks.FAMILIES else base_of(family)
-    tasks.train_classifier(tmp_path, base, ROWS, tasks.CLASSES, steps=4, rate=2e-2)
+    layers = ["q_lin", "v_lin"] if family == "distilbert" else "all-linear"
+    tasks.train_classifier(
+        tmp_path, base, ROWS, tasks.CLASSES, steps=4, rate=2e-2, target_modules=layers
+    )
     network, words = tasks.load_classifier(base, 3)
     tuned, model = peft.PeftModel.from_pretrained(network, tmp_path), harness.open_model(tmp_path)
     assert (model.provenance.task, model.provenance.new_head) == ("classification", True)

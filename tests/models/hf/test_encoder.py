@@ -24,7 +24,7 @@ def expected(folder):
     }
 
 
-@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.parametrize("whole", [pytest.param(False, marks=pytest.mark.newest), True])
 def test_each_side_has_its_own_prompts_and_pooling(task_base, tmp_path, whole):
     base = task_base("bert")
     tasks.train_encoder(tmp_path, base, ROWS, whole=whole, steps=4, rate=1e-2, prompts=PROMPTS)
@@ -41,6 +41,7 @@ def test_each_side_has_its_own_prompts_and_pooling(task_base, tmp_path, whole):
     assert said in model.remarks(REQUEST).notes
 
 
+@pytest.mark.newest
 def test_an_adapter_saved_without_its_steps_takes_its_bases(task_base, tmp_path):
     base = tmp_path / "base"
     SentenceTransformer(str(task_base("bert")), prompts=PROMPTS).save(str(base))

@@ -19,6 +19,7 @@ def load(base, adapter=None):
     return load_tokenizer(locate(models, Events()), config, models.options)
 
 
+@pytest.mark.newest
 def test_a_wrong_tokenizer_class_is_corrected_beside_an_adapter_too(base_of, adapter, tmp_path):
     """OLMo 2 names GPT2Tokenizer, which would replace the splitting rule in its tokenizer.json."""
     base = shutil.copytree(base_of("olmo2", **tiny.FAMILIES["llama"]), tmp_path / "base")
@@ -56,6 +57,7 @@ def test_a_template_in_chat_template_json_is_used_and_keys_the_cache(
     assert len(found) == 2
 
 
+@pytest.mark.newest
 def test_a_mistral_base_keeps_its_template_where_mistral_common_is_installed(
     base_of, tmp_path, monkeypatch
 ):

@@ -32,8 +32,8 @@ def ia3(**settings):
     return peft.IA3Config(**targets | settings)
 
 
-def case(name, config, family="llama", settings=None, rows=None):
-    return pytest.param(config, family, settings or {}, rows, id=name)
+def case(name, config, family="llama", settings=None, rows=None, marks=()):
+    return pytest.param(config, family, settings or {}, rows, id=name, marks=marks)
 
 
 VARIANTS = [
@@ -52,7 +52,7 @@ VARIANTS = [
     case("ia3", ia3()),
     case("ia3 on conv1d", ia3(target_modules=["c_attn", "c_fc"], feedforward_modules=["c_fc"]), "gpt2"),
     case("all biases", tiny.lora("gpt_neox", bias="all"), "gpt_neox"),
-    case("lora_only biases", tiny.lora(bias="lora_only"), "qwen2"),
+    case("lora_only biases", tiny.lora(bias="lora_only"), "qwen2", marks=pytest.mark.newest),
     case("saved modules", tiny.lora(modules_to_save=["lm_head", "norm"])),
     case("saved head of a tied model", tiny.lora(modules_to_save=["lm_head"]), settings=TIED),
     case("saved tied pair", tiny.lora(modules_to_save=ENDS, ensure_weight_tying=True), settings=TIED),
@@ -73,7 +73,7 @@ VARIANTS = [
     case("olora on the head", tiny.lora(init_lora_weights="olora", target_modules=["lm_head"])),
     case("dora on a tied head", tiny.lora(target_modules=["lm_head"], use_dora=True), settings=TIED),
     case("olora", tiny.lora(init_lora_weights="olora")),
-    case("mica", tiny.lora(init_lora_weights="mica")),
+    case("mica", tiny.lora(init_lora_weights="mica"), marks=pytest.mark.newest),
     case("orthogonal", tiny.lora(init_lora_weights="orthogonal")),
     case("experts", tiny.lora(target_parameters=EXPERTS), "qwen3_moe"),
     case("router", tiny.lora(target_modules=[], target_parameters=["mlp.gate.weight"]), "qwen3_moe"),
@@ -157,11 +157,13 @@ def test_base_weights_in_the_file_are_part_of_the_change(base, adapter):
 @pytest.mark.parametrize("form", ["bin", "bf16", "named keys", "hub id"])
 def test_other_ways_to_store_an_adapter(base, adapter, monkeypatch, form):
     name, file = adapter, adapter / "adapter_model.safetensors"
+    tuned = peft.PeftModel.from_pretrained(tiny.load_base(base), adapter)
     if form == "bin":
         torch.save(load_file(file), adapter / "adapter_model.bin")
         file.unlink()
     elif form == "bf16":
         tiny.rewrite(adapter, lambda tensors: {n: t.bfloat16() for n, t in tensors.items()})
+        tuned = peft.PeftModel.from_pretrained(tiny.load_base(base), adapter)
     elif form == "named keys":
         tiny.rewrite(
             adapter, lambda ts: {n.replace(".weight", ".default.weight"): ts[n] for n in ts}
@@ -169,7 +171,6 @@ def test_other_ways_to_store_an_adapter(base, adapter, monkeypatch, form):
     else:
         name = "someone/their-lora"
         monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda n, **_: {name: adapter}[n])
-    tuned = peft.PeftModel.from_pretrained(tiny.load_base(base), adapter)
     assert_views(harness.open_model(name), tiny.load_base(base), tuned)
 
 
@@ -192,7 +193,11 @@ def test_per_expert_adapters_from_transformers_4(base_of, tmp_path, rslora):
                 path = f"base_model.model.model.layers.{number}.mlp.experts.{expert}.{target}"
                 tensors |= {f"{path}.lora_A.weight": a, f"{path}.lora_B.weight": b}
     save_file(tensors, tmp_path / "adapter_model.safetensors")
-    assert_views(harness.open_model(tmp_path), tiny.load_base(base), merged)
+    if peft.__version__.startswith("0.18."):
+        with pytest.raises(InputError, match="Install peft 0.19 or newer"):
+            harness.open_model(tmp_path)
+    else:
+        assert_views(harness.open_model(tmp_path), tiny.load_base(base), merged)
 
 
 @pytest.mark.parametrize(

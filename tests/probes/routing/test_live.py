@@ -17,6 +17,11 @@ from helpers import harness, tiny, tiny_moe
 TEXTS = ["a", *tiny.TEXTS[::3], "Salt the water"]
 SHIFT = {"kind": "routing_shift", "prompts": tiny.PROMPTS}
 ATLAS = {"kind": "routing_affinity", "prompts": tiny.PROMPTS}
+# In older transformers, DeepSeek's router gives only logits, from which the reference cannot choose.
+FAMILIES = [
+    pytest.param(name, marks=[pytest.mark.newest] * (name == "deepseek_v3"))
+    for name in tiny_moe.FAMILIES
+]
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +76,7 @@ def check_against_peft(base, folder, config):
     assert found["changed"].mean() > 0.01
 
 
-@pytest.mark.parametrize("family", tiny_moe.FAMILIES)
+@pytest.mark.parametrize("family", FAMILIES)
 def test_counts_match_each_prompt_run_alone(family, moe_of):
     base = moe_of(family)
     expected = reference(tiny.load_base(base), base)
@@ -84,7 +89,7 @@ def test_counts_match_each_prompt_run_alone(family, moe_of):
         assert found["layers"][0].tolist() == list(expected[0])
 
 
-@pytest.mark.parametrize("family", tiny_moe.FAMILIES)
+@pytest.mark.parametrize("family", FAMILIES)
 def test_an_attention_adapter_reroutes_as_under_peft(family, moe_of, tmp_path):
     targets = ["kv_proj"] if family == "jetmoe" else ["q_proj", "o_proj"]
     check_against_peft(moe_of(family), tmp_path, tiny.lora(target_modules=targets))
@@ -110,6 +115,7 @@ def test_group_limited_routing_is_not_the_top_of_the_logits(moe_of):
     assert (found["counts"][:, :, 4:6] == found["tokens"][:, None, None]).all()
 
 
+@pytest.mark.newest
 def test_product_key_experts_are_counted(base_of):
     settings = {"is_moe": True, "num_experts": 16, "num_experts_per_tok": 2}
     model = harness.open_model(base=base_of("doge", intermediate_size=16, **settings))

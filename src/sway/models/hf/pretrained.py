@@ -9,6 +9,7 @@ from transformers.utils import find_adapter_config_file
 from sway.errors import InputError, first_line, listing
 from sway.models.hf.files import Checkpoint, ModelFiles
 from sway.models.hf.quantization import steady_on_cpu
+from sway.models.hf.versions import config_for
 from sway.models.hub import hub_errors
 from sway.suite.spec import LoadOptions
 
@@ -46,7 +47,7 @@ def weightless(auto: Any, config: Any, name: str, options: LoadOptions) -> Any:
     """The architecture alone, which takes no memory and no download."""
     try:
         with torch.device("meta"):
-            copy = type(config).from_dict(config.to_dict())
+            copy = config_for(auto, type(config).from_dict(config.to_dict()))
             copy.name_or_path = config.name_or_path
             return auto.from_config(copy, trust_remote_code=options.trust_remote_code)
     except ValueError as error:

@@ -53,6 +53,13 @@ def longcat_choices(_: list[Any], output: Any) -> Any:
     return output[-1]
 
 
+def config_for(auto: Any, config: Any) -> Any:
+    """The part of a multimodal config that a text-only class takes. `from_pretrained` picks that
+    out in every version, and `from_config` only in newer ones."""
+    wanted = getattr(auto._model_mapping.get(type(config), None), "config_class", None)
+    return text if type(text := config.get_text_config()) is wanted else config
+
+
 def loaded_commit(model: Any, revision: str | None) -> str | None:
     """The Hub commit that a live model came from. Newer versions no longer note it in its config,
     but loading it left the revision's commit in the Hub's cache."""

@@ -82,6 +82,7 @@ def test_the_last_mlp_multiplies_only_where_logits_are_wanted(noise, monkeypatch
     assert (rows[last], first in rows) == (5, False)
 
 
+@pytest.mark.newest
 def test_a_shortcut_that_changes_the_logits_is_not_used(base, noise, monkeypatch):
     monkeypatch.setattr(last_layer, "_last_mlp", lambda network: network.model.layers[0].mlp)
     model = harness.open_model(noise)
