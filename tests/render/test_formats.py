@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 import shutil
 import subprocess
@@ -153,7 +154,7 @@ def test_latex_escapes_text_and_keeps_names_apart():
 
 @pytest.fixture
 def typeset(tmp_path):
-    if not shutil.which("pdflatex"):
+    if not shutil.which("pdflatex") and not os.environ.get("CI"):
         pytest.skip("needs pdflatex")
     (tmp_path / "a.tex").write_text(render(reports.every_verdict(), "latex"))
     (tmp_path / "b.tex").write_text(render(reports.hostile(), "latex"))
@@ -193,3 +194,56 @@ def test_z_is_never_rounded_up_to_its_floor(z, shown):
 def test_a_null_plot_of_another_statistic_names_it():
     report = reports.report(reports.result(raw=0.5, null=reports.null(statistic="gain in margin")))
     assert "Shown: gain in margin." in render(report, "html")
+
+
+def drift_report(layers=4, steps=7):
+    cells = [
+        {"layer": 6 * layer, "step": step, "null_share": 0.5 + step / 100, "gap_ratio": None}
+        | {"real_range": [0.01 * step + 1e-6, 0.12341]}
+        for layer in range(layers)
+        for step in range(1, steps + 1)
+    ]
+    fidelity = {"nmse": 0.025314, "loss_recovered": 0.98765, "dead_share": 0.11111}
+    evidence = {"cells": cells, "fidelity": fidelity, "null_share_band": [0.8576, 0.9321]}
+    evidence |= {"smallest_p": 0.012389, "n_real_range": [1001, 1234]}
+    return reports.report(reports.result(name="d", evidence=evidence))
+
+
+def test_latex_rounds_worst_cases_and_bands_outward_and_names_every_cell():
+    source = render(drift_report(), "latex")
+    found = dict(re.findall(r"\\swayset\{d\}\{evidence\.(.*?)\}\{(.*)\}%", source))
+    expected = {
+        "fidelity.nmse": "0.0254",
+        "fidelity.loss_recovered": "0.987",
+        "fidelity.dead_share": "0.112",
+        "smallest_p": "0.0123",
+        "null_share_band": r"[0.857,\,0.933]",
+        "n_real_range": r"[1001,\,1234]",
+        "cells.layer-18.step-7.null_share": "0.57",
+        "cells.27.null_share": "0.57",
+    }
+    assert {k: found[k] for k in expected} == {
+        k: rf"\ensuremath{{{v}}}" for k, v in expected.items()
+    }
+    assert found["null_share_band.percent"] == r"85\textendash{}94\%"
+    assert found["cells.layer-0.step-1.null_share.percent"] == r"\ensuremath{51}\%"
+
+
+def test_latex_sets_a_list_of_the_evidence_as_a_table(typeset, tmp_path):
+    (tmp_path / "a.tex").write_text(render(drift_report(), "latex"))
+    table = r"\swaytable{d}{evidence.cells}{layer, step,null_share.percent,gap_ratio}"
+    shown = r"\showboxbreadth=9999\showboxdepth=99\tracingoutput=1\tracingonline=1"
+    done = typeset(rf"{shown}\begin{{tabular}}{{rrrr}}\hline{table}\hline\end{{tabular}}")
+    assert done.returncode == 0, done.stdout
+    glyphs = "".join(re.findall(r"\\OT1/cmr/m/n/10 (\S)", done.stdout))
+    rows = [f"{6 * layer}{step}{50 + step}%{{" for layer in range(4) for step in range(1, 8)]
+    assert glyphs.startswith("".join(rows))  # "{" is where the font keeps its dash
+    mistyped = typeset(r"\begin{tabular}{r}\swaytable{d}{evidence.cells}{stpe}\end{tabular}")
+    assert "Package sway Error" in mistyped.stdout
+
+
+def test_latex_says_what_is_too_long_for_tex_and_still_compiles(typeset, tmp_path):
+    source = render(drift_report(layers=1000, steps=30), "latex")
+    assert re.search(r"evidence.cells has 30,000 rows, and the first [\d,]+ are here", source)
+    (tmp_path / "a.tex").write_text(source)
+    assert typeset(r"\sway{d}{evidence.cells.layer-6.step-30.real_range}").returncode == 0

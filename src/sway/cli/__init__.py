@@ -18,6 +18,7 @@ from sway.cli import (
     history,
     init,
     list_probes,
+    predict,
     probe,
     repair,
     report,
@@ -27,6 +28,7 @@ from sway.cli import (
     sweep,
     validate,
 )
+from sway.cli.repeats import RepeatsChecked
 
 app = typer.Typer(
     name="sway",
@@ -57,7 +59,7 @@ def _root(
 
 
 for function in (check.check, init.init, run.run, gate.gate):
-    app.command()(function)
+    app.command(cls=RepeatsChecked)(function)
 app.command(
     add_help_option=False,
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
@@ -65,6 +67,7 @@ app.command(
 for function in (
     *(
         repair.repair,
+        predict.predict,
         report.report,
         history.history,
         sweep.sweep,
@@ -73,7 +76,7 @@ for function in (
     ),
     *(doctor.doctor, schema.schema, list_probes.list_probes, selftest.selftest),
 ):
-    app.command()(function)
+    app.command(cls=RepeatsChecked)(function)
 app.add_typer(cache.app, name="cache")
 
 

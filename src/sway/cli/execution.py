@@ -49,9 +49,11 @@ def open_suite(flags: SuiteFlags) -> Suite:
     return suite.only(flags.only) if flags.only else suite
 
 
-def describe(suite: Suite) -> None:
+def describe(suite: Suite, flags: RunFlags | None = None) -> None:
     """Check all that needs no model or network, and list what would run."""
     work = plan(suite)
+    if flags and any((flags.json, flags.markdown, flags.junit, flags.html, flags.out)):
+        suite = replace(suite, notes=(*suite.notes, "--dry-run writes no report."))
     if work.model_users:
         for models in (suite.models, *work.other_models):
             check_local_files(models)
@@ -59,7 +61,7 @@ def describe(suite: Suite) -> None:
     for probe in work.probes:
         sizes = [f", {len(value):,} in {name}" for name, value in probe if isinstance(value, Items)]
         lines.append(f"  {probe.name} ({probe.kind}, {probe.category}{''.join(sizes)})")
-    for line in (*lines, *(f"note: {note}" for note in suite.notes)):
+    for line in (*lines, *(f"note: {note}" for note in (*suite.notes, *work.notes))):
         typer.echo(printable(line))
 
 

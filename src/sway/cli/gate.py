@@ -33,7 +33,7 @@ def gate(
     weights = parse_weights(chosen.weights)
     suite = open_suite(chosen)
     if chosen.dry_run:
-        describe(suite)
+        describe(suite, flags)
         return None
     report, code = execute(suite, flags, weights)
     least = suite.defaults.coverage_threshold if threshold is None else threshold

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os.path
 from collections.abc import Callable
 from dataclasses import fields, make_dataclass
 from types import UnionType
@@ -12,6 +13,7 @@ import typer
 from sway.cli.command import command, report_error
 from sway.cli.flags import AdapterFlag, ModelFlags, RunFlags, Sample
 from sway.cli.ranks import led_by_rank_zero
+from sway.cli.repeats import RepeatsChecked
 from sway.errors import InputError
 
 Seed = Annotated[int, typer.Option("--seed", metavar="N", help="Seeds everything random.")]
@@ -32,7 +34,8 @@ def probe(context: typer.Context) -> None:
     except InputError as error:
         raise typer.Exit(report_error(error, debug=False)) from None
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.command(context_settings={"help_option_names": ["-h", "--help"]})(function)
+    settings = {"help_option_names": ["-h", "--help"]}
+    app.command(cls=RepeatsChecked, context_settings=settings)(function)
     app(arguments, prog_name=f"sway probe {kind}")
 
 
@@ -93,7 +96,8 @@ def _flag(name: str, info: Any) -> Any:
         return Annotated[bool | None, typer.Option(f"{flag}/--no-{flag[2:]}", help=text)]
     if _has_type(info.annotation, list):
         return Annotated[list[str] | None, typer.Option(flag, metavar="A,B,...", help=text)]
-    return Annotated[str | None, typer.Option(flag, metavar="VALUE", help=text)]
+    numeric = _has_type(info.annotation, int) or _has_type(info.annotation, float)
+    return Annotated[str | None, typer.Option(flag, metavar="N" if numeric else "VALUE", help=text)]
 
 
 def _value(name: str, given: Any, info: Any) -> Any:
@@ -110,6 +114,11 @@ def _value(name: str, given: Any, info: Any) -> Any:
     def parse(text: str) -> Any:
         return json.loads(json.dumps(yaml_tree.parse(text, f"--{name.replace('_', '-')}")))
 
+    def several(text: str) -> list[Any]:
+        if not structured(text):
+            return [text] if os.path.exists(text) else text.split(",")  # noqa: PTH110
+        return parsed if isinstance(parsed := parse(text), list) else [parsed]
+
     if isinstance(given, list):
-        return [v for text in given for v in (parse(text) if structured(text) else text.split(","))]
+        return [value for text in given for value in several(text)]
     return parse(given) if structured(given) else given

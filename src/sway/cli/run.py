@@ -12,6 +12,6 @@ def run(chosen: SuiteFlags, flags: RunFlags) -> int | None:
     weights = parse_weights(chosen.weights)
     suite = open_suite(chosen)
     if chosen.dry_run:
-        describe(suite)
+        describe(suite, flags)
         return None
     return execute(suite, flags, weights)[1]

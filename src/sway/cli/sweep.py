@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -54,7 +55,7 @@ def sweep(
 
     labelled = sweeping.expand(adapters)
     loaded = read_suite(suite, next(iter(labelled.values())), sample=sample)
-    if not plan(loaded).model_users:
+    if not plan(replace(loaded, models_are_arguments=False)).model_users:
         raise InputError(f"{suite}: no probe here runs the model, so there is nothing to sweep.")
     check_trust(loaded, trusted=trust_remote_code)
     check_hosts(loaded, plan(loaded), allow_host or ())

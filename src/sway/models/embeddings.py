@@ -33,12 +33,14 @@ class SentenceEncoder:
         events: Events,
         *,
         trust_remote_code: bool = False,
+        revision: str | None = None,
     ) -> None:
         self._device, self._trusted = device, trust_remote_code
         self._cache = cache
         self._events = events
-        found: tuple[str, str | None] = (name, None) if Path(name).exists() else _on_hub(name)
-        self._name, self._commit = found
+        found = (name, None) if Path(name).exists() else _on_hub(name, revision)
+        self._name: str = found[0]
+        self._commit: str | None = found[1]
         self.identity = self._commit or content_hash(Path(name), cache)
         """Its Hub commit, or a hash of its folder."""
         self._key = key_of(self.identity, device_type(device, cache), library_versions())
@@ -89,14 +91,14 @@ class SentenceEncoder:
                 advance()
 
 
-def _on_hub(name: str) -> tuple[str, str]:
+def _on_hub(name: str, revision: str | None) -> tuple[str, str]:
     """The encoder's full name and commit. A bare name may be one of sentence-transformers' own."""
     try:
-        return name, hub_commit(name, None, "sentence encoder")
+        return name, hub_commit(name, revision, "sentence encoder")
     except InputError as error:
         if "/" in name:
             raise
         try:
-            return _on_hub(f"sentence-transformers/{name}")
+            return _on_hub(f"sentence-transformers/{name}", revision)
         except InputError:
             raise error from None

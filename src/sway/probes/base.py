@@ -47,7 +47,7 @@ class ProbeContext(Protocol):
     def embed(self, texts: Sequence[str], model: str) -> NDArray[np.float32]:
         """One sentence embedding for each text, as the encoder gives it."""
 
-    def encoder(self, model: str) -> SentenceEncoder:
+    def encoder(self, model: str, revision: str | None = None) -> SentenceEncoder:
         """The sentence encoder behind `embed`, whose `identity` says exactly which it is."""
 
     def stream(self, request: Request, view: View) -> Iterator[tuple[list[int], Columns]]:
@@ -153,6 +153,11 @@ class Probe(ProbeSpec):
     def needs(self) -> Literal["nothing", "model", "fine_tune"]:
         """What the suite's `models` must provide."""
         return "fine_tune" if self.measurements() else "nothing"
+
+    @property
+    def to_read_the_model(self) -> str:
+        """If it needs nothing as it is written: how it can be made to run the suite's model."""
+        return ""
 
     def measurements(self) -> Sequence[Request]:
         """What `assess` will ask of the language model, so that its items are checked first."""

@@ -1,10 +1,7 @@
 """The report as CSV: one row for each probe, with numbers in full."""
 
-import csv
-import io
-
 from sway.results.report import ProbeResult, Report, judged
-from sway.results.text import printable
+from sway.results.text import csv_text
 
 COLUMNS = (
     *("name", "kind", "verdict", "score", "statistic", "raw", "ci_95_low", "ci_95_high"),
@@ -15,13 +12,8 @@ COLUMNS = (
 
 
 def render(report: Report) -> str:
-    buffer = io.StringIO()
-    writer = csv.writer(buffer, lineterminator="\n")
-    writer.writerow(COLUMNS)
-    for result in judged(report.probes):
-        row = _row(report, result)
-        writer.writerow(_inert(row.get(column)) for column in COLUMNS)
-    return buffer.getvalue()
+    rows = (_row(report, result) for result in judged(report.probes))
+    return csv_text([COLUMNS, *(map(row.get, COLUMNS) for row in rows)])
 
 
 def _row(report: Report, result: ProbeResult) -> dict[str, object]:
@@ -41,11 +33,3 @@ def _row(report: Report, result: ProbeResult) -> dict[str, object]:
             "null_draws": len(null.draws),
         }
     return row
-
-
-def _inert(value: object) -> object:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    if not isinstance(value, str):
-        return value
-    text = printable(value)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,6 +1,10 @@
 """Numbers and users' text, as every renderer prints them."""
 
+import csv
+import io
+import math
 import re
+from collections.abc import Iterable
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 
 _CONTROL = re.compile(
@@ -29,9 +33,24 @@ def upper_bound(value: float, digits: int = 3) -> str:
     return number(value, digits, ROUND_CEILING)
 
 
+def rounded_up(value: float) -> float:
+    """An upper bound, such as a p-value, as a table's cell may hold it: `cell` leaves it so."""
+    return float(upper_bound(value))
+
+
 def interval(bounds: tuple[float, float], digits: int = 3) -> str:
     """A range rounded outward, so that what is printed contains what was measured."""
     return f"{lower_bound(bounds[0], digits)} to {upper_bound(bounds[1], digits)}"
+
+
+def percent_range(bounds: tuple[float, float]) -> str:
+    """0.858 to 0.932 as "85–94%"."""
+    low, high = (100 * Decimal(repr(float(bound))) for bound in bounds)
+    return f"{count_range((math.floor(low), math.ceil(high)))}%"
+
+
+def count_range(bounds: tuple[int, int]) -> str:
+    return str(bounds[0]) if bounds[0] == bounds[1] else f"{bounds[0]}–{bounds[1]}"
 
 
 def cell(value: str | int | float | None) -> str:
@@ -43,3 +62,17 @@ def cell(value: str | int | float | None) -> str:
 def excerpt(text: str, width: int = 80) -> str:
     """Enough of a long text to recognise it by."""
     return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    buffer = io.StringIO()
+    csv.writer(buffer, lineterminator="\n").writerows(map(_inert, row) for row in rows)
+    return buffer.getvalue()
+
+
+def _inert(value: object) -> object:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

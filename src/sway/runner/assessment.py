@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from sway.errors import InputError, first_line, plural
 from sway.probes.base import Artifact, CalibratedEvidence, Probe, TooLittleData
-from sway.probes.criteria import BeatsCostlyNull, BeatsNullAdapters
+from sway.probes.criteria import BeatsCostlyNull, BeatsNullAdapters, BeatsShuffles
 from sway.results.report import Check, ProbeResult, Verdict, worst
 from sway.runner.advice import advice_for
 from sway.runner.context import RunContext
@@ -87,9 +87,9 @@ def _assess(
     if isinstance(evidence, CalibratedEvidence):
         evidence = evidence.model_copy(update={"z_by_rank": judge.z_by_rank})
     nulls = [check for check in checks if check.null]
-    main = next(
-        (check for check in nulls if check.z_score is not None), nulls[0] if nulls else None
-    )
+    shuffled = {c.name for c in finding.criteria if isinstance(c, BeatsShuffles)}
+    costly = [check for check in nulls if check.z_score is not None and check.name not in shuffled]
+    main = next(iter(costly or nulls), None)
     result = row(
         probe,
         verdict,

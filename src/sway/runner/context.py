@@ -118,7 +118,7 @@ class RunContext:
     def embed(self, texts: Sequence[str], model: str) -> NDArray[np.float32]:
         return self.encoder(model).embed(texts)
 
-    def encoder(self, model: str) -> SentenceEncoder:
+    def encoder(self, model: str, revision: str | None = None) -> SentenceEncoder:
         if model not in self._encoders:
             options = self.models.options
             self._encoders[model] = SentenceEncoder(
@@ -127,6 +127,7 @@ class RunContext:
                 self.cache,
                 self.events,
                 trust_remote_code=options.trust_remote_code,
+                revision=revision,
             )
         self.encoders_used[model] = self._encoders[model].identity
         return self._encoders[model]

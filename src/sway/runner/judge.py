@@ -5,6 +5,8 @@ import operator
 from functools import singledispatchmethod
 from typing import Any
 
+import numpy as np
+
 from sway.errors import plural
 from sway.probes.criteria import (
     BeatsCostlyNull,
@@ -22,7 +24,8 @@ from sway.runner.calibration import calibrate
 from sway.runner.context import RunContext
 from sway.runner.null_adapter import NullAdapter
 from sway.stats.intervals import units_for_limits, units_to_settle
-from sway.stats.sequential import SequentialResult, sequential_test
+from sway.stats.scales import LINEAR
+from sway.stats.sequential import SequentialResult, sequential_test, z_score
 from sway.stats.shuffles import shuffle_count, shuffle_p
 from sway.suite.spec import ProbeSpec
 
@@ -146,7 +149,9 @@ class Judge:
             draws=draws.tolist(),
             observed=criterion.observed,
         )
-        return _check(criterion, p <= alpha, message, p_value=p, null=null)
+        varies = np.ptp(draws) > 1e-12 * np.abs(draws).max()
+        z = z_score(criterion.observed, draws, LINEAR) if varies else None  # only a description
+        return _check(criterion, p <= alpha, message, z_score=z, p_value=p, null=null)
 
     @check.register
     def _significant(self, criterion: Significant) -> Check:

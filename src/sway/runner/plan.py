@@ -44,6 +44,7 @@ class Plan:
     null_spec: NullAdapter
     other_models: tuple[Models, ...]
     """Those that probes run beside the suite's own."""
+    notes: tuple[str, ...] = ()
 
     @property
     def model_users(self) -> list[Probe]:
@@ -71,9 +72,30 @@ def plan(suite: Suite) -> Plan:
     if problems:
         raise InputError(*problems)
     others = tuple(other for probe in probes for other in probe.other_models(models))
-    return Plan(
-        tuple(probes), null_spec[0] if null_spec else NullAdapter(name="null_adapter"), others
-    )
+    nulls = null_spec[0] if null_spec else NullAdapter(name="null_adapter")
+    idle = all(probe.needs == "nothing" for probe in probes)
+    return Plan(tuple(probes), nulls, others, _unused_models(suite) if idle else ())
+
+
+def _unused_models(suite: Suite) -> tuple[str, ...]:
+    """For a run that loads none. A verdict would be taken for one on a model that was passed."""
+    models, written = suite.models, [entry for entry in suite.probes if isinstance(entry, Probe)]
+    if not models.any:
+        options = models.options.model_dump(
+            exclude_defaults=True, exclude={"device", "trust_remote_code"}
+        )
+        said = f"No probe runs a language model, so {listing(map(quoted, options), 9)} is not used."
+        return (said,) if options else ()
+    name = models.ft or models.base or models.engines[0].name
+    if suite.models_are_arguments and all(probe.needs == "nothing" for probe in written):
+        ways = "".join(
+            dict.fromkeys(f" {p.to_read_the_model}." for p in written if p.to_read_the_model)
+        )
+        raise InputError(
+            f"{suite.source}: no probe here runs {name}, so the verdict would say nothing about "
+            f"it. Leave that model out.{ways}"
+        )
+    return (f"No probe in this run reads {name}, so the verdict says nothing about it.",)
 
 
 def check_trust(suite: Suite, *, trusted: bool) -> None:

@@ -209,7 +209,7 @@ class SuiteRun:
             rows[null_spec.name] = calibration_row(null_spec, list(rows.values()))
         results = [rows[entry.name] for entry in suite.probes if entry.name in rows]
         model = self._model_provenance(outcomes)
-        notes = [*suite.notes, *self._events.run_notes, *self._events.notes]
+        notes = [*suite.notes, *self._plan.notes, *self._events.run_notes, *self._events.notes]
         notes += [note for outcome in outcomes for note in outcome.notes]
         if model.chat_template not in (None, "base") and not any(o.has_chats for o in outcomes):
             notes.append(

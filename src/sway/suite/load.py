@@ -32,6 +32,8 @@ class Suite:
     notes: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
     """The item files that it read."""
+    models_are_arguments: bool = False
+    """Whether the caller named them for this run, rather than the suite's file."""
 
     def only(self, names: Collection[str]) -> "Suite":
         """The same suite with other probes disabled. Entries that only configure it stay."""
@@ -79,13 +81,15 @@ def read_suite(
         raise InputError(f'{path}: a suite is a mapping with a "suite:" list of probes. Add one.')
     if adapter is not None:
         data = _with_adapter(data, adapter, context)
-    return build_suite(data, context, hashlib.sha256(text.encode()).hexdigest(), also_check)
+    suite = build_suite(data, context, hashlib.sha256(text.encode()).hexdigest(), also_check)
+    return replace(suite, models_are_arguments=adapter is not None)
 
 
 def suite_from_flags(command: str, data: dict[str, Any], sample: int | None = None) -> Suite:
     """A suite that a command put together. Its paths are relative to the working directory."""
     digest = hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
-    return build_suite(data, LoadContext(command, sample=sample), digest)
+    suite = build_suite(data, LoadContext(command, sample=sample), digest)
+    return replace(suite, models_are_arguments=True)
 
 
 def models_from_flags(command: str, models: dict[str, Any]) -> Models:

@@ -23,6 +23,9 @@ from sway.suite.context import PathOrHubId
 from sway.suite.mapping import Name
 from sway.suite.spec import Share
 
+ROUNDING = 1e-5
+"""About how far single precision moves a logit."""
+
 
 class ClusterKLEvidence(base.CalibratedEvidence):
     divergence_kind: Literal["js", "kl"]
@@ -58,7 +61,8 @@ def variances(values: Floats, labels: Ints) -> tuple[float, float]:
 
 
 def is_flat(values: Floats) -> bool:
-    return bool(np.ptp(values) <= 1e-9 * np.abs(values).max())
+    """Whether they differ only by rounding, which adds to a divergence's square root."""
+    return bool(np.ptp(np.sqrt(np.abs(values))) <= ROUNDING)
 
 
 def specificity(values: Floats, labels: Ints) -> float:
@@ -118,7 +122,11 @@ class ClusterKL(DivergenceProbe):
     def assess(self, context: base.ProbeContext) -> base.Finding:
         clusters = self._clusters(context)
         labels = clusters.labels
-        values = context.measure(*self.measurements())[self.divergence]
+        measured = context.measure(*self.measurements())[self.divergence]
+        same = codes(self.prompts.content_hashes)
+        values = group_means(measured, same)[
+            same
+        ]  # copies of a prompt round differently in a batch
         means = group_means(values, labels)
         between, within = variances(values, labels)
         order = np.argsort(-means, kind="stable")

@@ -174,6 +174,13 @@ class Embedding(Record):
     """What the data file says about itself."""
 
 
+class Rival(Evaluation):
+    versus: Comparison
+    """The first encoder's head against this one's: `fixed` rows are right only with the first."""
+    p_value: float
+    """Two-sided, that they are equally accurate: by group, and corrected for the other rivals."""
+
+
 class LinearHeadEvidence(Evaluation, Evidence):
     recommendation: Recommendation | None = None
     recommendation_reason: str = ""
@@ -191,7 +198,12 @@ class LinearHeadEvidence(Evaluation, Evidence):
     holdout_overlap: int
     """Holdout rows that share a group or a text with a fitted row."""
     null_c: float = 1.0
-    """The C of the null, and of the statistic that is compared with it."""
+    """The C that the null's heads had most often."""
+    null_chooses_c: bool = False
+    """Whether each draw of the null chose C anew, or kept `fold_c`."""
+    guard_threshold: float | None = None
+    encoders: dict[str, Rival] = {}
+    """Each `embedding_model` after the first, on the same folds."""
     fits: int = 0
     unconverged_fits: int = 0
     labels: list[int]

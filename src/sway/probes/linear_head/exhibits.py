@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from sway.probes.linear_head.evidence import AtBestC, LinearHeadEvidence, Metrics
 from sway.results.exhibits import Bars, Curves, Exhibit, Heatmap, Series, Table
-from sway.results.text import excerpt
+from sway.results.text import excerpt, rounded_up
 
 Cell = str | int | float | None
 
@@ -32,12 +32,27 @@ def _tables(found: LinearHeadEvidence) -> Iterator[Table | Bars]:
     ]
     yield _table("Contrast families", ["tag", "rows", "accuracy", "false guard"], families)
     changes: list[list[Cell]] = [
-        [name, other.accuracy, len(other.fixed), len(other.broken), other.grouped_p]
+        [name, other.accuracy, len(other.fixed), len(other.broken), rounded_up(other.grouped_p)]
         for name, other in {"baseline": found.baseline, "base model": found.versus_base}.items()
         if other
     ]
     columns = ["against", "its accuracy", "fixed", "broken", "p, by group"]
     yield _table("What the head changes", columns, changes)
+    encoders: list[list[Cell]] = [
+        [
+            name,
+            r.accuracy,
+            r.macro_f1,
+            len(r.versus.broken),
+            len(r.versus.fixed),
+            rounded_up(r.p_value),
+        ]
+        for name, r in found.encoders.items()
+    ]
+    if encoders:
+        first: list[Cell] = [found.embedding.model, found.accuracy, found.macro_f1, *[None] * 3]
+        columns = ["encoder", "accuracy", "macro F1", "fixes", "breaks", "p"]
+        yield _table("Encoders on the same folds, against the first", columns, [first, *encoders])
 
 
 def f1_by_class(found: Metrics) -> Bars:
@@ -62,6 +77,10 @@ def _summary(found: LinearHeadEvidence) -> Table:
         for name, m in parts
         if m
     ]
+    if set(found.fold_c) != {found.best_c}:
+        (point,) = (point for point in found.by_c if point.c == found.best_c)
+        scores = point.mean_accuracy, point.mean_macro_f1, found.at_best_c.ece
+        rows.insert(1, ["saved head's C", found.num_examples, *scores, None])
     guard = f' (a false guard is a wrong "{found.guard_class}")' if found.guard_class else ""
     columns = ["on", "rows", "accuracy", "macro F1", "ECE", "false guard"]
     return _table(f"Scores{guard}", columns, rows)

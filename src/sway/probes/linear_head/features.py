@@ -1,16 +1,19 @@
 """The three sources of features: a column, a sentence encoder, or the suite's own model."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sway.errors import listing, plural
-from sway.models.requests import Embeddings, PooledStates, Request
+from sway.models.requests import Columns, Embeddings, PooledStates, Pooling, Request
 from sway.models.views import BASE, FT
 from sway.probes.base import ProbeContext
 from sway.probes.linear_head.evidence import Embedding
 from sway.probes.linear_head.fields import LinearHeadFields
 from sway.probes.linear_head.rows import Example, json_safe
+from sway.probes.linear_head.saved import Loading
 from sway.stats.arrays import Floats
 from sway.suite.items import Item, Items
 
@@ -20,6 +23,7 @@ class Features:
     pool: Floats
     holdout: Floats | None
     origin: Embedding
+    loading: Loading | None = None
 
 
 def parts(spec: LinearHeadFields) -> list[Items[Example]]:
@@ -27,19 +31,47 @@ def parts(spec: LinearHeadFields) -> list[Items[Example]]:
     return [spec.pool, spec.held_out] if spec.evaluate_holdout else [spec.pool]
 
 
-def request_for(spec: LinearHeadFields, rows: Items[Example]) -> Request:
-    """For features from the suite's own model. A written template replaces an encoder's prompt."""
-    items = Items([Item(text=text) for text in _inputs(spec, rows)], rows.places)
-    if spec.layer is None:
-        return Embeddings(items=items, with_prompts=spec.input_template == "{text}")
-    return PooledStates(items=items, layer=spec.layer, pooling=spec.pooling, truncate=spec.truncate)
+def request_for(
+    rows: Items[Any], template: str, layer: int | None, pooling: Pooling, truncate: bool
+) -> Request:
+    """For features from a suite's own model. A written template replaces an encoder's prompt."""
+    items = Items([Item(text=text) for text in inputs(rows, template)], rows.places)
+    if layer is None:
+        return Embeddings(items=items, with_prompts=template == "{text}")
+    return PooledStates(items=items, layer=layer, pooling=pooling, truncate=truncate)
+
+
+def requests(spec: LinearHeadFields) -> list[Request]:
+    how = spec.input_template, spec.layer, spec.pooling, spec.truncate
+    return [request_for(rows, *how) for rows in parts(spec)]
+
+
+def inputs(rows: Items[Any], template: str) -> list[str]:
+    return [template.replace("{text}", row.text) for row in rows]
+
+
+def vectors_in(columns: Columns) -> NDArray[Any]:
+    return columns["vectors" if "vectors" in columns else "states"]
+
+
+def as_features(vectors: NDArray[Any], rows: Items[Any], *, normalize: bool) -> Floats:
+    from sklearn import preprocessing
+
+    if len(bad := np.flatnonzero(~np.isfinite(vectors).all(axis=1))):
+        raise FloatingPointError(
+            f"the model's features are not finite for {plural(len(bad), 'row')} "
+            f'({listing(rows.places[i] for i in bad)}): check its weights, or use "dtype: fp32"'
+        )
+    exact: Floats = vectors.astype(np.float64)
+    return preprocessing.normalize(exact) if normalize else exact
 
 
 def gather(spec: LinearHeadFields, context: ProbeContext) -> list[Features]:
-    """The features to judge; then the base's, if those are a fine-tune's hidden states."""
-    by_part = [_vectors(spec, rows, context) for rows in parts(spec)]
+    """The features to judge; then the base's beside a fine-tune's, or each other encoder's."""
+    by_part = [_vectors(spec, part, context) for part in range(len(parts(spec)))]
     found, meta = [], spec.data.meta.get("meta")
     for index, (pool, *holdout) in enumerate(zip(*by_part, strict=True)):
+        loading = None
         origin = Embedding(
             source=spec.source,
             dimensions=pool.shape[1],
@@ -48,38 +80,26 @@ def gather(spec: LinearHeadFields, context: ProbeContext) -> list[Features]:
             meta=json_safe(meta if isinstance(meta, dict) else spec.data.meta),
         )
         if spec.source == "encoder":
-            origin.model = spec.embedding_model
-            origin.revision = context.encoder(spec.embedding_model).identity
+            origin.model = spec.encoders[index]
+            origin.revision = context.encoder(origin.model).identity
         elif spec.needs == "model":
             origin.view = "ft" if context.models.ft and index == 0 else "base"
             origin.model = context.models.ft if origin.view == "ft" else context.models.base
             origin.model = origin.model or context.provenance.base
+            loading = Loading.of(context.models, context.provenance, truncate=spec.truncate)
             if spec.layer is not None:
                 origin.layer, origin.pooling = spec.layer, spec.pooling
-        found.append(Features(pool, holdout[0] if holdout else None, origin))
+        found.append(Features(pool, holdout[0] if holdout else None, origin, loading))
     return found
 
 
-def _inputs(spec: LinearHeadFields, rows: Items[Example]) -> list[str]:
-    return [spec.input_template.replace("{text}", row.text) for row in rows]
-
-
-def _vectors(spec: LinearHeadFields, rows: Items[Example], context: ProbeContext) -> list[Floats]:
-    from sklearn.preprocessing import normalize
-
+def _vectors(spec: LinearHeadFields, part: int, context: ProbeContext) -> list[Floats]:
+    rows = parts(spec)[part]
     if spec.needs == "model":
         views = [FT, BASE] if context.models.ft else [BASE]
-        measured = context.measure_views(request_for(spec, rows), views)
-        found = [columns["vectors" if spec.layer is None else "states"] for columns in measured]
+        found = [*map(vectors_in, context.measure_views(requests(spec)[part], views))]
     elif spec.source == "column":
         found = [np.array([row.embedding for row in rows])]
     else:
-        found = [context.embed(_inputs(spec, rows), spec.embedding_model)]
-    for vectors in found:
-        if len(bad := np.flatnonzero(~np.isfinite(vectors).all(axis=1))):
-            raise FloatingPointError(
-                f"the model's features are not finite for {plural(len(bad), 'row')} "
-                f'({listing(rows.places[i] for i in bad)}): check its weights, or use "dtype: fp32"'
-            )
-    exact = [vectors.astype(np.float64) for vectors in found]
-    return [normalize(vectors) for vectors in exact] if spec.normalizes else exact
+        found = [context.embed(inputs(rows, spec.input_template), name) for name in spec.encoders]
+    return [as_features(vectors, rows, normalize=spec.normalizes) for vectors in found]

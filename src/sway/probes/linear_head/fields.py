@@ -26,9 +26,10 @@ class LinearHeadFields(ModelProbe):
     data: Items[Example]
     """Rows of `text` and `label`, and optionally `id`, `group`, `fold`, `tags`, `holdout`,
     `baseline` and `embedding`."""
-    embedding_model: PathOrHubId = DEFAULT_ENCODER
-    """The sentence encoder. Not loaded when the rows have an `embedding`. Unless this is set, a
-    sentence encoder under `models` takes its place."""
+    embedding_model: PathOrHubId | list[PathOrHubId] = Field(DEFAULT_ENCODER, min_length=1)
+    """The sentence encoder, or several: the first is judged, and the others are compared with it.
+    Not loaded when the rows have an `embedding`. Unless this is set, a sentence encoder under
+    `models` takes its place."""
     input_template: str = "{text}"
     """What the encoder or the model reads, such as `query: {text}`."""
     normalize: bool = True
@@ -47,6 +48,8 @@ class LinearHeadFields(ModelProbe):
     """The confidences at which abstention and the guard are reported."""
     guard_class: Label | None = None
     """A label whose false positives are costly."""
+    guard_threshold: Share | None = None
+    """The confidence under which the saved head gives the next-best class instead of the guard."""
     subsets: dict[Name, Selection] | None = None
     """Parts of the data to refit and report in full, as {NAME: {COLUMN: VALUE}}."""
     evaluate_holdout: bool = False
@@ -56,7 +59,7 @@ class LinearHeadFields(ModelProbe):
     assert_accuracy_gte: Share | None = None
     """The least out-of-fold accuracy."""
     assert_guard_false_rate_lte: Share | None = None
-    """The most false positives of `guard_class`, as a share of all rows."""
+    """The most false positives of `guard_class` as a share of all rows, at `guard_threshold`."""
     assert_beats_base: bool = False
     """The head must get clearly more rows right on the fine-tune's features than on the base's."""
     min_effect: float = Field(0.02, ge=0)
@@ -74,6 +77,16 @@ class LinearHeadFields(ModelProbe):
         return self.data.take(i for i, row in enumerate(self.data) if row.holdout)
 
     @property
+    def encoders(self) -> list[str]:
+        named = self.embedding_model
+        return [named] if isinstance(named, str) else list(dict.fromkeys(named))
+
+    @property
+    def confidences(self) -> list[float]:
+        own = [] if self.guard_threshold is None else [self.guard_threshold]
+        return sorted({*self.thresholds, *own})
+
+    @property
     def source(self) -> Source:
         if self.layer is not None:
             return "language_model"
@@ -86,6 +99,13 @@ class LinearHeadFields(ModelProbe):
         return "nothing" if self.source in ("column", "encoder") else "model"
 
     @property
+    def to_read_the_model(self) -> str:
+        return (
+            'To fit the head on a language model, set "layer", such as -1; on a sentence encoder, '
+            'give neither "embedding_model" nor an "embedding" column'
+        )
+
+    @property
     def normalizes(self) -> bool:
         return self.normalize and (self.source != "column" or "normalize" in self.model_fields_set)
 
@@ -93,6 +113,11 @@ class LinearHeadFields(ModelProbe):
     @classmethod
     def _ascending(cls, values: list[float]) -> list[float]:
         return sorted(set(values))
+
+    @field_validator("embedding_model")
+    @classmethod
+    def _one_is_no_list(cls, named: str | list[str]) -> str | list[str]:
+        return named[0] if isinstance(named, list) and len(named) == 1 else named
 
     @field_validator("input_template")
     @classmethod
@@ -127,6 +152,8 @@ class LinearHeadFields(ModelProbe):
         for name, selection in (self.subsets or {}).items():
             check_subset(name, selection, self.pool)
         doubts = [*self._unused(), *rows.doubts(self.pool)]
+        if self.needs == "nothing" and models and models.ft:
+            doubts.append(f"it does not read {models.ft}. {self.to_read_the_model}")
         if self.evaluate_holdout:
             doubts += rows.holdout_doubts(self.held_out, self.pool)
         for doubt in doubts:
@@ -140,8 +167,14 @@ class LinearHeadFields(ModelProbe):
                 f'"guard_class" is {quoted(self.guard_class)}, which no row to fit on has as its '
                 f"label. {did_you_mean(self.guard_class, classes, 'Labels')}"
             )
-        if self.assert_guard_false_rate_lte is not None and self.guard_class is None:
-            raise ValueError('"assert_guard_false_rate_lte" needs a "guard_class". Name one.')
+        for field in ("assert_guard_false_rate_lte", "guard_threshold"):
+            if getattr(self, field) is not None and self.guard_class is None:
+                raise ValueError(f'"{field}" needs a "guard_class". Name one.')
+        if self.source == "column" and len(self.encoders) > 1:
+            raise ValueError(
+                'the rows have their own "embedding", so no encoders would be compared. Remove '
+                'that column, or "embedding_model".'
+            )
         if self.layer is None and self._changed("pooling"):
             raise ValueError('"pooling" is for the hidden states of a "layer". Add it.')
         if self.layer is not None and self._changed("embedding_model"):

@@ -122,7 +122,9 @@ class Predictions:
         for index, row in enumerate(self.rows):
             given = {"id": self.ids[index], "text": row.text, "label": row.label}
             predicted, confidence = self.classes[self.predicted[index]], self.confidence[index]
-            yield given | {"predicted": predicted, "confidence": float(confidence)}
+            chances = dict(zip(self.classes, self.probabilities[index].tolist(), strict=True))
+            found = {"predicted": predicted, "confidence": float(confidence)}
+            yield given | found | {"probabilities": chances}
 
     def _is_guard(self, indices: Ints) -> Mask:
         return np.isin(indices, [self.classes.index(self.guard_class)] if self.guard_class else [])

@@ -12,18 +12,21 @@ from sway.models.requests import Request
 from sway.probes.advice import TRAIN_MORE
 from sway.probes.base import Finding, PerItem, ProbeContext, TooLittleData, item_values
 from sway.probes.criteria import Criterion, Holds, Significant, Threshold
-from sway.probes.linear_head import features
+from sway.probes.linear_head import features, rivals
 from sway.probes.linear_head.advice import recommend
 from sway.probes.linear_head.evidence import Evaluation, LinearHeadEvidence
 from sway.probes.linear_head.exhibits import exhibits
 from sway.probes.linear_head.fields import LinearHeadFields
 from sway.probes.linear_head.folds import spanning
-from sway.probes.linear_head.study import NULL_C, CrossValidated, Study
+from sway.probes.linear_head.null import ShuffleNull
+from sway.probes.linear_head.study import CrossValidated, Study
 from sway.results.report import ProbeResult, Verdict
 from sway.results.text import number
 from sway.stats.arrays import Ints, stable_hash
 from sway.stats.classification import macro_f1
 from sway.stats.shares import mcnemar_p
+
+WORSE_ECE = 0.05
 
 
 class LinearHead(LinearHeadFields):
@@ -31,15 +34,17 @@ class LinearHead(LinearHeadFields):
 
     category: ClassVar = "structure"
     evidence_type: ClassVar = LinearHeadEvidence
+    version: ClassVar = 2
     statistic: ClassVar = "out-of-fold macro F1"
     advice: ClassVar = {
         "": "A linear head on these features is not enough. Read the commonest confusions "
         "for wrong labels, then try another encoder or layer, or more rows.",
         "assert_guard_false_rate_lte": "Too many rows are wrongly given the guard class. "
-        "Pick a stricter threshold from the guard curve, "
+        'Set "guard_threshold" from the guard curve, '
         "or add rows that resemble that class.",
         "guard_class": "Add rows of the guard class from other groups, so that every fold "
         "has some.",
+        "guard_threshold": 'Lower "guard_threshold", or add rows of the guard class.',
         "assert_beats_base": f"Fine-tuning has not made the label easier to read. {TRAIN_MORE}",
         "given_folds": "Keep each group in one fold, or leave the folds to sway.",
     }
@@ -47,9 +52,7 @@ class LinearHead(LinearHeadFields):
     kind: Literal["linear_head"] = "linear_head"
 
     def measurements(self) -> Sequence[Request]:
-        if self.needs == "nothing":
-            return ()
-        return [features.request_for(self, rows) for rows in features.parts(self)]
+        return () if self.needs == "nothing" else features.requests(self)
 
     @classmethod
     def per_item(cls, result: ProbeResult) -> PerItem:
@@ -69,7 +72,8 @@ class LinearHead(LinearHeadFields):
     def assess(self, context: ProbeContext) -> Finding:
         study = Study(self, context)
         whole, evidence = self._measure(study, context)
-        evidence.null_c, null = study.null(whole.problem, evidence.macro_f1)
+        shuffles = ShuffleNull(whole.problem, evidence, self.c_values, study.fitter)
+        null = shuffles.criterion(self.alpha)
         lines = (json.dumps(record) + "\n" for record in whole.predictions.records())
         finding = Finding(
             raw=evidence.macro_f1,
@@ -81,15 +85,17 @@ class LinearHead(LinearHeadFields):
             artifacts={**study.artifacts, "predictions.jsonl": "".join(lines).encode()},
         )
 
-        beside_base = [] if self.assert_beats_base else _beside_base(evidence)
+        remarks = [] if self.assert_beats_base else _beside_base(evidence)
+        remarks += [_features(evidence), *rivals.remarks(evidence, self.alpha)]
 
         def conclude(verdict: Verdict) -> Finding:
             evidence.fits, evidence.unconverged_fits = study.fitter.fits, study.fitter.unconverged
+            evidence.null_c, evidence.null_chooses_c = shuffles.commonest_c, shuffles.chooses_c
             for caveat in self._caveats(evidence):
                 context.events.note(f"{quoted(self.name)}: {caveat}.")
             advice, reason = recommend(evidence, verdict)
             evidence.recommendation, evidence.recommendation_reason = advice, reason
-            return replace(finding, remark="; ".join([f"{advice} ({reason})", *beside_base]))
+            return replace(finding, remark="; ".join([f"{advice} ({reason})", *remarks]))
 
         return replace(finding, conclude=conclude)
 
@@ -99,7 +105,13 @@ class LinearHead(LinearHeadFields):
         split = study.split({})
         main, *others = features.gather(self, context)
         whole = study.evaluate(split, main, "head.safetensors")
-        base = study.evaluate(split, others[0], "head-base.safetensors") if others else None
+        base, encoders = None, {}
+        for index, other in enumerate(others, 2):
+            if other.origin.view == "base":
+                base = study.evaluate(split, other, "head-base.safetensors")
+            else:
+                file = f"head-encoder-{index}.safetensors"
+                encoders[str(other.origin.model)] = study.evaluate(split, other, file)
         subsets: dict[str, Evaluation] = {}
         skipped: dict[str, str] = {}
         for index, (name, selection) in enumerate((self.subsets or {}).items(), 1):
@@ -115,7 +127,9 @@ class LinearHead(LinearHeadFields):
         return whole, LinearHeadEvidence(
             **dict(whole.evaluation),
             guard_class=self.guard_class,
+            guard_threshold=self.guard_threshold,
             embedding=main.origin,
+            encoders=rivals.rivals(whole, encoders),
             subsets=subsets,
             skipped_subsets=skipped,
             base=base.evaluation if base else None,
@@ -150,13 +164,27 @@ class LinearHead(LinearHeadFields):
             if (limit := getattr(self, name)) is not None:
                 yield Threshold(name=name, what=what, value=value, limit=limit)
         if self.assert_guard_false_rate_lte is not None and found.guard_false_rate is not None:
+            rate, at = found.guard_false_rate, ""
+            for point in found.at_best_c.guard_sweep:
+                if point.threshold == self.guard_threshold:
+                    rate = point.false_positives / found.num_examples
+                    at = f" at a confidence of {point.threshold:g}"
             yield Threshold(
                 name="assert_guard_false_rate_lte",
-                what=f"the share of rows wrongly called {quoted(self.guard_class)}",
-                value=found.guard_false_rate,
+                what=f"the share of rows wrongly called {quoted(self.guard_class)}{at}",
+                value=rate,
                 relation="<=",
                 limit=self.assert_guard_false_rate_lte,
             )
+        for point in found.at_best_c.guard_sweep:
+            if point.threshold == self.guard_threshold:
+                yield Holds(
+                    name="guard_threshold",
+                    condition=bool(point.recall),
+                    fails=f"at a confidence of {point.threshold:g}, no row of "
+                    f"{quoted(self.guard_class)} is recognised",
+                    otherwise="warn",
+                )
         if self.guard_class in found.missing_from_training:
             yield Holds(
                 name="guard_class",
@@ -189,10 +217,11 @@ class LinearHead(LinearHeadFields):
                     f"in the subset {quoted(name)}, every row of {listing(map(quoted, lone))} lies "
                     "in one fold, so scores an F1 of 0 and lowers the subset's macro F1"
                 )
-        if found.null_c != NULL_C:
+        if found.at_best_c.ece > found.ece + WORSE_ECE:
             yield (
-                f"at C = {NULL_C:g} the head gives nearly every row the commonest class, so it is "
-                f"compared with shuffled labels at C = {found.null_c:g}"
+                f"the saved head is calibrated worse than the heads that were scored: at its C of "
+                f"{found.best_c:g}, ECE is {number(found.at_best_c.ece)} against "
+                f"{number(found.ece)}. Do not read its confidences as probabilities"
             )
         if found.unconverged_fits:
             yield (
@@ -206,6 +235,13 @@ class LinearHead(LinearHeadFields):
             )
         for name, need in found.skipped_subsets.items():
             yield f"the subset {quoted(name)} was not fitted, because {need}"
+
+
+def _features(found: LinearHeadEvidence) -> str:
+    origin = found.embedding
+    if origin.source == "column":
+        return "on the rows' own embeddings"
+    return f"on {origin.model}" + ("" if origin.layer is None else f" at layer {origin.layer}")
 
 
 def _beside_base(found: LinearHeadEvidence) -> list[str]:

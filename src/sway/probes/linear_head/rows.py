@@ -51,6 +51,9 @@ def _vector(value: Any) -> list[float]:
     return numbers
 
 
+Vector = Annotated[list[float], BeforeValidator(_vector)]
+
+
 class Example(Row):
     """A text and its label. Any other column is kept, for `subsets` to select by."""
 
@@ -70,7 +73,7 @@ class Example(Row):
     """Never fit on this row, and score it only if `evaluate_holdout` is set."""
     baseline: Label | None = None
     """The class that an existing system predicts."""
-    embedding: Annotated[list[float], BeforeValidator(_vector)] | None = None
+    embedding: Vector | None = None
     """The row's features, if they are already computed."""
 
     @classmethod

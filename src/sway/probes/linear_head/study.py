@@ -1,31 +1,21 @@
-"""Cross-validating a head on some of the rows, fitting the one to keep, and drawing the null."""
+"""Cross-validating a head on some of the rows, and fitting the one to keep."""
 
-import json
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from sway.errors import quoted
 from sway.probes.base import Artifact, ProbeContext, TooLittleData
-from sway.probes.criteria import BeatsCostlyNull
-from sway.probes.linear_head.evidence import Embedding, Evaluation, GridPoint, HeadSize, Metrics
+from sway.probes.linear_head.evidence import Evaluation, GridPoint, HeadSize, Metrics
 from sway.probes.linear_head.features import Features
 from sway.probes.linear_head.fields import LinearHeadFields
 from sway.probes.linear_head.fitting import Fitter, Head
-from sway.probes.linear_head.folds import FoldShuffler, given_folds, stratified_folds
+from sway.probes.linear_head.folds import given_folds, stratified_folds
 from sway.probes.linear_head.metrics import Predictions, class_indices
+from sway.probes.linear_head.saved import SavedHead
 from sway.probes.linear_head.subsets import Selection, selects
 from sway.probes.linear_head.validation import Problem, cross_validate
 from sway.stats.arrays import Ints, codes
-from sway.stats.classification import macro_f1
-from sway.stats.scales import share_of
-
-NULL_C = 1.0
-STIFF_SHARE = 0.25
-STIFF_LOSS = 0.2
-"""A head is too stiff to test if it gives the other classes than the commonest under STIFF_SHARE
-as often as they occur, and so loses over STIFF_LOSS of macro F1."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +68,16 @@ class Study:
         found = cross_validate(problem, spec.c_values, self.fitter, self._context.events)
         best_c = spec.c_values[found.grid.best()]
         head = self.fitter.fit(problem.features, labels, best_c)
-        self.artifacts[file] = self._writer(head, best_c, features.origin)
+        self.artifacts[file] = SavedHead(
+            weight=head.weight,
+            bias=head.bias,
+            classes=[self.classes[i] for i in head.classes],
+            c=best_c,
+            embedding=features.origin,
+            guard_class=spec.guard_class,
+            guard_threshold=spec.guard_threshold,
+            loading=features.loading,
+        ).save
         predictions = Predictions(
             rows=spec.pool.take(rows.tolist()),
             ids=[spec.pool.ids[i] for i in rows],
@@ -91,7 +90,7 @@ class Study:
         size, products = head.weight.size + head.bias.size, head.weight.size
         lone = [label for label in np.unique(labels) if np.ptp(split.folds[labels == label]) == 0]
         evaluation = Evaluation(
-            **dict(predictions.metrics(spec.thresholds, self._context.rng("interval"))),
+            **dict(predictions.metrics(spec.confidences, self._context.rng("interval"))),
             num_groups=len(np.unique(units)),
             fold_sizes=np.bincount(split.folds).tolist(),
             by_c=[
@@ -108,50 +107,12 @@ class Study:
             ],
             best_c=best_c,
             fold_c=found.chosen_c,
-            at_best_c=at_best_c.by_confidence(spec.thresholds),
+            at_best_c=at_best_c.by_confidence(spec.confidences),
             missing_from_training=[self.classes[label] for label in lone],
             head=HeadSize(file=file, parameters=size, size_bytes=4 * size, multiply_adds=products),
             holdout=self._holdout(head, split.selection, features),
         )
         return CrossValidated(problem, predictions, evaluation)
-
-    def null(self, problem: Problem, raw: float) -> tuple[float, BeatsCostlyNull]:
-        """The same folds, refitted at one C on shuffled labels: that C, and the test."""
-        shuffle = FoldShuffler(problem.labels, problem.units, problem.folds)
-        if shuffle.smallest_p() > self._spec.alpha:
-            raise TooLittleData(
-                "the labels within each fold can hardly be shuffled: add independent rows until "
-                "every fold holds several classes"
-            )
-
-        def score(c: float, labels: Ints) -> float:
-            return macro_f1(labels, self._out_of_fold(c, problem, labels))
-
-        c, largest, labels = NULL_C, self._spec.c_values[-1], problem.labels
-        predicted = self._out_of_fold(c, problem, labels)
-        observed, commonest = macro_f1(labels, predicted), np.bincount(labels).argmax()
-        stiff = np.sum(predicted != commonest) < STIFF_SHARE * np.sum(labels != commonest)
-        if stiff and raw - observed > STIFF_LOSS and largest > c:
-            c = largest  # not the best C, which the true labels chose
-            observed = score(c, labels)
-        return c, BeatsCostlyNull(
-            name="label_shuffle",
-            claim="predicts the true labels",
-            against="shuffled ones",
-            method="label_shuffle_refit",
-            observed=observed,
-            draw=lambda rng: score(c, shuffle(rng)),
-            scale=share_of(int(problem.units.max()) + 1),
-        )
-
-    def _out_of_fold(self, c: float, problem: Problem, labels: Ints) -> Ints:
-        """Predictions at one C, with these labels in place of the problem's."""
-        features, predicted = problem.features, np.empty_like(labels)
-        for fold in range(problem.num_folds):
-            test = problem.folds == fold
-            head = self.fitter.fit(features[~test], labels[~test], c)
-            predicted[test] = head.probabilities(features[test], problem.num_classes).argmax(1)
-        return predicted
 
     def _holdout(self, head: Head, selection: Selection, features: Features) -> Metrics | None:
         spec = self._spec
@@ -169,12 +130,4 @@ class Study:
             guard_class=spec.guard_class,
             out_of_fold=False,
         )
-        return predictions.metrics(spec.thresholds, self._context.rng("holdout interval"))
-
-    def _writer(self, head: Head, c: float, origin: Embedding) -> Artifact:
-        from safetensors.numpy import save_file
-
-        weight, bias = (np.ascontiguousarray(t, dtype=np.float32) for t in (head.weight, head.bias))
-        classes = json.dumps([self.classes[i] for i in head.classes])
-        metadata = {"classes": classes, "c": json.dumps(c), "embedding": origin.model_dump_json()}
-        return partial(save_file, {"weight": weight, "bias": bias}, metadata=metadata)
+        return predictions.metrics(spec.confidences, self._context.rng("holdout interval"))

@@ -57,6 +57,36 @@ def cross_validate(
     problem: Problem, c_values: Sequence[float], fitter: Fitter, events: Events
 ) -> CrossValidation:
     features, labels, folds = problem.features, problem.labels, problem.folds
+    chosen, grid = choose_c(problem, c_values, fitter, events), []
+    probabilities = np.empty((len(labels), problem.num_classes))
+    at_each_c = np.empty((len(c_values), *probabilities.shape))
+    with events.task("fitting heads", problem.num_folds) as advance:
+        for fold, c in enumerate(chosen):
+            test = folds == fold
+            heads = fitter.path(features[~test], labels[~test], c_values)
+            by_c = [head.probabilities(features[test], problem.num_classes) for head in heads]
+            probabilities[test], at_each_c[:, test] = by_c[c_values.index(c)], by_c
+            grid.append(_score(labels[test], by_c))
+            advance()
+    scores = Scores.of(grid)
+    return CrossValidation(scores, chosen, probabilities, at_each_c[scores.best()].copy())
+
+
+def out_of_fold(problem: Problem, fold_c: Sequence[float], fitter: Fitter) -> Ints:
+    """Each row's predicted class, from a head with its fold's C."""
+    features, predicted = problem.features, np.empty_like(problem.labels)
+    for fold, c in enumerate(fold_c):
+        test = problem.folds == fold
+        head = fitter.fit(features[~test], problem.labels[~test], c)
+        predicted[test] = head.probabilities(features[test], problem.num_classes).argmax(1)
+    return predicted
+
+
+def choose_c(
+    problem: Problem, c_values: Sequence[float], fitter: Fitter, events: Events
+) -> list[float]:
+    """For each fold, the C that its training rows alone choose."""
+    features, labels, folds = problem.features, problem.labels, problem.folds
     scored: dict[tuple[bytes, bytes], Floats] = {}
     # Each training set is fitted once, and scored on every set of rows that is tested against it.
     tests: dict[bytes, list[Ints]] = {}
@@ -69,32 +99,18 @@ def cross_validate(
             tests.setdefault(key, []).append(test)
             inner[fold].append((key, test.tobytes()))
 
-    def predict(train: Ints, test_sets: Sequence[Ints]) -> list[list[Floats]]:
-        heads = list(fitter.path(features[train], labels[train], c_values))
-        return [
-            [head.probabilities(features[test], problem.num_classes) for head in heads]
-            for test in test_sets
-        ]
-
-    grid, chosen = [], []
-    probabilities = np.empty((len(labels), problem.num_classes))
-    at_each_c = np.empty((len(c_values), *probabilities.shape))
-    with events.task("fitting heads", len(tests) + problem.num_folds) as advance:
+    with events.task("choosing C", len(tests)) as advance:
         for key, test_sets in tests.items():
-            train = np.flatnonzero(np.frombuffer(key, dtype=bool))
-            for test, by_c in zip(test_sets, predict(train, test_sets), strict=True):
+            train = np.frombuffer(key, dtype=bool)
+            heads = list(fitter.path(features[train], labels[train], c_values))
+            for test in test_sets:
+                by_c = [head.probabilities(features[test], problem.num_classes) for head in heads]
                 scored[key, test.tobytes()] = _score(labels[test], by_c)
             advance()
-        for fold, splits in enumerate(inner):
-            test = np.flatnonzero(folds == fold)
-            (by_c,) = predict(np.flatnonzero(folds != fold), [test])
-            best = Scores.of([scored[s] for s in splits]).best() if splits else len(c_values) // 2
-            probabilities[test], at_each_c[:, test] = by_c[best], by_c
-            chosen.append(c_values[best])
-            grid.append(_score(labels[test], by_c))
-            advance()
-    scores = Scores.of(grid)
-    return CrossValidation(scores, chosen, probabilities, at_each_c[scores.best()].copy())
+    return [
+        c_values[Scores.of([scored[s] for s in splits]).best() if splits else len(c_values) // 2]
+        for splits in inner
+    ]
 
 
 def _score(labels: Ints, by_c: Sequence[Floats]) -> Floats:

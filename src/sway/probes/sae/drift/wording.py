@@ -1,23 +1,12 @@
 """Drift as text and pictures. Every printed range is rounded outward."""
 
-import math
 from collections.abc import Sequence
 from decimal import Decimal
 
 from sway.probes.sae.drift.cells import ARMS
-from sway.probes.sae.drift.evidence import Cell, DriftEvidence, Range
+from sway.probes.sae.drift.evidence import Cell, DriftEvidence
 from sway.results.exhibits import Curves, Exhibit, Series, Table
-from sway.results.text import interval, lower_bound, upper_bound
-
-
-def percent_range(bounds: Range) -> str:
-    """0.858 to 0.932 as "85–94%"."""
-    low, high = (100 * Decimal(repr(float(bound))) for bound in bounds)
-    return f"{count_range((math.floor(low), math.ceil(high)))}%"
-
-
-def count_range(bounds: tuple[int, int]) -> str:
-    return str(bounds[0]) if bounds[0] == bounds[1] else f"{bounds[0]}–{bounds[1]}"
+from sway.results.text import count_range, interval, lower_bound, percent_range, upper_bound
 
 
 def ranges(cell: Cell) -> tuple[str, str]:
