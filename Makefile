@@ -82,6 +82,7 @@ bench-hierarchy: $(VENV)/.installed
 # The SAE libraries write the files in an environment of their own, and sway reads them.
 test-sae-files: $(VENV)/.installed-dev .venv-sae/.installed
 	rm -rf build/peer-saes
+	$(BIN)/python tests/models/sae/write_sway_files.py build/peer-saes
 	SPARSIFY_DISABLE_TRITON=1 .venv-sae/bin/python tests/models/sae/write_peer_files.py build/peer-saes
 	SWAY_PEER_SAES=build/peer-saes $(BIN)/pytest tests/models/sae/test_peer_files.py
 

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 
 from sway.events import Events
 from sway.models.sae.activations import read_activations
-from sway.probes.sae.hierarchy.grading import levels
+from sway.probes.sae.hierarchy import grading
 from sway.probes.sae.hierarchy.record import gather
 from sway.probes.sae.hierarchy.reporting import describe
 from sway.probes.sae.hierarchy.rules import Rules
@@ -60,7 +60,8 @@ def grade(path: Path, *, sres: bool) -> dict:
     rules, started = Rules(), time.perf_counter()
     source = read_activations(str(path), print)
     record = gather(source, BLOCKS, rules)
-    graded = levels(record, rules)
+    unprobed = rules.model_copy(update={"sres_max_children": 0})
+    graded = grading.grade(record, source, unprobed, 0.01, Events())
     evidence, _ = describe(record, graded, rules, None)
     found = {
         "seconds": time.perf_counter() - started,
@@ -70,13 +71,13 @@ def grade(path: Path, *, sres: bool) -> dict:
     }
     if sres:
         started = time.perf_counter()
-        graded = [level.probed(source, Events()) for level in graded]
-        probed = [level.edges.child[np.isfinite(level.directions.sres)] for level in graded]
+        graded = grading.grade(record, source, rules, 0.01, Events())
+        probed = [one.edges.child[np.isfinite(one.directions.sres)] for one in graded.levels]
         found |= {
             "sres_seconds": time.perf_counter() - started,
             "sres_peak_gb": peak_gb(),
             "sres_children": len(np.unique(np.concatenate(probed))),
-            "real_children": [level.real_children for level in graded],
+            "real_children": len(graded.children_with("real")),
         }
     return found
 

@@ -1,8 +1,8 @@
-"""How often `linear_head`'s interval covers the truth, and how often its null lets noise through.
+"""How often `linear_head`'s interval covers the truth, and its null passes noise and signal.
 
 Each trial draws a data set of Gaussian clusters and runs the whole probe. The truth is the mean
-macro F1 that the trial's five heads reach on 20,000 fresh rows. Without signal, the threshold on
-macro F1 is switched off, so that only the null stands in the way of a pass.
+macro F1 that the trial's five heads reach on 20,000 fresh rows. The threshold on macro F1 is switched
+off, so that only the null stands in the way of a pass.
 """
 
 import argparse
@@ -15,8 +15,6 @@ import sway
 from sway.probes.linear_head.fitting import Fitter
 from sway.stats.classification import macro_f1
 
-WIDTH = 16
-
 
 @dataclass(frozen=True)
 class World:
@@ -26,12 +24,19 @@ class World:
     group_size: int = 1
     scale: float = 1
     """At 0.25, vectors have a length near 1, as a sentence encoder's do."""
+    width: int = 16
+    offset: float = 0
+    """If set, all vectors share this much of one direction and have length 1, as e5's do."""
 
     def draw(self, groups: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         labels = rng.choice(len(self.shares), groups, p=self.shares).repeat(self.group_size)
-        shared = rng.normal(size=(groups, WIDTH)).repeat(self.group_size, axis=0)
+        shared = rng.normal(size=(groups, self.width)).repeat(self.group_size, axis=0)
         noise = 0.9 * shared + 0.44 * rng.normal(size=shared.shape)
-        return self.scale * (self.signal * np.eye(WIDTH)[labels] + noise), labels
+        vectors = self.scale * (self.signal * np.eye(self.width)[labels] + noise)
+        if self.offset:
+            vectors[:, -1] += self.offset
+            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        return vectors, labels
 
 
 EVEN, SKEWED = (1 / 3,) * 3, (0.7, 0.22, 0.08)
@@ -39,6 +44,10 @@ WORLDS = {
     "no signal, 90 rows": World(EVEN, 0, 90),
     "no signal, 40 groups of 4": World(EVEN, 0, 40, 4),
     "no signal, a rare class, 90 rows": World((0.85, 0.15), 0, 90, scale=0.25),
+    "no signal, a common offset, 400 rows": World((0.8, 0.2), 0, 400, width=32, offset=30),
+    "1.25 sd, a common offset, 400 rows": World(
+        (0.8, 0.2), 1.25 / 2**0.5, 400, width=32, offset=30
+    ),
     "weak, 90 rows": World(EVEN, 1.2, 90),
     "middling, 40 groups of 4": World(EVEN, 2, 40, 4),
     "middling, skewed classes, 150 rows": World(SKEWED, 2, 150),
@@ -54,7 +63,7 @@ def trial(world: World, seed: int) -> tuple[bool, bool]:
         {"text": i, "label": label, "group": i // world.group_size, "embedding": vector}
         for i, (label, vector) in enumerate(zip(labels.tolist(), features.tolist(), strict=True))
     ]
-    with suite_of(rows, seed, c_values=[0.1, 10], assert_macro_f1_gte=0) as suite:
+    with suite_of(rows, seed, c_values=[0.01, 1, 100], assert_macro_f1_gte=0) as suite:
         result = sway.run(suite)["head"]
     fresh, answers = world.draw(20_000 // world.group_size, rng)
     folds, scores = np.array(result.evidence["folds"]), []

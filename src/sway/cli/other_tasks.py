@@ -49,6 +49,11 @@ def probes_for(
     )
     labelled = bool(columns.intersection(LABEL_COLUMNS))
     accurate: dict[str, Any] = {"name": "accurate", "kind": "task_accuracy", "target": data}
+    if task == "embedding" and labelled and columns & {"sentence2", "text_pair", "hypothesis"}:
+        raise InputError(
+            f"{data}: these are scored pairs, on which sway cannot judge a sentence encoder. Keep "
+            'the pairs that match, as "anchor" and "positive".'
+        )
     if task == "embedding" and labelled and "positive" not in columns:
         return [
             {"name": "readable", "kind": "linear_head", "data": data, "assert_beats_base": True}

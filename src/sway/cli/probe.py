@@ -94,7 +94,8 @@ def _flag(name: str, info: Any) -> Any:
     text = (info.description or "") + ("" if default in (None, []) else f" [default: {default}]")
     if info.annotation is bool:
         return Annotated[bool | None, typer.Option(f"{flag}/--no-{flag[2:]}", help=text)]
-    if _has_type(info.annotation, list):
+    written = (getattr(part, "json_schema_input_type", None) for part in info.metadata)
+    if any(_has_type(annotation, list) for annotation in (info.annotation, *written)):
         return Annotated[list[str] | None, typer.Option(flag, metavar="A,B,...", help=text)]
     numeric = _has_type(info.annotation, int) or _has_type(info.annotation, float)
     return Annotated[str | None, typer.Option(flag, metavar="N" if numeric else "VALUE", help=text)]

@@ -27,7 +27,7 @@ def selftest(json: JsonFlag = None, seed: SeedFlag = 0) -> int:
     card = grade(seed)
     table = Table("", "#", "check", "margin", "tightest condition", box=None, padding=(0, 1, 0, 0))
     table.columns[1].justify = table.columns[3].justify = "right"
-    for check in card.checks:
+    for check in (*card.checks, *card.detectors):
         tight = check.conditions[0]
         untrue = [f"untrue: {fact}" for fact, holds in check.facts.items() if not holds]
         detail = f"{tight.what} {cell(tight.value)} {tight.relation} {cell(tight.limit)}"
@@ -40,10 +40,17 @@ def selftest(json: JsonFlag = None, seed: SeedFlag = 0) -> int:
         )
     console = Console(highlight=False)
     console.print(table)
-    console.print("\n* Known limits. These checks pass when the metrics miss:")
+    console.print(
+        "\n* These plants look like true edges, or like none, and pass when they are missed."
+    )
+    console.print("The last four checks plant them with texts and shared directions. Known limits:")
     for name, effect in card.known_limits.items():
         console.print(f"  {name}: {effect}")
-    console.print(f"\n{card.passed}/{card.total} checks pass (seed {seed}).", style="bold")
+    detected = sum(check.passed for check in card.detectors)
+    tally = (
+        f"{card.passed}/{card.total} checks pass, and {detected}/{len(card.detectors)} detectors"
+    )
+    console.print(f"\n{tally} (seed {seed}).", style="bold")
     if json:
         write_atomically(json, card.model_dump_json(indent=2) + "\n")
-    return Exit.OK if card.passed == card.total else Exit.VERDICT
+    return Exit.OK if all(c.passed for c in (*card.checks, *card.detectors)) else Exit.VERDICT

@@ -37,6 +37,19 @@ class TokenizedItem(Item):
     """The first of them that is scored."""
 
 
+def as_written(prompts: Items[Item], written: Columns) -> Items[Item]:
+    """Each prompt with its answer, token for token, from the columns of `Generate`."""
+    rows: list[Item] = [
+        TokenizedItem.model_construct(
+            text=item.plain, token_ids=[*asked.tolist(), *said.tolist()], answer_start=len(asked)
+        )
+        for item, asked, said in zip(
+            prompts, written["prompt_ids"], written["token_ids"], strict=True
+        )
+    ]
+    return Items(rows, prompts.places)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Request:
     description: ClassVar[str]
@@ -197,6 +210,10 @@ class ExpertCounts(Request):
     """Columns `counts` [items, MoE layers, experts], `tokens`, and `layers` with their `sizes`."""
 
     description: ClassVar[str] = "routing"
+    gates: bool = False
+    """Also `gates`, the summed gate weights beside `counts`, if the model shows them."""
+    only_answers: bool = False
+    """Count only the tokens of an item's answer."""
 
 
 class Rerouting(ExpertCounts):

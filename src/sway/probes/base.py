@@ -34,6 +34,8 @@ class ProbeContext(Protocol):
     seed: int
     models: Models
     events: Events
+    saves: bool
+    """Whether artifacts will be written. If not, a function among them is never called."""
 
     def rng(self, purpose: str) -> np.random.Generator:
         """A generator that depends only on the suite's seed and the purpose."""

@@ -1,6 +1,7 @@
 """The lines that every human-readable format says in the same words."""
 
 import math
+import re
 from collections import Counter
 
 from sway.results.report import WORST_FIRST, Check, ProbeResult, Report, judged
@@ -30,7 +31,8 @@ LEGEND = (
 
 
 def sentence(message: str) -> str:
-    first = message[:1].upper() if message[:1].isascii() else message[:1]  # λ is not Λ
+    is_word = re.match(r"[a-z][^\s./]*[./]?(\s|$)", message)  # λ is not Λ, nor a.csv A.csv
+    first = message[:1].upper() if is_word else message[:1]
     return first + message[1:] + ("" if message.endswith((".", "?")) else ".")
 
 

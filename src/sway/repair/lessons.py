@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sway.models.requests import Generate, LogLikelihood, TokenizedItem
+from sway.models.requests import Generate, LogLikelihood, as_written
 from sway.models.views import BASE, FT, View
 from sway.probes.generation.answers import generated
 from sway.probes.generation.scoring import Scorer
@@ -43,16 +43,7 @@ def _as_the_base_answers(prompts: Items[Item], context: RunContext) -> Items[Ite
     if not prompts:
         return prompts
     request = Generate(items=prompts, truncate=True, max_new_tokens=_KEPT_TOKENS, as_questions=True)
-    written = context.measure(request, BASE)
-    rows = [
-        TokenizedItem.model_construct(
-            text=item.plain, token_ids=[*asked.tolist(), *said.tolist()], answer_start=len(asked)
-        )
-        for item, asked, said in zip(
-            prompts, written["prompt_ids"], written["token_ids"], strict=True
-        )
-    ]
-    return Items(rows, prompts.places)
+    return as_written(prompts, context.measure(request, BASE))
 
 
 def best_scale(job: Job, context: RunContext) -> float:

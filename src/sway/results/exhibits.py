@@ -49,6 +49,22 @@ class Curves(Record):
     series: list[Series]
 
 
+class Branch(Record):
+    name: str
+    note: str = ""
+    examples: list[str] = []
+    children: list["Branch"] = []
+    more: int = 0
+    """How many children are left out."""
+
+
+class Tree(Record):
+    type: Literal["tree"] = "tree"
+    title: str
+    roots: list[Branch]
+    more: int = 0
+
+
 Tag = Literal["fixed", "broken", "wrong", "invalid", "did not stop", "differs"]
 
 
@@ -76,4 +92,4 @@ class Examples(Record):
     rows: list[Example]
 
 
-Exhibit = Annotated[Table | Bars | Heatmap | Curves | Examples, Field(discriminator="type")]
+Exhibit = Annotated[Table | Bars | Heatmap | Curves | Examples | Tree, Field(discriminator="type")]

@@ -143,6 +143,8 @@ class ModelProvenance(Record):
     """What kind of model it is, if sway ran it itself."""
     new_head: bool | None = None
     """For a classifier: whether the base lacks its head, so that every view has the trained one."""
+    retrained_head: bool | None = None
+    """For a classifier whose base has such a head: whether the fine-tune's is another."""
     tokenizer: str | None = None
     """Where the tokenizer that every view used came from."""
     chat_template: str | None = None

@@ -29,6 +29,7 @@ class RunContext:
     cache: Cache
     events: Events
     resident: Resident
+    saves: bool = False
     encoders_used: dict[str, str] = field(default_factory=dict)
     """The identity of each encoder asked for since this was last cleared."""
     views_asked: set[View] = field(default_factory=set)

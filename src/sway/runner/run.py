@@ -77,7 +77,12 @@ class SuiteRun:
         self._plan = plan(suite)
         cache = Cache(cache_folder() if options.cache else None, options.events)
         self._context = RunContext(
-            suite.defaults.seed, suite.models, cache, options.events, options.resident
+            suite.defaults.seed,
+            suite.models,
+            cache,
+            options.events,
+            options.resident,
+            saves=options.artifacts is not None,
         )
         self._outcomes: dict[str, Outcome] = {}
         self._source = options.source

@@ -87,7 +87,8 @@ def read_suite(
 
 def suite_from_flags(command: str, data: dict[str, Any], sample: int | None = None) -> Suite:
     """A suite that a command put together. Its paths are relative to the working directory."""
-    digest = hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
+    asked = {key: value for key, value in data.items() if key != "models"}  # as with --adapter
+    digest = hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()
     suite = build_suite(data, LoadContext(command, sample=sample), digest)
     return replace(suite, models_are_arguments=True)
 

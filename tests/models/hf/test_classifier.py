@@ -133,3 +133,23 @@ def test_a_wrong_task_type_on_an_adapter_that_fits_gets_a_note(adapter, noise, l
     assert f'"task_type" is {label}' in model.events.notes[0]
     expected = harness.view_logits(harness.open_model(noise), FT, ids)
     assert torch.equal(harness.view_logits(model, FT, ids), expected)
+
+
+@pytest.mark.parametrize("saves_embeddings", [True, False])
+def test_a_decoder_with_an_added_padding_token(base_of, tmp_path, saves_embeddings):
+    network, words = tasks.load_classifier(base_of("gpt2"), 3)
+    words.add_special_tokens({"pad_token": "[NEW PAD]"})
+    network.resize_token_embeddings(len(words), mean_resizing=False)
+    network.config.pad_token_id = words.pad_token_id
+    config = peft.LoraConfig(task_type="SEQ_CLS", init_lora_weights=False, fan_in_fan_out=True)
+    tuned = peft.get_peft_model(network, config)
+    tuned.save_pretrained(tmp_path, save_embedding_layers=saves_embeddings)
+    words.save_pretrained(tmp_path)
+    expected = alone(tuned, words, TEXTS)
+    assert logits(harness.open_model(tmp_path), TEXTS, FT) == pytest.approx(expected, abs=1e-4)
+
+
+def test_an_answer_that_goes_on_from_its_prompt_is_one_text(task_base, tmp_path):
+    tasks.train_classifier(tmp_path, task_base("bert"), ROWS, tasks.CLASSES, steps=2)
+    model, parts = harness.open_model(tmp_path), {"prompt": "word1", "completion": " cue2 word3"}
+    assert logits(model, [parts], FT) == pytest.approx(logits(model, ["word1 cue2 word3"], FT))

@@ -120,3 +120,4 @@ def write_dictionary_learning():
 write_saelens()
 write_sparsify()
 write_dictionary_learning()
+expect_saelens("sway", OUT / "sway")

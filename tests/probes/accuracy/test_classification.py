@@ -158,3 +158,16 @@ def test_predictions_are_saved(tuned_for, tmp_path):
     for line, row in zip(map(json.loads, lines), ROWS[:9], strict=True):
         assert (line["text"], line["label"]) == (row["text"], row["label"])
         assert line["predicted"] == max(line["probabilities"], key=line["probabilities"].get)
+
+
+def test_a_head_retrained_on_a_noise_lora_does_not_pass_as_a_lora(headed, tmp_path):
+    rows, how = tasks.labelled(1500, 0), {"noise": 0.01, "steps": 300, "rate": 3e-2}
+    adapter = tasks.train_classifier(tmp_path / "a", headed[0], rows, tasks.CLASSES, **how)
+    report = harness.run(tmp_path, ACCURATE, MOVED, adapter=adapter)
+    assert report.provenance.retrained_head
+    assert [result.verdict for result in report.probes] == ["warn", "warn"]
+    assert "no sign that more than its head has learned" in report["task_accuracy"].message
+    assert (
+        harness.run(tmp_path, ACCURATE | {"allow_head_only": True}, adapter=adapter).verdict
+        == "pass"
+    )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import sway
-from sway.probes.divergence.cluster_kl import specificity
+from sway.probes.divergence.cluster_kl import is_flat, specificity
 
 from helpers import harness, tiny
 
@@ -69,3 +69,14 @@ def test_an_encoder_out_of_reach_exits_2_and_keeps_the_other_results(noise, tmp_
     suite = harness.write_suite(tmp_path, broken, {**AIMED, "kind": "delta_kl"}, adapter=noise)
     assert harness.cli("gate", suite, "--json", tmp_path / "r.json").exit_code == 2
     assert [r.verdict for r in sway.Report.load(tmp_path / "r.json").probes] == ["error", "fail"]
+
+
+def test_copies_of_one_prompt_are_not_judged_by_their_rounding(tmp_path, trained):
+    prompts = [{"text": tiny.TEXTS[0], "topic": f"t{n % 2}", "id": n} for n in range(40)]
+    models = {"ft": {"adapter": trained, "batch_tokens": 70}}
+    (result,) = harness.run(
+        tmp_path, {"kind": "cluster_kl", "prompts": prompts}, models=models
+    ).probes
+    assert (result.verdict, result.evidence["degenerate_zero_variance"]) == ("warn", True)
+    rounded = np.array([0.01, 0.01 * (1 + 1e-5)])
+    assert (is_flat(rounded), is_flat(np.array([0.01, 0.0101]))) == (True, False)

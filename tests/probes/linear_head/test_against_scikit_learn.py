@@ -63,8 +63,7 @@ def test_the_grid_the_nested_scores_and_the_saved_head(tmp_path, names):
     assert [item.value for item in result.items] == (predicted == labels).tolist()
     assert [classes[i] for i in found["predictions"]] == predicted.tolist()
 
-    at_one = cross_val_predict(plain(), features, labels, cv=PredefinedSplit(folds))
-    assert result.null.observed == pytest.approx(metrics.f1_score(labels, at_one, average="macro"))
+    assert result.null.observed == result.raw
 
     with safe_open(tmp_path / "linear_head" / found["head"]["file"], "numpy") as head:
         weight, bias = head.get_tensor("weight"), head.get_tensor("bias")

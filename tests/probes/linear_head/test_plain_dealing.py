@@ -5,6 +5,9 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
+from sway.probes.linear_head.folds import FoldShuffler
+from sway.stats.arrays import generator
+
 from helpers import labelled
 
 CLEAR = labelled.clusters(signal=4)
@@ -34,21 +37,48 @@ def test_the_saved_heads_thresholds_are_measured_at_its_own_c(tmp_path):
         kept = reference.max(1) >= point["threshold"]
         assert (point["accepted"], guard["false_positives"]) == (kept.sum(), false[kept].sum())
     assert at_best["abstention"] != found["abstention"]
+    assert result.exhibits[0].rows[1][::4] == ["saved head's C", at_best["ece"]]
     assert any("saved head's C" in exhibit.title for exhibit in result.exhibits)
     curves = {e.title: e.series[0].y for e in result.exhibits if e.type == "curves"}
     assert curves["Abstention"] == [point["coverage"] for point in at_best["abstention"]]
 
 
-@pytest.mark.parametrize(("signal", "verdict", "null_c"), [(6, "pass", 100), (0, "fail", 1)])
-def test_a_rare_class_that_c_1_never_gives_is_still_tested(tmp_path, signal, verdict, null_c):
+@pytest.mark.parametrize(("signal", "verdict"), [(6, "pass"), (0, "fail")])
+def test_a_rare_class_that_c_1_never_gives_is_still_tested(tmp_path, signal, verdict):
     rows = labelled.clusters(150, signal=0, names=["chat"] * 9 + ["action"], width=10)
     for row in rows:
         shift = signal * (row["label"] == "action") * np.eye(10)[0]
         row["embedding"] = (0.04 * (row["embedding"] + shift)).tolist()
-    report = labelled.report(tmp_path, rows, c_values=[1, 100], assert_macro_f1_gte=0)
-    result = report["linear_head"]
-    assert (result.verdict, result.evidence["null_c"]) == (verdict, null_c)
-    assert any("at C = 100" in note for note in report.notes) == (null_c == 100)
+    result = labelled.probe(tmp_path, rows, c_values=[1, 100], assert_macro_f1_gte=0)
+    assert (result.verdict, result.evidence["null_chooses_c"]) == (verdict, not signal)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_readable_label_behind_a_common_offset_passes(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    rare, vectors = rng.random(400) < 0.2, rng.normal(size=(400, 32))
+    vectors[:, 0] += 30
+    vectors[:, 1] += 1.5 * rare
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    rows = [
+        {"text": i, "label": str(label), "embedding": vector}
+        for i, (label, vector) in enumerate(zip(rare.tolist(), vectors.tolist(), strict=True))
+    ]
+    result = labelled.probe(tmp_path, rows, c_values=[1, 100])
+    at_one = result.evidence["by_c"][0]["mean_accuracy"]
+    assert at_one == pytest.approx(result.evidence["majority_accuracy"], abs=0.005)
+    assert (result.verdict, result.null.observed) == ("pass", result.raw)
+
+
+def test_a_draw_of_the_null_is_the_whole_probe_on_shuffled_labels(tmp_path):
+    rows, grid = labelled.clusters(signal=1), {"c_values": [0.001, 0.1, 100]}
+    result = labelled.probe(tmp_path, rows, **grid)
+    found = {name: np.array(result.evidence[name]) for name in ("labels", "folds")}
+    shuffle = FoldShuffler(found["labels"], np.arange(len(rows)), found["folds"])
+    for index in range(2):
+        labels = shuffle(generator(0, f"label_shuffle_refit {index}"))
+        again = [row | {"label": labelled.NAMES[n]} for row, n in zip(rows, labels, strict=True)]
+        assert labelled.probe(tmp_path, again, **grid).raw == result.null.draws[index]
 
 
 def test_sufficient_on_a_subset_says_that_the_whole_set_loses_to_the_baseline(tmp_path):

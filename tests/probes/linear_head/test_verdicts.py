@@ -12,7 +12,7 @@ def test_signal_passes_and_noise_fails_on_the_null_alone(tmp_path):
     assert signal.verdict == "pass"
     assert signal.evidence["recommendation"] == "linear head sufficient"
     assert signal.ci_95[0] < signal.raw <= signal.ci_95[1]
-    assert signal.evidence["fits"] == 3 + 1 + 3 * (1 + len(signal.null.draws))
+    assert signal.evidence["fits"] == 3 + 1 + 3 * len(signal.null.draws)
     assert signal.evidence["unconverged_fits"] == 0
     noise = labelled.probe(tmp_path, labelled.clusters(signal=0), assert_macro_f1_gte=0)
     assert [check.verdict for check in noise.checks[:2]] == ["fail", "pass"]

@@ -276,7 +276,7 @@ def test_experts_that_min_runs_drops_are_not_called_insignificant(tmp_path):
     ("name", "said"),
     [
         ("code_review.txt", 'reads code_review.txt as "code"'),
-        ("sql_3.txt.gz", "which leaves out sql_3.txt.gz"),
+        ("sql_3.txt.gz", "and not sql_3.txt.gz"),
         ("SQL_3.txt", '"SQL", "sql" differ only in case'),
     ],
 )

@@ -243,3 +243,57 @@ def test_an_adapter_after_the_last_router_reroutes_nothing(moe, tmp_path):
     result = harness.run(tmp_path, SHIFT, adapter=tmp_path / "head")["routing_shift"]
     assert (result.verdict, result.raw, result.z_score) == ("fail", 0, None)
     assert "no token changed its experts" in result.message
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_gates_are_the_weights_that_the_routers_give(family, moe_of):
+    base = moe_of(family)
+    plain, ids = tiny.load_base(base), transformers.AutoTokenizer.from_pretrained(base)(TEXTS[1])
+    totals = []
+
+    def keep(_module, _inputs, output):
+        floats = [p for p in output if torch.is_tensor(p) and p.is_floating_point()]
+        chosen = [p for p in floats if p.numel() == tiny_moe.TOP_K * len(ids.input_ids)]
+        totals.append((chosen or floats)[0].sum().item())
+
+    for name, module in plain.named_modules():
+        if name.endswith((".gate", ".router")) and "attention" not in name:
+            module.register_forward_hook(keep)
+    plain(input_ids=torch.tensor([ids.input_ids]))
+    request = ExpertCounts(items=harness.items(TEXTS), gates=True)
+    found = harness.open_model(base=base).measure(request, [BASE])[BASE]
+    assert found["gates"][1].sum(1) == pytest.approx(totals, rel=1e-4)
+    assert ((found["gates"] > 0) == (found["counts"] > 0)).all()
+
+
+@pytest.mark.parametrize("tokens", ["generated", "all"])
+def test_generated_tokens_route_as_they_do_while_they_are_written(moe, tmp_path, tokens):
+    plain, words = tiny.load_base(moe), transformers.AutoTokenizer.from_pretrained(moe)
+    shared = " ".join(tiny.TEXTS[:2])  # long enough for a pass of its own
+    prompts = {topic: [f"{shared} {t}" for t in tiny.TEXTS[n:12:2]] for n, topic in enumerate("ab")}
+    counts, gates = np.zeros((2, 2, 6, 2, tiny_moe.EXPERTS))
+    for index in np.ndindex(2, 6):
+        asked = words(prompts["ab"[index[0]]][index[1]], return_tensors="pt").input_ids
+        written, routed = plain.generate(asked, max_new_tokens=5, do_sample=False), []
+        hooks = [
+            layer.mlp.gate.register_forward_hook(lambda *seen, keep=routed.append: keep(seen[2]))
+            for layer in plain.model.layers
+        ]
+        plain(written)
+        start = asked.shape[1] * (tokens == "generated")
+        for layer, ((_, weights, chosen), hook) in enumerate(zip(routed, hooks, strict=True)):
+            np.add.at(counts[*index, layer], chosen[start:].numpy(), 1)
+            np.add.at(
+                gates[*index, layer], chosen[start:].numpy(), weights[start:].detach().numpy()
+            )
+            hook.remove()
+    fields = {"tokens": tokens, "max_new_tokens": 5, "min_count": 1, "min_runs": 1}
+    probe = ATLAS | fields | {"prompts": prompts}
+    (result,) = harness.run(tmp_path, probe, models={"base": {"base": moe}}).probes
+    saliency = (gates / gates.sum(-1, keepdims=True)).mean((0, 1))
+    assert len(result.evidence["experts"]) == np.count_nonzero(counts.sum((0, 1)))
+    for expert in result.evidence["experts"]:
+        at = ..., expert["layer"], expert["expert"]
+        assert expert["total"] == counts[at].sum()
+        assert expert["saliency"] == pytest.approx(saliency[at], rel=1e-4)
+        assert expert["mean_gate"] == pytest.approx(gates[at].sum() / counts[at].sum(), rel=1e-4)

@@ -15,6 +15,7 @@ from sway.models.sae.training import Schedule, save_topk, train, untrained
 from sway.probes.sae.drift import wording
 from sway.probes.sae.drift.cells import Chains, Step, cells
 from sway.probes.sae.drift.training import Arms, held_out_nmse
+from sway.results.text import percent_range
 from sway.stats.arrays import generator
 
 from helpers import harness, sae_kit, tiny
@@ -120,12 +121,10 @@ def test_printed_ranges_hold_the_truth_and_overlap_when_it_does(real, null):
 
 @given(st.lists(st.floats(0, 5), min_size=1, max_size=4))
 def test_a_printed_band_holds_every_share(shares):
-    printed = [
-        int(n) for n in re.findall(r"\d+", wording.percent_range((min(shares), max(shares))))
-    ]
+    printed = [int(n) for n in re.findall(r"\d+", percent_range((min(shares), max(shares))))]
     assert printed[0] / 100 <= min(shares) <= max(shares) <= printed[-1] / 100
     assert printed[-1] - printed[0] <= 100 * (max(shares) - min(shares)) + 2
-    assert wording.percent_range((0.858, 0.932)) == "85–94%"
+    assert percent_range((0.858, 0.932)) == "85–94%"
 
 
 def mixture(directions, rng, tokens=2000):

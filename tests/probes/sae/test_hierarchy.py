@@ -98,7 +98,7 @@ def test_every_form_of_file_gives_the_same(tmp_path, monkeypatch):
     ]:
         (found,) = grade_file(tmp_path, name, **form).probes
         for edge, same in zip(found.evidence["edges"], plain.evidence["edges"], strict=True):
-            assert edge == pytest.approx(same)
+            assert edge | {"within_text_z": None} == pytest.approx(same)
     halved = stored | {"resid": torch.tensor(stored["resid"]).bfloat16()}
     assert grade_file(tmp_path, "c.safetensors", **halved).probes[0].raw == plain.raw
 

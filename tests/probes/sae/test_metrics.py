@@ -9,7 +9,7 @@ import torch
 
 from sway.events import Events
 from sway.probes.sae.hierarchy import direction, families, metrics, pairs, record, world
-from sway.probes.sae.hierarchy.grading import levels
+from sway.probes.sae.hierarchy.grading import Grading, levels
 from sway.probes.sae.hierarchy.reporting import describe
 from sway.probes.sae.hierarchy.rules import Rules
 from sway.probes.sae.hierarchy.selftest import selftest
@@ -29,15 +29,16 @@ def test_sparse_and_streamed_results_equal_the_dense_reference(seed, piecemeal, 
     dense = sae_kit.Dense(**arrays)
     gathered = record.gather(sae_kit.source(**arrays, step=70 if piecemeal else 900), BLOCKS, rules)
     assert (len(gathered.blocks[0].chunks) > 2) == piecemeal
-    found, _ = describe(gathered, levels(gathered, rules), rules, None)
+    found, _ = describe(gathered, Grading(levels(gathered, rules)), rules, None)
 
     assert (found.nmse, found.l0) == pytest.approx((dense.nmse, dense.fires.sum(1).mean()))
     around = arrays["resid"] - np.median(arrays["resid"], axis=0)
     typical = np.median((dense.error**2).sum(1)) / np.median((around**2).sum(1))
     assert found.median_nmse == pytest.approx(typical)
     blocks = [list(range(*span)) for span in pairwise([0, *BLOCKS])]
-    edges, parents = {}, []
-    for (above, below), summary in zip(pairwise(blocks), found.block_pairs, strict=True):
+    edges, parents, superparents = {}, [], set()
+    both = [*pairwise(blocks), (blocks[0], blocks[2])]
+    for (above, below), summary in zip(both, found.block_pairs, strict=True):
         links = np.array([[dense.covers(p, c) for c in below] for p in above])
         every = list(product(above, below))
         edges |= {link: dense.edge(*link) for link in every if dense.covers(*link)}
@@ -53,15 +54,15 @@ def test_sparse_and_streamed_results_equal_the_dense_reference(seed, piecemeal, 
                 "gini": np.abs(out[:, None] - out).mean() / (2 * out.mean()),
             }
         )
-        flagged = [p for p in found.superparents if p in above]
-        assert flagged == [p for p, n in zip(above, out, strict=True) if 10 * n >= 3 * len(below)]
+        superparents |= {p for p, n in zip(above, out, strict=True) if 10 * n >= 3 * len(below)}
 
+    assert found.superparents == sorted(superparents)
     assert len(edges) == len(found.edges) > 20
     for edge in found.edges:
         expected = edges[edge.parent, edge.child]
         assert edge.model_dump(include=set(expected)) == pytest.approx(expected)
     for parent, expected in zip(found.parents, parents, strict=True):
-        assert parent.model_dump() == pytest.approx(expected)
+        assert parent.model_dump(exclude={"children"}) == pytest.approx(expected)
     covered = {link for b in blocks for link in permutations(b, 2) if dense.covers(*link)}
     assert set(found.in_block_edges) == {(i, j) for i, j in covered if (j, i) not in covered}
     assert set(found.duplicates) == {(i, j) for i, j in covered if (j, i) in covered and i < j}
@@ -90,7 +91,9 @@ def test_batched_probes_equal_torchs_adam():
     (level,) = levels(record.gather(made.source, world.BLOCKS, rules), rules)
     edges = level.edges
     everything = np.ones(len(edges), dtype=bool)
-    found = direction.directions(edges, everything, level.children, made.source, rules, Events())
+    found = direction.directions(
+        edges, everything, level.children, made.source, rules, Events(), {}
+    )
     for child in (15, world.COINCIDENCE[1]):
         yes, no = direction.sample(child, np.flatnonzero(fires[:, child]), len(x), rules)
         assert fires[yes, child].all()
@@ -177,7 +180,7 @@ def test_every_row_can_break():
 
 def test_selftest_prints_and_saves_the_scorecard(tmp_path, monkeypatch):
     result = harness.cli("selftest", "--json", tmp_path / "card.json")
-    assert (result.exit_code, result.output.count("PASS")) == (0, 17)
+    assert (result.exit_code, result.output.count("PASS")) == (0, 17 + 4)
     card = json.loads((tmp_path / "card.json").read_text())
     assert list(card["known_limits"]) == ["absorption", "shared topic", "composition"]
     assert all(effect in result.output for effect in card["known_limits"].values())

@@ -260,3 +260,12 @@ def test_any_suite_never_ends_in_a_traceback(tmp_path, data, tree, junk):
     at = data.draw(st.integers(0, len(text)))
     (tmp_path / "suite.yaml").write_text(text[:at] + junk + text[at:])
     loads_or_is_refused(lambda: [plan(sway.load_suite(tmp_path / "suite.yaml"))])
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.yaml", None])
+def test_a_mapping_gives_each_topics_texts(tmp_path, name):
+    written = {"_comment": "two topics", "law": ["a", {"text": "b", "group": "g"}], "sql": ["c"]}
+    if name:
+        (tmp_path / name).write_text(json.dumps(written))
+    found = harness.items(str(tmp_path / name) if name else written)
+    assert [(i.topic, i.text) for i in found] == [("law", "a"), ("law", "b"), ("sql", "c")]

@@ -58,6 +58,7 @@ class LoadedBase(ABC):
     mode: str = "padded"
     """How items are put into a batch."""
     new_head: bool | None = None
+    retrained_head: bool | None = None
 
     def __init__(
         self, network: Any, item_tokenizer: ItemTokenizer, name: str, *, keep: bool

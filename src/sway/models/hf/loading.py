@@ -78,6 +78,7 @@ def load(
         method=files.adapter.method if files.adapter else tuned and FULL_FINE_TUNE,
         task=task.task,
         new_head=base.new_head,
+        retrained_head=base.retrained_head,
         tokenizer=tokenizer_from,
         chat_template=template_from,
         chat_template_date=item_tokenizer.template.date,

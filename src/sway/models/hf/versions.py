@@ -48,9 +48,9 @@ def sorts_by_expert(block: Any) -> bool:
     )
 
 
-def longcat_choices(_: list[Any], output: Any) -> Any:
-    """Its router's last output. Earlier versions give no logits before the weights."""
-    return output[-1]
+def longcat_choices(_: list[Any], output: Any) -> tuple[Any, Any]:
+    """Its router's indices and weights. Earlier versions give no logits before them."""
+    return output[-1], output[-2]
 
 
 def config_for(auto: Any, config: Any) -> Any:

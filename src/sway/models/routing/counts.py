@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from sway.models.requests import Columns
-from sway.stats.arrays import Ints, codes, stable_hash
+from sway.stats.arrays import Floats, Ints, codes, stable_hash
 from sway.suite.items import Item, Items
 
 NO_COINCIDENCE = 32
@@ -37,6 +37,8 @@ class RoutingCounts:
     experts: Ints
     counts: Ints
     """[runs, experts]."""
+    gates: Floats | None = None
+    """The same with each selection weighted by its gate. Engines' files do not hold them."""
 
     def name(self, index: int) -> str:
         """A run as its owner can find it: a live run has no file until it is saved."""
@@ -86,9 +88,14 @@ class RoutingCounts:
         return digest.hexdigest()
 
 
+def stem(file: str) -> str:
+    """Without the endings of a stats file, one of which holds an underscore."""
+    return re.sub(r"(\.txt|\.coli_usage)+$", "", file, flags=re.IGNORECASE)
+
+
 def in_order(run: Recording) -> tuple[str, int, str]:
     """Sorts by topic, and then by index as a number."""
-    index = run.file.rpartition("_")[2]
+    index = stem(run.file).rpartition("_")[2]
     return run.topic, len(index), index
 
 
@@ -106,7 +113,9 @@ def live_runs(items: Items[Item], columns: Columns) -> RoutingCounts:
     order = sorted(range(len(runs)), key=lambda index: in_order(runs[index]))
     layer, expert = np.nonzero(columns["counts"].any(0))
     counts = columns["counts"][order][:, layer, expert].astype(np.intp, order="C")
-    return RoutingCounts([runs[i] for i in order], columns["layers"][0][layer], expert, counts)
+    gates = columns["gates"][order][:, layer, expert].astype(float) if "gates" in columns else None
+    layers = columns["layers"][0][layer]
+    return RoutingCounts([runs[i] for i in order], layers, expert, counts, gates)
 
 
 def _stems(topics: set[str]) -> dict[str, str]:

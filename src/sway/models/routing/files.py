@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
@@ -9,20 +10,25 @@ from pathlib import Path
 
 import numpy as np
 from pydantic import ValidationError
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
 
 from sway.errors import MAX_LISTED, InputError, listing, quoted
-from sway.models.routing.counts import Recording, RoutingCounts, in_order
+from sway.models.routing.counts import Recording, RoutingCounts, in_order, stem
 from sway.results.record import Record
-from sway.stats.arrays import Ints
+from sway.stats.arrays import Floats, Ints
 from sway.suite.items.readers.base import Note
 from sway.suite.items.readers.decoding import read_text
 
 FORMAT_VERSION = 1
 MANIFEST = "runs.json"
+GATES = "gates.safetensors"
 
 _FIELDS = {"layer": 2**31 - 1, "expert": 2**31 - 1, "count": 10**12}
 """Each with its largest value."""
 _HEADER = re.compile(r"^[ \t]*-0*([1-9]\d*)(?:[ \t](.*))?$", re.MULTILINE | re.ASCII)
+_MODEL = {"1": "models of different shapes", "2": "different models"}
+"""The headers `-1 layers experts` and `-2 version engine`, and what it means if they differ."""
 _LIKE_A_RUN = re.compile(r".+_\d+(\.\w+)*")
 _FOREIGN = re.compile(r"[^0-9 \t\n]")
 
@@ -38,10 +44,11 @@ def read_stats(folder: Path, note: Note) -> RoutingCounts:
     runs: list[Recording] = []
     tables: list[tuple[Ints, Ints]] = []
     problems: list[str] = []
+    models: dict[str, dict[str, list[str]]] = {header: defaultdict(list) for header in _MODEL}
     for run in sorted(_listed(folder, note), key=in_order):
         path = folder / run.file
         try:
-            keys, counts = _read_run(path, note)
+            keys, counts, headers = _read_run(path, note)
         except InputError as error:
             if run.topic:
                 problems += error.problems
@@ -55,10 +62,21 @@ def read_stats(folder: Path, note: Note) -> RoutingCounts:
         else:
             runs.append(run)
             tables.append((keys, counts))
+            for header in headers.keys() & _MODEL:
+                models[header][headers[header]].append(run.file)
+    for header, files in models.items():
+        if len(files) > 1:
+            said = "; ".join(
+                f'"-{header} {value}" in {listing(own)}' for value, own in files.items()
+            )
+            problems.append(
+                f"{folder}: the runs' headers name {_MODEL[header]} ({said}). Experts' numbers do "
+                "not carry from one model to another, so keep each model's runs in its own folder."
+            )
     if problems:
         raise InputError(*problems)
     if not runs:
-        if inner := sorted({path.parent.name for path in folder.glob("*/*.txt")}):
+        if inner := sorted({p.parent.name for p in folder.glob("*/*") if stem(p.name) != p.name}):
             raise InputError(
                 f"{folder}: there are no runs in this folder, and its subfolders "
                 f"({listing(inner)}) are not read. Name the one that holds the runs, or gather "
@@ -81,7 +99,23 @@ def read_stats(folder: Path, note: Note) -> RoutingCounts:
     matrix = np.zeros((len(runs), len(known)), dtype=np.intp)
     for row, (keys, counts) in zip(matrix, tables, strict=True):
         np.add.at(row, np.searchsorted(known, keys), counts)
-    return RoutingCounts(runs, known >> 32, known & 0xFFFFFFFF, matrix)
+    gates = _read_gates(folder / GATES, runs, matrix, note) if (folder / GATES).exists() else None
+    return RoutingCounts(runs, known >> 32, known & 0xFFFFFFFF, matrix, gates)
+
+
+def _read_gates(path: Path, runs: list[Recording], counts: Ints, note: Note) -> Floats | None:
+    """Under each run's name: a row of counts and one of gate weights, for its records in order."""
+    try:
+        saved = load_file(path)
+    except (OSError, SafetensorError):
+        saved = {}
+    gates = np.zeros(counts.shape)
+    for row, own, run in zip(gates, counts, runs, strict=True):
+        if run.file not in saved or not np.array_equal(saved[run.file][0], own[own > 0]):
+            note(f"{path} does not hold the gates of {run.file}, so saliency is left out.")
+            return None
+        row[own > 0] = saved[run.file][1]
+    return gates
 
 
 def stats_files(runs: RoutingCounts) -> dict[str, Callable[[Path], object]]:
@@ -93,11 +127,15 @@ def stats_files(runs: RoutingCounts) -> dict[str, Callable[[Path], object]]:
     manifest = Manifest(runs=list(runs.recordings)).model_dump_json(indent=1).encode() + b"\n"
     rows = zip(runs.recordings, runs.counts, strict=True)
     files = {run.file: partial(write, counts) for run, counts in rows}
+    if runs.gates is not None:
+        both = zip(runs.recordings, np.stack([runs.counts, runs.gates], axis=1), strict=True)
+        tensors = {run.file: np.ascontiguousarray(own[:, own[0] > 0]) for run, own in both}
+        files[GATES] = partial(save_file, tensors)
     return {**files, MANIFEST: lambda path: path.write_bytes(manifest)}
 
 
 def _has_no_index(run: Recording) -> bool:
-    topic, _, index = run.file.rpartition("_")
+    topic, _, index = stem(run.file).rpartition("_")
     return topic.strip() == run.topic and not re.search(r"\d", index)
 
 
@@ -108,12 +146,12 @@ def _listed(folder: Path, note: Note) -> list[Recording]:
         raise InputError(
             f"{folder}: cannot list it: {error.strerror}. Name the folder of the stats files."
         ) from None
-    others = {name for name in names if not name.lower().endswith(".txt")}
+    others = {name for name in names if stem(name) == name}
     names -= others
     if unread := sorted(filter(_LIKE_A_RUN.fullmatch, others)):
-        note(f"{folder}: only .txt files are read, which leaves out {listing(unread)}.")
+        note(f"{folder}: only .txt and .coli_usage files are read, and not {listing(unread)}.")
     if not (folder / MANIFEST).exists():
-        return [Recording(name, name.rpartition("_")[0].strip()) for name in names]
+        return [Recording(name, stem(name).rpartition("_")[0].strip()) for name in names]
     path = folder / MANIFEST
     try:
         listed = {r.file: r for r in Manifest.model_validate_json(read_text(path, note)).runs}
@@ -129,11 +167,13 @@ def _listed(folder: Path, note: Note) -> list[Recording]:
     return [run for name, run in listed.items() if name in names]
 
 
-def _read_run(path: Path, note: Note) -> tuple[Ints, Ints]:
-    """Each record's (layer, expert) as one number, and its count. Zero counts are left out."""
+def _read_run(path: Path, note: Note) -> tuple[Ints, Ints, dict[str, str]]:
+    """Each record's (layer, expert) as one number, its count unless that is 0, and the headers."""
+    headers: dict[str, str] = {}
 
     def skip(header: re.Match[str]) -> str:
-        version = (header[2] or "").split()[:1]
+        words = (header[2] or "").split()
+        version, headers[header[1]] = words[:1], " ".join(words)
         if header[1] == "2" and version != [str(FORMAT_VERSION)]:
             line = header.string.count("\n", 0, header.start()) + 1
             raise InputError(
@@ -148,7 +188,7 @@ def _read_run(path: Path, note: Note) -> tuple[Ints, Ints]:
         faults = (f"{path}:{line}: {fault}" for line, fault in _faults(text))
         raise InputError(*islice(faults, MAX_LISTED))
     layer, expert, count = table[table[:, 2] > 0].T
-    return layer << 32 | expert, count.copy()
+    return layer << 32 | expert, count.copy(), headers
 
 
 def _table(text: str) -> Ints | None:

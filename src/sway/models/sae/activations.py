@@ -24,13 +24,17 @@ class SaeActivations:
     resid: NDArray[Any]
     """[tokens, width]: what the SAE read. It may lie on disk."""
     token_ids: Ints
+    doc_ids: Ints | None = None
+    """The text that each token is from, counting from 0."""
     w_dec: NDArray[Any]
     b_dec: NDArray[Any]
     latents: Callable[[], Iterator[csr_array]]
     """Streams the latents of consecutive chunks of tokens."""
 
 
-def encoded(dictionary: "Dictionary", normalised: NDArray[Any], token_ids: Ints) -> SaeActivations:
+def encoded(
+    dictionary: "Dictionary", normalised: NDArray[Any], token_ids: Ints, doc_ids: Ints | None
+) -> SaeActivations:
     def latents() -> Iterator[csr_array]:
         for part in row_slices(len(normalised), dictionary.size):
             dense = dictionary.latents(dictionary.tensor(normalised[part]))
@@ -41,6 +45,7 @@ def encoded(dictionary: "Dictionary", normalised: NDArray[Any], token_ids: Ints)
     return SaeActivations(
         resid=normalised,
         token_ids=token_ids,
+        doc_ids=doc_ids,
         w_dec=dictionary.w_dec.cpu().numpy(),
         b_dec=dictionary.b_dec.cpu().numpy(),
         latents=latents,
@@ -89,6 +94,7 @@ def read_activations(path: str, note: Callable[[str], None]) -> SaeActivations:
     dtype = np.float64 if w_dec.dtype == np.float64 else np.float32
     token_ids = _whole(file, "token_ids")
     keep = _content(file, token_ids, note)
+    documents = file.read("doc_ids") if "doc_ids" in file.shapes else None
 
     resid, at = on_disk((int(keep.sum()), width), dtype), 0
     parts = row_slices(tokens, width)
@@ -111,6 +117,7 @@ def read_activations(path: str, note: Callable[[str], None]) -> SaeActivations:
     return SaeActivations(
         resid=resid,
         token_ids=token_ids[keep],
+        doc_ids=None if documents is None else np.unique(documents[keep], return_inverse=True)[1],
         w_dec=w_dec.astype(dtype),
         b_dec=(file.read("b_dec") if "b_dec" in file.shapes else np.zeros(width)).astype(dtype),
         latents=latents,

@@ -3,6 +3,7 @@
 import math
 import mmap
 import tempfile
+import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 from safetensors import safe_open
 
 from sway.errors import InputError, first_line
+from sway.models.sae import pickles
 from sway.stats.arrays import enable_bf16, without_bf16
 
 CELLS = 2**23
@@ -42,37 +44,50 @@ def on_disk(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[An
 
 
 class ArrayFile:
-    """An .npz or .safetensors file. Nothing in it is unpickled."""
+    """An .npz, .safetensors or .pt file. Its arrays' names are taken in lower case."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.shapes: dict[str, tuple[int, ...]] = {}
-        if path.suffix.lower() not in (".npz", ".safetensors"):
-            raise InputError(f"{path}: this must be an .npz or .safetensors file. Name one.")
-        self._zipped = path.suffix.lower() == ".npz"
+        suffix = path.suffix.lower()
+        if suffix not in (".npz", ".safetensors", *pickles.SUFFIXES):
+            raise InputError(f"{path}: this must be an .npz, .safetensors or .pt file. Name one.")
+        self._zipped, self._tensors = suffix == ".npz", dict[str, Any]()
+        shapes: dict[str, tuple[int, ...]] = {}
         with self._reading():
             if self._zipped:
                 with zipfile.ZipFile(path) as archive:
                     for name in archive.namelist():
                         with archive.open(name) as member:
-                            self.shapes[name.removesuffix(".npy")] = _header(member)[0]
-            else:
+                            shapes[name.removesuffix(".npy")] = _header(member)[0]
+            elif suffix == ".safetensors":
                 with safe_open(path, "numpy") as file:
                     names = file.keys()
-                    self.shapes = {n: tuple(file.get_slice(n).get_shape()) for n in names}
+                    shapes = {n: tuple(file.get_slice(n).get_shape()) for n in names}
+            else:
+                self._tensors = _with_csr_parts(pickles.read_pickle(path)[0])
+                shapes = {name: tuple(tensor.shape) for name, tensor in self._tensors.items()}
+        self._names = {name.lower(): name for name in shapes}
+        self.shapes = {name: shapes[own] for name, own in self._names.items()}
 
     def read(self, name: str) -> NDArray[Any]:
         with self._reading():
             if self._zipped:
                 with np.load(self.path, allow_pickle=False) as archive:
-                    return self._numbers(name, archive[name])
+                    return self._numbers(name, archive[self._names[name.lower()]])
         return next(self.rows(name, [slice(None)]))
 
     def rows(self, name: str, parts: list[slice]) -> Iterator[NDArray[Any]]:
         """Consecutive chunks of an array's rows, from its first."""
+        read = self._unzip if self._zipped else self._unpickled if self._tensors else self._slice
         with self._reading():
-            for part in (self._unzip if self._zipped else self._slice)(name, parts):
+            for part in read(self._names[name], parts):
                 yield self._numbers(name, part)
+
+    def _unpickled(self, name: str, parts: list[slice]) -> Iterator[NDArray[Any]]:
+        tensor = self._tensors[name].detach()
+        for part in parts:
+            narrow = tensor.is_floating_point() and tensor.element_size() < 4
+            yield (tensor[part].float() if narrow else tensor[part]).numpy()
 
     def _unzip(self, name: str, parts: list[slice]) -> Iterator[NDArray[Any]]:
         with zipfile.ZipFile(self.path) as archive, archive.open(f"{name}.npy") as member:
@@ -110,6 +125,20 @@ class ArrayFile:
                 f"{self.path}: cannot read it: {first_line(error)}. Check that it is complete, "
                 "and holds only plain arrays."
             ) from error
+
+
+def _with_csr_parts(tensors: dict[str, Any]) -> dict[str, Any]:
+    """A sparse tensor becomes the three arrays by which the other formats hold one."""
+    found: dict[str, Any] = {}
+    for name, tensor in tensors.items():
+        if tensor.is_sparse or tensor.is_sparse_csr:
+            with warnings.catch_warnings(action="ignore"):  # that CSR tensors are in beta
+                csr = tensor.to_sparse_csr()
+            parts = csr.values(), csr.col_indices(), csr.crow_indices()
+            found |= zip((f"{name}_{n}" for n in ("data", "indices", "indptr")), parts, strict=True)
+        else:
+            found[name] = tensor
+    return found
 
 
 def _header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:

@@ -29,6 +29,8 @@ class Dictionary:
     """Keep instead the largest of each of k contiguous groups."""
     threshold: Tensor | None = None
     """A latent must exceed it, strictly. One number, or one for each latent."""
+    mean_k: int | None = None
+    """For a BatchTopK SAE that saved no threshold: `calibrated` finds the one with this L0."""
     mag_scale: Tensor | None = None
     """With `b_mag`, a gated SAE's magnitude path."""
     b_mag: Tensor | None = None
@@ -86,6 +88,14 @@ class Dictionary:
     def latents(self, normalised: Tensor) -> Tensor:
         values, margins = self._respond(normalised, 0.0)
         return values.where(margins > 0, 0.0)
+
+    def calibrated(self, normalised: Tensor) -> Self:
+        """BatchTopK over all these tokens at once, as a threshold."""
+        if self.mean_k is None:
+            return self
+        values = self._respond(normalised, 0.0)[0].flatten()
+        dropped = max(1, len(values) - self.mean_k * len(normalised))
+        return replace(self, threshold=values.kthvalue(dropped).values, mean_k=None)
 
     def rotated(self, rng: np.random.Generator) -> Self:
         """The same dictionary, turned about its own origin `b_dec` to point nowhere special."""

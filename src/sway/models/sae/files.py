@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-Layout = Literal["saelens", "sparsify", "dictionary_learning", "gemma_scope"]
+Layout = Literal["saelens", "sparsify", "dictionary_learning", "gemma_scope", "state_dict"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,3 +22,4 @@ class SaeFiles:
     transcoder: bool = False
     needs_scale: bool = False
     """Whether it expects its input times a factor that its files do not hold."""
+    only_decoder: bool = False

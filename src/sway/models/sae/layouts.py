@@ -2,33 +2,50 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from sway.errors import InputError, first_line, listing
+from sway.models.sae import pickles, state_dicts
 from sway.models.sae.arrays import ArrayFile
 from sway.models.sae.files import Layout, SaeFiles
 
-_FILES: dict[str, tuple[Layout, str | None]] = {
+FILES: dict[str, tuple[Layout, str]] = {
     "sae_weights.safetensors": ("saelens", "cfg.json"),
     "sae.safetensors": ("sparsify", "cfg.json"),
     "ae.pt": ("dictionary_learning", "config.json"),
-    "params.npz": ("gemma_scope", None),
+    "params.npz": ("gemma_scope", "config.json"),
+    "params.safetensors": ("gemma_scope", "config.json"),
 }
+SUFFIXES = (".npz", ".safetensors", *pickles.SUFFIXES)
+_SCOPE_SITES = {
+    "resid_post": ("", "hook_resid_post"),
+    "mlp_out": (".post_feedforward_layernorm", "hook_mlp_out"),
+    "attn_out": (".self_attn.o_proj", "attn.hook_z"),
+}
+"""Gemma Scope 2's folders, each with the submodule that its config names, and the hook."""
 
 
 def locate(path: str | Path) -> SaeFiles:
     """From an SAE's folder, or one of its files."""
-    weights, layout, config_name = _find(Path(path))
-    if config_name is None:
-        return _gemma_scope(weights)
+    weights = _find(Path(path))
+    like = {".npz": "params.npz", ".safetensors": "sae_weights.safetensors"}.get(weights.suffix)
+    layout, config_name = FILES.get(weights.name) or FILES[like or "ae.pt"]
     config_path = weights.with_name(config_name)
     if not config_path.exists() and weights.parent.name == "checkpoints":
         config_path = weights.parent.with_name(config_name)
-    config = _read_json(config_path)
-    describe = {"saelens": _saelens, "sparsify": _sparsify}.get(layout, _dictionary_learning)
+    is_required = weights.name in FILES and layout in ("saelens", "sparsify")
+    config = _read_json(config_path) if is_required or config_path.exists() else {}
+    describe: Callable[[Path, dict[str, Any]], SaeFiles] = state_dicts.describe
+    if layout == "gemma_scope":
+        describe = _gemma_scope
+    elif layout == "dictionary_learning" and "trainer" in config:
+        describe = _dictionary_learning
+    elif is_required and str(config.get("architecture")).lower() != "matryoshkasae":
+        describe = _saelens if layout == "saelens" else _sparsify
     try:
         return describe(weights, config)
     except KeyError as error:
@@ -42,24 +59,28 @@ def locate(path: str | Path) -> SaeFiles:
         ) from None
 
 
-def _find(path: Path) -> tuple[Path, Layout, str | None]:
-    if path.is_file() and path.suffix in (".npz", ".pt"):
-        return path, *_FILES["params.npz" if path.suffix == ".npz" else "ae.pt"]
-    if path.is_file() and path.name in _FILES:
-        return path, *_FILES[path.name]
+def _find(path: Path) -> Path:
+    if path.is_file() and path.suffix in SUFFIXES:
+        return path
     folder = path.parent if path.name in ("cfg.json", "config.json") else path
-    for name, kind in _FILES.items():
+    for name in FILES:
         if (folder / name).is_file():
-            return folder / name, *kind
+            return folder / name
+    if len(saved := [file for file in folder.glob("*") if file.suffix in pickles.SUFFIXES]) == 1:
+        return saved[0]
     below = sorted(
         str(file.parent.relative_to(folder))
         for depth in range(1, 4)
-        for name in _FILES
+        for name in FILES
         for file in folder.glob("*/" * depth + name)
     )
     if below:
         raise InputError(f"{path}: the SAEs are in its subfolders. Name one: {listing(below, 5)}.")
-    raise InputError(f"{path}: this is no SAE. Name a folder that holds {' or '.join(_FILES)}.")
+    raise InputError(
+        f"{path}: this is no SAE. Name its weights file, or a folder that holds "
+        + " or ".join(FILES)
+        + "."
+    )
 
 
 def _read_json(path: Path) -> dict[str, Any]:
@@ -77,7 +98,7 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 def _saelens(weights: Path, config: dict[str, Any]) -> SaeFiles:
     about = config | (config.get("metadata") or {})
-    widths = config.get("matryoshka_widths")
+    widths = config.get("matryoshka_widths") or config.get("matryoshka_steps")
     if not widths and (runner := weights.with_name("runner_cfg.json")).exists():
         widths = (_read_json(runner).get("sae") or {}).get("matryoshka_widths")
     size = int(config["d_sae"])
@@ -125,20 +146,31 @@ def _dictionary_learning(weights: Path, config: dict[str, Any]) -> SaeFiles:
     return replace(saved, blocks=list(accumulate(map(int, sizes))) if sizes else None)
 
 
-def _gemma_scope(weights: Path) -> SaeFiles:
-    file = ArrayFile(weights)
-    shape = file.shapes.get("W_dec") or file.shapes.get("w_dec")
-    if not shape:
+def _gemma_scope(weights: Path, config: dict[str, Any]) -> SaeFiles:
+    file, path = ArrayFile(weights), weights.absolute().as_posix()
+    if not (shape := file.shapes.get("w_dec")):
         raise InputError(
             f'{weights}: there is no "W_dec", so this is no Gemma Scope SAE. '
             f"It holds {listing(file.shapes, 8)}."
         )
-    # Only the release's name tells a residual SAE from an MLP or attention one.
-    found = re.search(r"-res\b.*/layer_(\d+)/width_", weights.absolute().as_posix())
+    if "w_enc" not in file.shapes:
+        return state_dicts.describe(weights, config)
+    reads = str(config.get("hf_hook_point_in"))
+    hook = None
+    # In the first release, only its name tells a residual SAE from an MLP or attention one.
+    if found := re.search(r"-res\b.*/layer_(\d+)/width_", path):
+        hook = f"blocks.{found[1]}.hook_resid_post"
+    for folder, (module, name) in _SCOPE_SITES.items():
+        found = re.search(rf"layers\.(\d+){re.escape(module)}\.(in|out)put$", reads)
+        if found := found or re.search(rf"/{folder}(?:_all)?/layer_(\d+)_[^/]*/[^/]*$", path):
+            hook = f"blocks.{found[1]}.{name}"
     return SaeFiles(
         layout="gemma_scope",
         weights=weights,
         size=shape[0],
-        hook=f"blocks.{found[1]}.hook_resid_post" if found else None,
+        hook=hook,
         prepend_bos=True,
+        transcoder="affine_skip_connection" in file.shapes
+        or (config.get("hf_hook_point_out") or reads) != reads
+        or bool(re.search(r"/(transcoder|clt|crosscoder)(_all)?/[^/]*/[^/]*$", path)),
     )

@@ -92,6 +92,7 @@ def save_topk(
     hook: str | None = None,
     blocks: Sequence[int] | None = None,
     dtype: torch.dtype = torch.float32,
+    model: str | None = None,
 ) -> None:
     """Write a trained SAE in SAELens's layout."""
     tensors = {n: getattr(dictionary, n.lower()) for n in ("W_enc", "b_enc", "W_dec", "b_dec")}
@@ -104,7 +105,12 @@ def save_topk(
         "normalize_activations": "none",
         "rescale_acts_by_decoder_norm": False,
         **({"matryoshka_widths": list(blocks)} if blocks else {}),
-        "metadata": {"hook_name": hook, "prepend_bos": False, "sae_lens_version": "6.0.0"},
+        "metadata": {
+            "model_name": model,
+            "hook_name": hook,
+            "prepend_bos": False,
+            "sae_lens_version": "6.0.0",
+        },
     }
     content = save({name: t.to("cpu", dtype).contiguous() for name, t in tensors.items()})
     write_atomically(folder / "sae_weights.safetensors", content)

@@ -1,16 +1,20 @@
 """Reading an SAE's weights, in each library's layout, into a `Dictionary`."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
 from sway.errors import InputError, first_line, listing, quoted
+from sway.models.sae import pickles
 from sway.models.sae.arrays import ArrayFile
 from sway.models.sae.dictionary import Dictionary
 from sway.models.sae.files import SaeFiles
+from sway.models.sae.state_dicts import in_common_form, setting
 
 # For each class of dictionary_learning: its decoder's bias, and whether x is taken relative to it.
 _CLASSES = {
@@ -33,8 +37,29 @@ def load(saved: SaeFiles, input_scale: float | None = None) -> Dictionary:
         "sparsify": _sparsify,
         "dictionary_learning": _dictionary_learning,
         "gemma_scope": _gemma_scope,
+        "state_dict": _state_dict,
     }[saved.layout](_File(saved))
     return dictionary if input_scale is None else replace(dictionary, input_scale=input_scale)
+
+
+def load_decoder(saved: SaeFiles) -> Tensor:
+    """[latents, width], from a file that may hold nothing else."""
+    return _File(saved).get("W_dec", "md") if saved.layout == "state_dict" else load(saved).w_dec
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """And the settings that a pickle holds beside them."""
+    if path.suffix in pickles.SUFFIXES:
+        return pickles.read_pickle(path)
+    if path.suffix == ".npz":
+        file = ArrayFile(path)
+        return {name: torch.tensor(file.read(name)) for name in file.shapes}, {}
+    try:
+        return load_file(path), {}
+    except (OSError, SafetensorError) as error:
+        raise InputError(
+            f"{path}: cannot read it: {first_line(error)}. Check that it is complete."
+        ) from error
 
 
 def group_sizes(saved: SaeFiles) -> list[int] | None:
@@ -51,27 +76,15 @@ class _File:
         self.norm_factor = 1.0
         self._saved = saved
         self._sizes = {"m": saved.size}
-        try:
-            self.tensors = self._read()
-        except (InputError, MemoryError):
-            raise
-        except Exception as error:
-            cause = f"cannot read it: {first_line(error).split('. ')[0]}"
-            fix = "Check that it is complete, and holds only tensors."
-            raise self.refuse(cause, fix) from error
-
-    def _read(self) -> dict[str, Any]:
-        path = self._saved.weights
-        if path.suffix == ".safetensors":
-            return load_file(path)
-        if path.suffix == ".npz":
-            file = ArrayFile(path)
-            return {n.replace("w_", "W_"): torch.tensor(file.read(n)) for n in file.shapes}
-        state = dict(torch.load(path, map_location="cpu", weights_only=True))
-        if "ae" not in state:
-            return state
-        self.norm_factor = float(state.get("norm_factor") or self.config.get("norm_factor") or 1)
-        return dict(state["ae"])
+        self.tensors, inside = read_tensors(saved.weights)
+        if saved.layout == "state_dict":
+            self.tensors = in_common_form(self.tensors, saved.config)
+        elif saved.layout == "gemma_scope":
+            self.tensors = {name.replace("w_", "W_"): t for name, t in self.tensors.items()}
+        elif inside:  # an interrupted run of dictionary_learning, not yet in the input's own scale
+            self.norm_factor = float(
+                inside.get("norm_factor") or self.config.get("norm_factor") or 1
+            )
 
     def get(self, name: str, axes: str) -> Tensor:
         """`axes` has a letter for each axis: d for the input's width, m for the latents."""
@@ -194,6 +207,55 @@ def _dictionary_learning(file: _File) -> Dictionary:
 def _gemma_scope(file: _File) -> Dictionary:
     parts, b_dec, threshold = file.plain(), file.get("b_dec", "d"), file.get("threshold", "m")
     return Dictionary(**parts, b_dec=b_dec, threshold=threshold, subtracts_b_dec=False)
+
+
+def _state_dict(file: _File) -> Dictionary:
+    config, held = file.config, file.tensors
+    w_enc, w_dec = file.get("W_enc", "dm"), file.get("W_dec", "md")
+    b_enc = file.get("b_enc", "m") if "b_enc" in held else w_dec.new_zeros(len(w_dec))
+    biases = [file.get(name, "d") for name in ("b_dec", "b_out") if name in held]
+    subtracts = config.get("apply_b_dec_to_input", "b_dec" in held and "norm" not in held)
+    if subtracts and len(biases) == 2:  # only the first is subtracted
+        b_enc = b_enc + biases[1] @ w_enc
+    dictionary = Dictionary(
+        w_enc=w_enc,
+        b_enc=b_enc,
+        w_dec=w_dec,
+        b_dec=sum(biases, w_dec.new_zeros(len(w_enc))),
+        subtracts_b_dec=bool(subtracts),
+        **_activation(file),
+    )
+    if "norm" not in held:
+        return dictionary
+    return replace(_with_unit_rows(dictionary), input_scale=len(w_enc) ** 0.5 / float(held["norm"]))
+
+
+def _activation(file: _File) -> dict[str, Any]:
+    """What its config names; or else what its `k`, or a threshold among its tensors, implies."""
+    config, held = file.config, file.tensors
+    names = (
+        "activation_function",
+        "activation_fn",
+        "activation",
+        "architecture",
+        "sae_type",
+        "type",
+    )
+    said = " ".join(str(config.get(name)) for name in names).lower().replace("_", "")
+    if "gated" in said:
+        raise file.refuse("it is a gated SAE", "Save it with SAELens or dictionary_learning.")
+    k, by_batch = setting(config, "k", "top_k", "topk"), "batchtopk" in said
+    if "topk" in said and not by_batch:
+        return {"k": file.k(k)}
+    if "relu" in said and "jump" not in said and not by_batch:
+        return {}
+    for name in {"threshold", "log_threshold"} & held.keys():
+        found = file.get(name, "m") if held[name].numel() > 1 else held[name].float().reshape(())
+        if (threshold := found.exp() if name == "log_threshold" else found).max() > 0:
+            return {"threshold": threshold}
+    if by_batch or (k and "matryoshkasae" in said):
+        return {"mean_k": file.k(k)}
+    return {"k": file.k(k)} if k else {}
 
 
 def _with_unit_rows(sae: Dictionary) -> Dictionary:

@@ -1,5 +1,6 @@
 """Which of `task_accuracy`'s classes an entry's items call for."""
 
+from pathlib import Path
 from typing import Any
 
 from sway.models.locating import task_of
@@ -30,7 +31,9 @@ def variant_for(entry: dict[str, Any], context: LoadContext) -> type[ProbeSpec] 
         return RetrievalAccuracy
     if entry.get("labels"):
         return LabelAccuracy
-    if answered and not labelled:
+    models = context.models
+    may_embed = "query" in columns or (models and Path(models.ft or "", "modules.json").exists())
+    if answered and not (labelled or may_embed):
         return None
     task = task_of(context.models)
     if task == "embedding":

@@ -48,7 +48,8 @@ def indices_of(rows: Items[Labelled], names: Sequence[str]) -> Ints:
             "(--labels A,B,...)."
         )
     raise InputError(
-        f"{found} is not one of the model's. {did_you_mean(rows[at].label, names, 'It has')}"
+        f"{found} is not one of the model's. {did_you_mean(rows[at].label, names, 'It has')} "
+        'If it was trained on other classes, give them in order as "labels" (--labels A,B,...).'
     )
 
 

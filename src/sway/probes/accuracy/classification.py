@@ -10,8 +10,8 @@ from sway.models.requests import Predict
 from sway.models.views import BASE
 from sway.probes.accuracy.classes import indices_of, is_unnamed, order_hint
 from sway.probes.accuracy.examples import examples, predictions_file
-from sway.probes.accuracy.fields import AccuracyFields
-from sway.probes.accuracy.new_head import NewHead, Refitted
+from sway.probes.accuracy.fields import HeadFields
+from sway.probes.accuracy.new_head import NewHead, Refitted, could_be_the_head
 from sway.probes.accuracy.rows import Labelled
 from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, item_values
 from sway.probes.criteria import BeatsNullAdapters, BeatsShuffles, Criterion, Holds, Significant
@@ -34,11 +34,11 @@ class ClassificationEvidence(Metrics, CalibratedEvidence):
     base_accuracy: float | None
     """Null for a new head, which the base lacks."""
     refitted: Refitted | None
-    """For a new head: the accuracy of a linear head that is refitted on these items."""
+    """For a new or retrained head: the accuracy of a linear head refitted on these items."""
 
 
 def assess_classes(
-    probe: AccuracyFields,
+    probe: HeadFields,
     rows: Items[Labelled],
     request: Predict,
     given: list[str] | None,
@@ -67,23 +67,24 @@ def assess_classes(
     remarks = [
         f"macro F1 is {number(metrics.macro_f1, 2)} and calibration error {number(metrics.ece, 2)}"
     ]
-    base, head = None, None
-    if context.provenance.new_head:
-        one_hot = np.eye(len(names))[labels]
-        head = NewHead(
-            context,
-            request,
-            one_hot,
-            units,
-            "accuracy",
-            lambda p: float(np.mean(p.argmax(1) == labels)),
-        )
-        criteria = _without_base(probe, head, labels, predicted)
-        remarks.append(head.remark)
+    base, said = None, f"gets {right.sum():,} of {len(right):,} labels right"
+    head = NewHead(
+        context,
+        request,
+        np.eye(len(names))[labels],
+        units,
+        "accuracy",
+        lambda p: float(np.mean(p.argmax(1) == labels)),
+    )
+    if refits := bool(context.provenance.new_head):
+        criteria = _without_base(probe, head, labels, predicted, said)
     else:
         before = context.measure(request, BASE)["logits"].argmax(1)
         base = [names[index] for index in before], before == labels
         criteria = _with_base(probe, request, labels, predicted, before)
+        if refits := could_be_the_head(criteria[0], probe, context):
+            criteria += head.criteria(probe, f"{said}, where the base gets {base[1].sum():,}")
+    remarks += [head.remark] if refits else []
     if len(set(references)) == 1:
         context.events.note(
             f"{quoted(probe.name)}: every item has the same label, so a model that always gives "
@@ -102,7 +103,7 @@ def assess_classes(
         evidence=ClassificationEvidence(
             **dict(metrics),
             base_accuracy=base[1].mean() if base else None,
-            refitted=head.refitted if head else None,
+            refitted=head.refitted if refits else None,
         ),
         items=item_values(rows, right.astype(float)),
         exhibits=[
@@ -147,7 +148,7 @@ def _beats_shuffles(labels: Ints, predicted: Ints, units: Ints, claim: str) -> B
 
 
 def _with_base(
-    probe: AccuracyFields, request: Predict, labels: Ints, predicted: Ints, before: Ints
+    probe: HeadFields, request: Predict, labels: Ints, predicted: Ints, before: Ints
 ) -> list[Criterion]:
     right, was, units = (predicted == labels) * 1.0, (before == labels) * 1.0, request.items.units
     criteria: list[Criterion] = [better := probe.against_base(right, was, units, "labels")]
@@ -170,19 +171,18 @@ def _with_base(
 
 
 def _without_base(
-    probe: AccuracyFields, head: NewHead, labels: Ints, predicted: Ints
+    probe: HeadFields, head: NewHead, labels: Ints, predicted: Ints, said: str
 ) -> list[Criterion]:
     right = predicted == labels
     frozen: Floats = (head.predictions[0].argmax(1) == labels) * 1.0
-    said = f"gets {right.sum():,} of {len(right):,} labels right"
     return [
         _beats_shuffles(labels, predicted, head.units, f"{said}, and fits the true labels"),
         Holds(
             name="frozen_base",
-            condition=mcnemar_p(frozen - right, head.units) > probe.alpha,
+            condition=probe.allow_head_only or mcnemar_p(frozen - right, head.units) > probe.alpha,
             holds="is not clearly less accurate than a linear head on the frozen base",
             fails=f"{said}, where a linear head on the frozen base gets {frozen.sum():,.0f}",
             otherwise="warn",
         ),
-        *head.criteria(probe.alpha),
+        *head.criteria(probe, said),
     ]

@@ -76,3 +76,8 @@ class AccuracyFields(ModelProbe):
             smallest_p=0.5**count,
             more_data=f"{units_for_limits(self.alpha) - count} more independent items",
         )
+
+
+class HeadFields(AccuracyFields):
+    allow_head_only: bool = False
+    """Pass on the answers alone, even if nothing shows that more than the head has learned."""

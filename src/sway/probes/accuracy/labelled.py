@@ -9,7 +9,7 @@ from sway.errors import InputError, quoted
 from sway.models.requests import Predict
 from sway.probes.accuracy import new_head
 from sway.probes.accuracy.classification import ClassificationEvidence, assess_classes
-from sway.probes.accuracy.fields import AccuracyFields
+from sway.probes.accuracy.fields import AccuracyFields, HeadFields
 from sway.probes.accuracy.regression import RegressionEvidence, assess_numbers
 from sway.probes.accuracy.rows import Labelled, without_labels
 from sway.probes.base import Finding, ProbeContext, TooLittleData
@@ -17,7 +17,7 @@ from sway.suite.items import Items
 from sway.suite.items.rows import Label
 
 
-class LabelAccuracy(AccuracyFields):
+class LabelAccuracy(HeadFields):
     """For items with a `label`: does a classifier or a regressor get it right?"""
 
     model_config = ConfigDict(title="labelled items")

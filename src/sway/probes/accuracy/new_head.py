@@ -1,6 +1,6 @@
-"""What a fine-tune with a new head is compared with.
+"""Whether more than a fine-tune's head has learned.
 
-Its base has no such head. And the trained head fits the fine-tune's body, even if that body is
+Its base may have no such head. And the trained head fits the fine-tune's body, even if that body is
 noise, so it would do worse on any other. So the same simple head is fitted afresh on the features
 of each: the fine-tune, the base, and every null adapter.
 """
@@ -8,6 +8,7 @@ of each: the fine-tune, the base, and every null adapter.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -24,12 +25,20 @@ from sway.stats.ridge import held_out_predictions
 from sway.stats.scales import LINEAR
 
 _ONLY_THE_HEAD = (
-    "Only the head may have learned, and a head on the frozen base would then do as well. Check "
-    f"that the rest was trainable. {TRAIN_MORE} If it was, give more items."
+    "A head on the frozen base may do as well. If that head already scores near 1, these items are "
+    "too easy to show more: give harder ones. If not, check that the rest was trainable. "
+    f'{TRAIN_MORE} To judge the answers alone, set "allow_head_only: true".'
 )
 ADVICE = {"refitted_head": _ONLY_THE_HEAD, "refitted_head_nulls": _ONLY_THE_HEAD}
 _NULL_ITEMS = 300
 """A head that is fitted on fewer tells features apart poorly."""
+
+
+class HeadProbe(Protocol):
+    @property
+    def alpha(self) -> float: ...
+    @property
+    def allow_head_only(self) -> bool: ...
 
 
 class Refitted(Record):
@@ -72,13 +81,21 @@ class NewHead:
     @property
     def remark(self) -> str:
         base, ft = (number(value, 2) for _, value in self.refitted)
+        why = (
+            "the base has no such head"
+            if self.context.provenance.new_head
+            else "its head was retrained"
+        )
         return (
-            f"the base has no such head, so a linear one was refitted on each: {self.what} {base} "
-            f"on the base, and {ft} on the fine-tune"
+            f"{why}, so a linear one was refitted on each side's features: {self.what} {base} on "
+            f"the base's, and {ft} on the fine-tune's"
         )
 
-    def criteria(self, alpha: float) -> list[Criterion]:
-        """Warnings, since the model's answers may be right all the same."""
+    def criteria(self, probe: HeadProbe, said: str) -> list[Criterion]:
+        """Warnings, since the model's answers, of which `said` tells, may be right all the same."""
+        if probe.allow_head_only:
+            return []
+        alpha = probe.alpha
         before, after = (np.square(own - self.targets).sum(1) for own in self.predictions)
         gain, count, step = before - after, int(self.units.max()) + 1, 1 + self.paired
         p = bootstrap_mean((gain, self.units), self.context.rng("refitted"), alpha).p_above(0)
@@ -86,7 +103,7 @@ class NewHead:
             name="refitted_head",
             p=p if gain.any() else 1.0,
             holds="its features suit the task better than the base's",
-            fails="there is no sign that more than its head has learned",
+            fails=f"{said}, but there is no sign that more than its head has learned",
             otherwise="warn",
             smallest_p=0.5**count,
             more_data=f"{units_for_limits(alpha) - count} more independent items",
@@ -100,7 +117,7 @@ class NewHead:
 
         beyond_noise = BeatsNullAdapters(
             name="refitted_head_nulls",
-            claim="under its head, it improves the features",
+            claim=f"{said}, and under its head improves the features",
             measurement=self.request,
             statistic=fit,
             per_item=np.repeat(gain, step),
@@ -111,3 +128,9 @@ class NewHead:
             otherwise="warn",
         )
         return [better, beyond_noise]
+
+
+def could_be_the_head(against_base: Criterion, probe: HeadProbe, context: ProbeContext) -> bool:
+    """Whether it beats a base that has a head too, with a head that is no longer that one."""
+    beats = isinstance(against_base, Significant) and against_base.p <= probe.alpha
+    return beats and bool(context.provenance.retrained_head)

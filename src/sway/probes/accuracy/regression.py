@@ -8,8 +8,8 @@ from sway.errors import InputError, quoted
 from sway.models.requests import Predict
 from sway.models.views import BASE
 from sway.probes.accuracy.examples import predictions_file
-from sway.probes.accuracy.fields import AccuracyFields
-from sway.probes.accuracy.new_head import NewHead, Refitted
+from sway.probes.accuracy.fields import HeadFields
+from sway.probes.accuracy.new_head import NewHead, Refitted, could_be_the_head
 from sway.probes.accuracy.rows import Labelled
 from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, TooLittleData, item_values
 from sway.probes.criteria import BeatsNullAdapters, BeatsShuffles, Criterion, Holds
@@ -34,7 +34,7 @@ class RegressionEvidence(CalibratedEvidence):
     base_spearman: float | None
     """Null for a new head, which the base lacks."""
     refitted: Refitted | None
-    """For a new head: the correlation of a linear head that is refitted on these items."""
+    """For a new or retrained head: the correlation of a linear head refitted on these items."""
     labels: list[float]
     predictions: list[float]
 
@@ -68,7 +68,7 @@ def _shares(predicted: Floats, labels: Floats) -> Floats:
 
 
 def assess_numbers(
-    probe: AccuracyFields, rows: Items[Labelled], request: Predict, context: ProbeContext
+    probe: HeadFields, rows: Items[Labelled], request: Predict, context: ProbeContext
 ) -> Finding:
     labels, units = _numbers(rows), request.items.units
     predicted = context.measure(request)["logits"][:, 0].astype(np.float64)
@@ -77,23 +77,18 @@ def assess_numbers(
         math.sqrt(np.mean(errors**2)),
         f"its Spearman correlation with the labels is {number(raw, 2)}",
     )
-    head, before = None, None
+    before = None
     criteria: list[Criterion] = [_beats_shuffles(predicted, labels, units, said)]
-    if context.provenance.new_head:
-        head = NewHead(
-            context,
-            request,
-            labels[:, None],
-            units,
-            "correlation",
-            lambda p: spearman(p[:, 0], labels),
-        )
-        criteria += head.criteria(probe.alpha)
-    else:
+    head = NewHead(
+        context, request, labels[:, None], units, "correlation", lambda p: spearman(p[:, 0], labels)
+    )
+    if not (refits := bool(context.provenance.new_head)):
         before = context.measure(request, BASE)["logits"][:, 0].astype(np.float64)
         gain = _shares(predicted, labels) - _shares(before, labels)
         said += f", where the base's is {number(spearman(before, labels), 2)}"
         criteria = [*_against_base(probe, request, labels, gain, said, context), *criteria]
+        refits = could_be_the_head(criteria[0], probe, context)
+    criteria += head.criteria(probe, said) if refits else []
     if len(np.unique(labels)) > 2:  # a model trained on two values may give a logit
         criteria.append(
             Holds(
@@ -111,13 +106,13 @@ def assess_numbers(
         statistic=STATISTIC,
         ci_95=mean_interval(_shares(predicted, labels), units, context.rng("interval"), (-1, 1)),
         criteria=[*criteria, *probe.at_least(raw, f"the {STATISTIC}")],
-        remark="; ".join([f"RMSE is {number(rmse, 2)}", *([head.remark] if head else [])]),
+        remark="; ".join([f"RMSE is {number(rmse, 2)}", *([head.remark] if refits else [])]),
         evidence=RegressionEvidence(
             num_items=len(labels),
             rmse=rmse,
             label_sd=labels.std(),
             base_spearman=None if before is None else spearman(before, labels),
-            refitted=head.refitted if head else None,
+            refitted=head.refitted if refits else None,
             labels=labels.tolist(),
             predictions=predicted.tolist(),
         ),
@@ -162,7 +157,7 @@ def _beats_shuffles(predicted: Floats, labels: Floats, units: Ints, said: str) -
 
 
 def _against_base(
-    probe: AccuracyFields,
+    probe: HeadFields,
     request: Predict,
     labels: Floats,
     gain: Floats,

@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from sway.models.requests import Preference
-from sway.probes.accuracy.new_head import NewHead, Refitted
+from sway.probes.accuracy.new_head import HeadProbe, NewHead, Refitted
 from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, TooLittleData, item_values
 from sway.probes.criteria import Criterion, Significant, Threshold
 from sway.results.exhibits import Table
 from sway.results.text import excerpt
+from sway.stats.arrays import Floats, Ints
 from sway.stats.intervals import units_for_limits
 from sway.stats.shares import mcnemar_p, share_limits
-from sway.suite.items import Items
+from sway.suite.items import Item, Items
 
 _STATISTIC = "share of pairs ranked right"
 
@@ -26,8 +27,19 @@ class RewardEvidence(CalibratedEvidence):
     """The share that a linear head, refitted on these pairs, ranks right."""
 
 
+def reward_head(request: Preference, units: Ints, context: ProbeContext) -> NewHead:
+    def share_right(margins: Floats) -> float:
+        return float(np.mean(margins > 0))
+
+    return NewHead(context, request, np.ones((len(units), 1)), units, "accuracy", share_right, True)
+
+
 def assess_rewards(
-    pairs: Items[Any], request: Preference, least: float | None, alpha: float, context: ProbeContext
+    pairs: Items[Any],
+    request: Preference,
+    least: float | None,
+    probe: HeadProbe,
+    context: ProbeContext,
 ) -> Finding:
     units = pairs.units
     if (count := int(units.max()) + 1) < 3:
@@ -35,15 +47,7 @@ def assess_rewards(
     rewards = context.measure(request)["view"].astype(np.float64)
     margins = rewards[0::2] - rewards[1::2]
     right = margins > 0
-    head = NewHead(
-        context,
-        request,
-        np.ones((len(pairs), 1)),
-        units,
-        "accuracy",
-        lambda p: float(np.mean(p > 0)),
-        paired=True,
-    )
+    head, alpha = reward_head(request, units, context), probe.alpha
     said = f"gives the chosen answer the higher reward in {right.sum():,} of {len(right):,} pairs"
     criteria: list[Criterion] = [
         Significant(
@@ -54,7 +58,7 @@ def assess_rewards(
             smallest_p=0.5**count,
             more_data=f"{units_for_limits(alpha) - count} more independent pairs",
         ),
-        *head.criteria(alpha),
+        *head.criteria(probe, said),
     ]
     if least is not None:
         criteria.append(
@@ -68,8 +72,10 @@ def assess_rewards(
     worst = [row for row in np.argsort(margins, kind="stable")[:5].tolist() if not right[row]]
     wrong = Table(
         title="The pairs that it ranks most wrongly",
-        columns=["prompt", "margin"],
-        rows=[[excerpt(pairs[row].plain, 60), margins[row]] for row in worst],
+        columns=["prompt", "chosen", "rejected", "margin"],
+        rows=[
+            [excerpt(pairs[row].plain, 30), *_answers(pairs[row]), margins[row]] for row in worst
+        ],
     )
     return Finding(
         raw=right.mean(),
@@ -86,3 +92,9 @@ def assess_rewards(
         items=item_values(pairs, right.astype(float)),
         exhibits=[wrong] if worst else [],
     )
+
+
+def _answers(pair: Any) -> list[str]:
+    return [
+        excerpt(Item.model_construct(completion=a).plain, 30) for a in (pair.chosen, pair.rejected)
+    ]

@@ -34,7 +34,10 @@ class Labelled(Item):
 class Pair(Row):
     """A text, and the one that a sentence encoder should find for it."""
 
-    aliases: ClassVar[dict[str, str]] = {"query": "anchor", "question": "anchor"}
+    aliases: ClassVar[dict[str, str]] = {
+        **dict.fromkeys(("query", "question"), "anchor"),
+        **dict.fromkeys(("answer", "passage", "document"), "positive"),
+    }
 
     anchor: Text
     """What is searched with, such as a question."""

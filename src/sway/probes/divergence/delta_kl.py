@@ -87,6 +87,7 @@ class DeltaKL(DivergenceProbe):
             raw=values.mean(),
             ci_95=mean_interval(values, self.prompts.units, context.rng("interval"), (0, largest)),
             criteria=self._criteria(values, context),
+            advice=self._if_only_noise(values.mean(), context),
             items=item_values(self.prompts, values),
             evidence=DeltaKLEvidence(
                 divergence_kind=self.divergence,
@@ -99,6 +100,18 @@ class DeltaKL(DivergenceProbe):
                 most_moved=moved,
             ),
             exhibits=[self._table(moved[:3], noun)],
+        )
+
+    def _if_only_noise(self, mean: float, context: ProbeContext) -> str:
+        """Where it has plainly changed the model, and so can fail only against noise."""
+        asks_only_that = not {"assert_mean_gte", "assert_mean_lte"} & self.model_fields_set
+        if not asks_only_that or mean < self.assert_mean_gte:
+            return ""
+        if context.provenance.new_head or context.provenance.retrained_head:
+            return "The change may all be its head's. Judge its answers with task_accuracy."
+        return (
+            "It does change the model, but so does noise of its size, so this shows no learning. "
+            "Judge it with task_accuracy or target_lift on items like its training data."
         )
 
     def _table(self, moved: list[MovedPrompt], noun: str) -> Table:

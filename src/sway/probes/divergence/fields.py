@@ -34,16 +34,19 @@ class DivergenceProbe(ModelProbe):
     def under_a_new_head(self, context: ProbeContext) -> list[BeatsNullAdapters]:
         """A trained head magnifies the change that it was trained on, even if that is noise. So
         what the head reads must have moved more than noise would move it, too."""
-        if not context.provenance.new_head:
+        if is_new := context.provenance.new_head:
+            context.events.note(
+                f"{quoted(self.name)}: the base has no such head as the fine-tune's, so "
+                "predictions are compared with those of that trained head on the untouched base."
+            )
+        elif not context.provenance.retrained_head:
             return []
-        context.events.note(
-            f"{quoted(self.name)}: the base has no such head as the fine-tune's, so predictions "
-            "are compared with those of that trained head on the untouched base."
-        )
         (request,) = self.measurements()
         moved = BeatsNullAdapters(
             name="feature_shift",
-            claim="moves what its head reads",
+            claim=("" if is_new else "its head was retrained, and it ")
+            + "moves what its head reads",
+            otherwise="fail" if is_new else "warn",
             measurement=request,
             statistic=lambda columns, _: columns["feature_shift"].mean(),
             per_item=context.measure(request)["feature_shift"],

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from sway.models.requests import Preference
 from sway.probes.accuracy import new_head
-from sway.probes.accuracy.rewards import RewardEvidence, assess_rewards
+from sway.probes.accuracy.rewards import RewardEvidence, assess_rewards, reward_head
 from sway.probes.advice import TRAIN_MORE
 from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, TooLittleData, item_values
 from sway.probes.criteria import BeatsNullAdapters, Significant, Threshold
@@ -92,6 +92,8 @@ class PreferenceFlip(LikelihoodProbe):
     """Held-out rows of `prompt`, `chosen` and `rejected`."""
     assert_flip_rate_gte: Share = 0.7
     """The least share of the pairs that the base gets wrong that must now be right."""
+    allow_head_only: bool = False
+    """For a reward model: pass even if nothing shows that more than its head has learned."""
     min_effect: float = Field(0.02, ge=0)
     """The smallest change in flip rate between two runs that matters."""
 
@@ -109,7 +111,7 @@ class PreferenceFlip(LikelihoodProbe):
                 if "assert_flip_rate_gte" in self.model_fields_set
                 else None
             )
-            return assess_rewards(self.triples, measurement, least, self.alpha, context)
+            return assess_rewards(self.triples, measurement, least, self, context)
         columns = context.measure(measurement)
         before, after = _margins(columns["base"]), _margins(columns["view"])
         wrong, right, units = before <= 0, after > 0, self.triples.units
@@ -121,6 +123,9 @@ class PreferenceFlip(LikelihoodProbe):
         counts = f"repairs {repaired.sum()} of the {wrong.sum()} pairs that the base got wrong"
         breaks = f"breaks {broken.sum()} of the other {(~wrong).sum()}"
         lacking = units_for_limits(self.alpha) - chances
+        beyond_the_head = []
+        if context.provenance.retrained_head and more <= self.alpha:
+            beyond_the_head = reward_head(measurement, units, context).criteria(self, counts)
         return Finding(
             raw=rate,
             ci_95=share_limits(rate, chances, 0.025),
@@ -143,6 +148,7 @@ class PreferenceFlip(LikelihoodProbe):
                     + ", nats" * (context.provenance.task != "regression"),
                     rows_per_item=2,
                 ),
+                *beyond_the_head,
                 Threshold(
                     name="assert_flip_rate_gte",
                     what="the flip rate",

@@ -21,7 +21,9 @@ def recommend(evidence: LinearHeadEvidence, verdict: Verdict) -> tuple[Recommend
     ]
     if verdict != "pass":
         obstacles.append(
-            "the warning must be settled first" if verdict == "warn" else "the probe did not pass"
+            "the warning must be settled first"
+            if verdict == "warn"
+            else "a check above does not hold"
         )
     if not obstacles:
         reason = f"{name} has macro F1 {number(hardest.macro_f1)}"

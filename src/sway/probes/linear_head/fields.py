@@ -12,10 +12,10 @@ from sway.models.requests import Pooling
 from sway.probes.base import ModelProbe
 from sway.probes.linear_head import rows
 from sway.probes.linear_head.rows import Example
-from sway.probes.linear_head.subsets import Selection, check_subset
 from sway.suite.context import LoadContext, PathOrHubId
 from sway.suite.items import Items
 from sway.suite.items.rows import Label
+from sway.suite.items.selection import Selection, check_selection
 from sway.suite.mapping import Name
 from sway.suite.spec import Share
 
@@ -150,7 +150,7 @@ class LinearHeadFields(ModelProbe):
         rows.check_all_or_none(self.pool, "fold")
         rows.check_baseline(self.pool)
         for name, selection in (self.subsets or {}).items():
-            check_subset(name, selection, self.pool)
+            check_selection(f"the subset {quoted(name)}", selection, self.pool)
         doubts = [*self._unused(), *rows.doubts(self.pool)]
         if self.needs == "nothing" and models and models.ft:
             doubts.append(f"it does not read {models.ft}. {self.to_read_the_model}")

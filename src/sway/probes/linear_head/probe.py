@@ -45,7 +45,9 @@ class LinearHead(LinearHeadFields):
         "guard_class": "Add rows of the guard class from other groups, so that every fold "
         "has some.",
         "guard_threshold": 'Lower "guard_threshold", or add rows of the guard class.',
-        "assert_beats_base": f"Fine-tuning has not made the label easier to read. {TRAIN_MORE}",
+        "assert_beats_base": "Fine-tuning has not made the label clearly easier to read. If "
+        "the base already scores near 1, these rows cannot show it: give harder ones. "
+        f"{TRAIN_MORE}",
         "given_folds": "Keep each group in one fold, or leave the folds to sway.",
     }
 
@@ -249,6 +251,6 @@ def _beside_base(found: LinearHeadEvidence) -> list[str]:
         return []
     return [
         f"accuracy is {number(other.head_accuracy, 2)} on the fine-tune's features and "
-        f"{number(other.accuracy, 2)} on the base's, with {len(other.fixed):,} rows fixed and "
-        f"{len(other.broken):,} broken"
+        f"{number(other.accuracy, 2)} on the base's, with {plural(len(other.fixed), 'row')} "
+        f"fixed and {len(other.broken):,} broken"
     ]

@@ -16,9 +16,9 @@ from pydantic import BeforeValidator, ConfigDict
 from sway.errors import listing, plural, quoted
 from sway.suite.items import Items
 from sway.suite.items.rows import Label, Row, Text
+from sway.suite.items.selection import TRUTH
 
 _LARGEST = 1e30
-TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 def _split_tags(value: Any) -> Any:

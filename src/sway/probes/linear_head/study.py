@@ -13,9 +13,9 @@ from sway.probes.linear_head.fitting import Fitter, Head
 from sway.probes.linear_head.folds import given_folds, stratified_folds
 from sway.probes.linear_head.metrics import Predictions, class_indices
 from sway.probes.linear_head.saved import SavedHead
-from sway.probes.linear_head.subsets import Selection, selects
 from sway.probes.linear_head.validation import Problem, cross_validate
 from sway.stats.arrays import Ints, codes
+from sway.suite.items.selection import Selection, selects
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,39 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import ClassVar
+from typing import Annotated, ClassVar
+
+from pydantic import AfterValidator, ValidationInfo
 
 from sway.errors import InputError, listing, quoted
 from sway.models.requests import Activations
+from sway.models.sae.hub import fetch
 from sway.models.sae.layouts import locate
 from sway.probes.base import ModelProbe
+from sway.suite.context import LoadContext
+from sway.suite.hub_path import HubPath, is_hub_path
 from sway.suite.items import Item, Items
 from sway.suite.problems import Located
 
 POOR_NMSE = 0.5
+
+
+def sae_path(name: str, context: LoadContext) -> str:
+    """Where the SAE lies, once it has been fetched if it is on the Hub."""
+    if not is_hub_path(name):
+        is_local = context.find(name) or context.find(name.partition("/")[0] or name)
+        if is_local or not is_hub_path(f"hf://{name}"):
+            return str(context.existing(name).absolute())
+        name = f"hf://{name}"
+    with located():
+        return str(fetch(HubPath.parse(name)))
+
+
+def _sae_path(name: str, info: ValidationInfo) -> str:
+    return sae_path(name, LoadContext.of(info))
+
+
+SaePath = Annotated[str, AfterValidator(_sae_path)]
 
 
 class SaeProbe(ModelProbe):
@@ -32,7 +55,11 @@ class SaeProbe(ModelProbe):
             saved = locate(path)
         except InputError:  # activations, or a model's checkpoint
             return content_hash(path)
-        return content_hash(path), asdict(saved) | {"weights": content_hash(saved.weights)}
+        about = asdict(saved) | {
+            "weights": content_hash(saved.weights),
+            "config": str(saved.config),
+        }
+        return content_hash(path), about
 
     def _one_input(self, *inputs: tuple[str, ...]) -> None:
         """Exactly one of these sets of fields must be written, and all of it."""

@@ -118,9 +118,12 @@ class Items(Sequence[R], Generic[R]):
         rows = [handler.generate_schema(row_type), *([text] if row_type.from_string else [])]
         file = handler.generate_schema(ItemSource)
         inline = core_schema.list_schema(core_schema.union_schema(list(rows)), min_length=1)
+        forms: list[Any] = [text, inline, file]
+        if row_type.from_string == "text":
+            forms.append(core_schema.dict_schema(text, inline, min_length=2))
         return core_schema.with_info_plain_validator_function(
             validate,
-            json_schema_input_schema=core_schema.union_schema([text, inline, file]),
+            json_schema_input_schema=core_schema.union_schema(forms),
             serialization=core_schema.plain_serializer_function_ser_schema(lambda i: i.digest),
         )
 
@@ -130,13 +133,17 @@ def load_items(value: Any, row_type: type[R], context: LoadContext) -> Items[R]:
         return value
     size = context.sample if row_type.can_be_sampled else None
     context.sample_applies |= row_type.can_be_sampled
-    if isinstance(value, list | tuple):
+    is_mapping = isinstance(value, dict) and "path" not in value
+    keyed = row_type.from_mapping(value, context.source) if is_mapping else None
+    if keyed or isinstance(value, list | tuple):
         lines = getattr(value, "lines", None)
         records: Iterable[Record] = (
             (f"{context.source}:{lines[index]}" if lines else f"item {index + 1}", record)
             for index, record in enumerate(value)
         )
-        rows, places = _validate(records, row_type, context, context.source, {}, strict=True)
+        rows, places = _validate(
+            keyed or records, row_type, context, context.source, {}, strict=True
+        )
         if not rows:
             raise ValueError("the list is empty. Give at least one item.")
         if size is None:
@@ -261,6 +268,7 @@ def _wanted(row_type: type[Row], columns: dict[str, str], part: str | None) -> W
         known=frozenset({*fields, *row_type.aliases, *columns.values()}),
         numeric=frozenset(columns.get(name, name) for name in numeric),
         part=part,
+        from_mapping=row_type.from_mapping,
     )
 
 

@@ -1,6 +1,6 @@
 """What one item is: a row of a probe's data."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
@@ -15,6 +15,8 @@ from sway.suite.items.chat import (
     Tools,
     trained_spans,
 )
+from sway.suite.items.readers.base import Record
+from sway.suite.items.readers.topics import is_by_topic, records_by_topic
 from sway.suite.items.values import FromJson, Label, Text, unpack
 
 __all__ = ["FromJson", "Item", "Label", "Message", "Row", "Text", "TextOrMessages", "unpack"]
@@ -57,6 +59,13 @@ class Row(BaseModel):
             if alias in record and name not in record:
                 record[name] = record.pop(alias)
         return record
+
+    @classmethod
+    def from_mapping(cls, document: dict[str, Any], source: str) -> Iterable[Record] | None:
+        """The records of a mapping whose keys are data, such as topics; None if they are not."""
+        columns = {*cls.model_fields, *cls.aliases}
+        by_topic = cls.from_string == "text" and is_by_topic(document, columns)
+        return records_by_topic(document, source) if by_topic else None
 
     def content(self) -> str:
         """What the item says, apart from how it is labelled."""

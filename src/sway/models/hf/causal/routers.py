@@ -19,21 +19,24 @@ from sway.errors import InputError, listing
 from sway.models.hf import versions
 from sway.models.hf.causal.batching import Batch
 from sway.models.hf.causal.reader import CurrentView
-from sway.stats.arrays import Ints
+from sway.stats.arrays import Floats, Ints
 
 _SIZES = ("num_experts", "num_local_experts", "n_routed_experts")
+_Read = Callable[[list[Any], Any], tuple[Any, Any]]
 _FROM_FILES = 'Or record its routing elsewhere, and give routing_affinity the files as "stats".'
 
 
 @dataclass(frozen=True)
 class Selection:
-    """One layer's choices for the real tokens of a batch, in the order of its items."""
+    """One layer's choices for the wanted tokens of a batch, in the order of its items."""
 
     layer: int
     size: int
     """How many routed experts the layer has."""
     experts: Ints
     """[tokens, k], in no order within a token."""
+    gates: Floats | None
+    """The weight that each of those experts' outputs gets."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,8 @@ class _Tap:
     layer: int
     size: int
     module: Any
-    read: Callable[[list[Any], Any], Any]
-    """The selected experts, from the module's inputs and output."""
+    read: _Read
+    """The selected experts and their gates, from the module's inputs and output."""
 
 
 def selections(model: CurrentView, batch: Batch) -> list[Selection]:
@@ -54,12 +57,16 @@ def selections(model: CurrentView, batch: Batch) -> list[Selection]:
             f"{name}: this {network.config.model_type} model is dense: no layer has routed "
             "experts. Routing probes need a mixture-of-experts model."
         )
-    real = torch.from_numpy(batch.grid().segments.ravel() >= 0)
+    real = torch.tensor(batch.grid().wanted).flatten()
     found: dict[int, Selection] = {}
+    in_prefix = {tap.layer for tap in taps if len(batch.prefix)}  # which has a pass of its own
 
     def record(tap: _Tap, _: Any, args: Any, kwargs: Any, output: Any) -> None:
+        if tap.layer in in_prefix:
+            in_prefix.remove(tap.layer)
+            return
         inputs = [*args, *kwargs.values()]
-        chosen = tap.read(inputs, output)
+        chosen, gates = tap.read(inputs, output)
         if tap.layer in found or not _are_indices(chosen, len(real), tap.size):
             raise InputError(
                 f"{name}: layer {tap.layer} does not give its experts one list of indices for each "
@@ -72,7 +79,9 @@ def selections(model: CurrentView, batch: Batch) -> list[Selection]:
                 f'the input of layer {tap.layer}\'s router is not finite: set "dtype" to fp32'
             )
         experts = chosen.reshape(len(real), -1).cpu()[real].numpy().astype(np.intp)
-        found[tap.layer] = Selection(tap.layer, tap.size, experts)
+        if gates is not None:
+            gates = gates.reshape(len(real), -1).float().cpu()[real].numpy()
+        found[tap.layer] = Selection(tap.layer, tap.size, experts, gates)
 
     with ExitStack() as hooks:
         for tap in taps:
@@ -98,7 +107,7 @@ def _taps(network: Any) -> Iterator[_Tap]:
             continue
         # The children as they are now, so that a PEFT wrapper is tapped and not what it wraps.
         children, kind = dict(block.named_children()), type(block).__name__
-        read: Callable[[list[Any], Any], Any]
+        read: _Read
         if kind == "Llama4TextMoe":  # every expert sees every token, weighted by 0 if not chosen
             module, read = children["router"], partial(_top_logits, block.top_k)
         elif kind == "LongcatFlashMoE":  # its experts get stand-ins for the identity experts
@@ -122,20 +131,25 @@ def _stated_size(owner: Any) -> int:
     return max((size for size in sizes if isinstance(size, int)), default=0)
 
 
-def _first_indices(inputs: list[Any], _: Any) -> Tensor | None:
-    return next((x for x in inputs if isinstance(x, Tensor) and not x.is_floating_point()), None)
+def _first_indices(inputs: list[Any], _: Any) -> tuple[Tensor | None, Tensor | None]:
+    tensors = [x for x in inputs if isinstance(x, Tensor)]
+    chosen = next((x for x in tensors if not x.is_floating_point()), None)
+    alike = (x for x in tensors[1:] if chosen is not None and x.shape == chosen.shape)
+    return chosen, next((x for x in alike if x.is_floating_point()), None)
 
 
-def _top_logits(k: int, _: list[Any], output: Any) -> Any:
-    return output[1].topk(k, dim=-1).indices
+def _top_logits(k: int, _: list[Any], output: Any) -> tuple[Tensor, Tensor]:
+    chosen = output[1].topk(k, dim=-1).indices
+    return chosen, output[0].gather(-1, chosen)
 
 
-def _unsorted(inputs: list[Any], output: Any) -> Tensor:
+def _unsorted(inputs: list[Any], output: Any) -> tuple[Tensor, Tensor]:
     """Such a router gives the (token, choice) slots sorted by expert, and how many each has."""
-    slots, _, _, sizes, _ = output
-    experts = torch.empty_like(slots)
+    slots, _, sorted_gates, sizes, _ = output
+    experts, gates = torch.empty_like(slots), torch.empty_like(sorted_gates)
     experts[slots] = torch.repeat_interleave(torch.tensor(sizes, device=slots.device))
-    return experts.view(len(inputs[0]), -1)
+    gates[slots] = sorted_gates
+    return experts.view(len(inputs[0]), -1), gates
 
 
 def _are_indices(chosen: Tensor | None, tokens: int, size: int) -> bool:

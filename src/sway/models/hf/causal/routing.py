@@ -1,4 +1,4 @@
-"""How often each expert is selected. Every token of an item counts."""
+"""How often each expert is selected, and with what weight."""
 
 from typing import Any
 
@@ -17,6 +17,8 @@ class CountsReader(Reader[ExpertCounts]):
     needs_base = reads_logits = False
 
     def positions_in(self, tokens: Tokens) -> Ints:
+        if self.request.only_answers and tokens.answer is not None:
+            return np.flatnonzero(tokens.answer)
         return np.arange(len(tokens.ids))
 
     def observe(self, model: CurrentView, batch: Batch) -> list[Selection]:
@@ -24,7 +26,9 @@ class CountsReader(Reader[ExpertCounts]):
 
     def reduce(self, base: Any, view: list[Selection], batch: Batch) -> Columns:
         each = len(batch.counts), 1
+        gated = self.request.gates and all(selection.gates is not None for selection in view)
         return {
+            **({"gates": _sums(view, batch, gated=True).astype(np.float32)} if gated else {}),
             "counts": _counts(view, batch),
             "tokens": batch.counts,
             "layers": np.tile([selection.layer for selection in view], each),
@@ -48,11 +52,15 @@ class ReroutingReader(CountsReader):
 
 def _counts(selections: list[Selection], batch: Batch) -> NDArray[Any]:
     """In the narrowest type that holds them, since every item and view keeps its own."""
+    counts = _sums(selections, batch, gated=False)
+    return counts.astype(np.min_scalar_type(counts.max()))
+
+
+def _sums(selections: list[Selection], batch: Batch, *, gated: bool) -> NDArray[Any]:
     items, width = len(batch.counts), max(selection.size for selection in selections)
     offsets = np.repeat(np.arange(items) * width, batch.counts)[:, None]
-    layers = [
-        np.bincount((offsets + s.experts).ravel(), minlength=items * width).reshape(items, width)
-        for s in selections
-    ]
-    counts = np.stack(layers, axis=1)
-    return counts.astype(np.min_scalar_type(counts.max()))
+    layers = []
+    for selection in selections:
+        gates = selection.gates.ravel() if gated and selection.gates is not None else None
+        layers.append(np.bincount((offsets + selection.experts).ravel(), gates, items * width))
+    return np.stack([layer.reshape(items, width) for layer in layers], axis=1)

@@ -76,18 +76,31 @@ class ClassifierBase(LoadedBase):
             words.eos_token_id,
         )
         pad = next((token for token in pads if token is not None), None)
-        for config in (self.network.config, self.network.config.get_text_config()):
-            config.pad_token_id = pad  # a decoder classifies the last token that is not this
-        head = self._take_head(files, tuned) if self.new_head else ""
-        self.salt, self.pristine = f"{pad} {head}", self.plain(self.sample)
+        if pad is not None and pad >= item_tokenizer.limits.embedded:
+            pad = None  # added for training, and its embedding was not saved: pad nothing
+        saved = _saved_tensors(files, tuned)
+        head = self._take_head(files, saved) if self.new_head else ""
+        self.retrained_head = not self.new_head and any(
+            name.partition(".")[0] in HEADS
+            and name in saved
+            and not saved[name].to(live).equal(live)
+            for name, live in self.network.named_parameters()
+        )
+        # An added token has no embedding yet, so another stands in for it while padding is tried.
+        rows = self.network.get_input_embeddings().num_embeddings
+        self._pad_with(pad if pad is None or pad < rows else min(set(range(99)) - set(self.sample)))
         self.mode = "padded" if pad is not None and self._padding_is_harmless() else "solo"
+        self._pad_with(pad)
+        self.salt, self.pristine = f"{pad} {head}", self.plain(self.sample)
         return Received(tuned)
 
-    def _take_head(self, files: ModelFiles, tuned: Any) -> str:
+    def _pad_with(self, token: int | None) -> None:
+        """A decoder classifies the last token that is not this."""
+        for config in (self.network.config, self.network.config.get_text_config()):
+            config.pad_token_id = token
+
+    def _take_head(self, files: ModelFiles, saved: dict[str, Tensor]) -> str:
         """Returns its hash."""
-        saved = tuned.state_dict() if tuned else {}
-        for name, array in (files.adapter.tensors if files.adapter else {}).items():
-            saved[name.removeprefix(PREFIX).replace(".base_layer", "")] = torch.from_numpy(array)
         if lost := [name for name in self.gaps if name not in saved]:
             raise InputError(
                 f"{fine_tunes_folder(files).name}: neither it nor its base has weights for "
@@ -142,6 +155,13 @@ class ClassifierBase(LoadedBase):
         elif features.ndim == 3:
             features = features[:, 0]
         return Outputs(logits.float().cpu(), features.float().cpu())
+
+
+def _saved_tensors(files: ModelFiles, tuned: Any) -> dict[str, Tensor]:
+    saved = dict(tuned.state_dict()) if tuned else {}
+    for name, array in (files.adapter.tensors if files.adapter else {}).items():
+        saved[name.removeprefix(PREFIX).replace(".base_layer", "")] = torch.from_numpy(array)
+    return saved
 
 
 def _names(configs: Sequence[dict[str, Any]], count: int) -> list[str]:

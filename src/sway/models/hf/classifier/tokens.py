@@ -27,7 +27,7 @@ def _texts(words: ItemTokenizer, item: Item) -> tuple[list[str], list[str]]:
     first, tokenizer = str(item.text or item.prompt), words.tokenizer
     if item.completion is None:
         return [first] if item.text_pair is None else [first, item.text_pair], []
-    if tokenizer.sep_token:
+    if tokenizer.sep_token and not str(item.completion)[:1].isspace():  # which goes on the prompt
         return [first, str(item.completion)], ["the prompt and its answer are read as a pair"]
     end = tokenizer.eos_token or ""  # as TRL's RewardTrainer ends it
     return [first + str(item.completion).removesuffix(end) + end], []

@@ -1,6 +1,8 @@
 """The expert atlas: what `routing_affinity` says of each expert, layer and topic."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +31,12 @@ class Expert(Record):
     """An upper bound on the false-discovery rate at which it counts as following topics."""
     p: dict[str, float]
     """Its mean share of each topic's runs, normalised across topics."""
+    saliency: float | None = None
+    """Its share of its layer's gate weight, averaged over each topic's runs and then over topics.
+    Null where there are only counts, as in an engine's stats files."""
+    mean_gate: float | None = None
+    """The weight that its output gets when it is selected."""
+    saliency_by_topic: dict[str, float] | None = None
 
 
 class LayerSpec(Record):
@@ -80,6 +88,7 @@ def atlas(
     found, sizes = affinity(runs.counts, labels), np.bincount(labels).tolist()
     dense = found.total >= min_count
     kept = np.flatnonzero(dense & (found.fired >= min_runs))
+    gated = _gated(runs)
     experts = [
         Expert(
             layer=int(runs.layers[i]),
@@ -91,6 +100,7 @@ def atlas(
             reliability=f"{found.fired[i]}/{sizes[found.top_topic[i]]}",
             q_value=test.q[i],
             p=dict(zip(topics, found.p[:, i].tolist(), strict=True)),
+            **gated(i),
         )
         for i in kept[np.lexsort((-found.total[kept], -found.spec[kept]))].tolist()
     ]
@@ -122,6 +132,21 @@ def atlas(
         chance_accuracy=1 / len(topics),
     )
     return float(found.spec[dense].mean()) if dense.any() else None, evidence
+
+
+def _gated(runs: RoutingCounts) -> Callable[[int], dict[str, Any]]:
+    """From an expert's index to those of its fields that need the gates."""
+    if (gates := runs.gates) is None:
+        return lambda _: {}
+    _, starts, layer = np.unique(runs.layers, return_index=True, return_inverse=True)
+    shares = gates / np.maximum(np.add.reduceat(gates, starts, axis=1), 1e-300)[:, layer]
+    by_topic = np.stack([shares[runs.labels == topic].mean(0) for topic in np.unique(runs.labels)])
+    means = gates.sum(0) / runs.counts.sum(0)
+    return lambda i: {
+        "saliency": by_topic[:, i].mean(),
+        "mean_gate": means[i],
+        "saliency_by_topic": dict(zip(runs.topics, by_topic[:, i].tolist(), strict=True)),
+    }
 
 
 def _by_layer(experts: list[Expert]) -> list[LayerSpec]:

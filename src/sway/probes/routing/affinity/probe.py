@@ -1,5 +1,6 @@
 """The fields of `routing_affinity`, where its runs come from, and how they are judged."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
@@ -7,15 +8,17 @@ import numpy as np
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from sway.errors import InputError, listing, plural, quoted
-from sway.models.requests import ExpertCounts
-from sway.models.routing.counts import RoutingCounts, live_runs
+from sway.models.requests import ExpertCounts, Generate, Request
+from sway.models.routing.counts import RoutingCounts
 from sway.models.routing.files import read_stats
+from sway.models.routing.running_totals import differenced, refuse_running_totals
 from sway.models.views import BASE, FT
 from sway.probes.base import Finding, ModelProbe, ProbeContext, TooLittleData
 from sway.probes.criteria import BeatsShuffles, Criterion, Holds
 from sway.probes.routing.affinity.atlas import RoutingAffinityEvidence, atlas
 from sway.probes.routing.affinity.cautions import cautions, more_runs
 from sway.probes.routing.affinity.outputs import artifacts, exhibits
+from sway.probes.routing.affinity.recording import Counted, questions, record
 from sway.stats.affinity_null import AffinityTest, affinity_test, runs_to_reach
 from sway.stats.shuffles import shuffle_p
 from sway.suite.context import LoadContext, LocalPath
@@ -40,11 +43,17 @@ class RoutingAffinity(ModelProbe):
 
     kind: Literal["routing_affinity"] = "routing_affinity"
     stats: LocalPath | None = None
-    """A folder of runs named <topic>_<index>.txt, with lines of `layer expert count`."""
+    """A folder of runs named <topic>_<index>.txt or .coli_usage, of `layer expert count`."""
+    cumulative: bool | None = None
+    """The files are running totals, so take each from the next. Unset: such files are refused."""
     prompts: Items[Item] | None = None
     """Instead of `stats`: items, each with a `topic`, to run through the suite's model."""
     view: Literal["base", "ft"] | None = None
     """Which model routes the prompts. Unset: `ft` if there is one, else `base`."""
+    tokens: Counted = "prompt"
+    """Which tokens count: the `prompt`'s, those `generated` greedily after it, or `all`."""
+    max_new_tokens: int = Field(64, ge=1)
+    """The most tokens to generate after each prompt."""
     min_count: int = Field(30, ge=1)
     """Experts selected fewer times than this, over all runs, are dropped as sparse."""
     min_runs: int = Field(2, ge=1)
@@ -67,26 +76,42 @@ class RoutingAffinity(ModelProbe):
                 'give one of "stats" (a folder of recorded runs) and "prompts" (to run through '
                 f"the model), not {'neither' if self.stats is None else 'both'}."
             )
+        if self.tokens == "prompt" and "max_new_tokens" in self.model_fields_set:
+            raise ValueError('"max_new_tokens" needs "tokens" to be generated or all. Set that.')
         if self.prompts is not None:
+            if self.cumulative is not None:
+                raise ValueError('"cumulative" describes the files of "stats". Remove it.')
             places = zip(self.prompts.places, self.prompts, strict=True)
             if bare := [place for place, item in places if item.topic is None]:
                 raise ValueError(f'every prompt needs a "topic". Add one at {listing(bare)}.')
         elif self.view is not None:
             raise ValueError('"view" chooses a model, and "stats" needs none. Remove "view".')
+        elif self.tokens != "prompt":
+            raise ValueError('"tokens" is for "prompts": "stats" are already counted. Remove it.')
         elif self.stats is not None:
             context, key = LoadContext.of(info), (Path(self.stats), RoutingCounts)
             try:
                 if key not in context.loaded:
                     context.loaded[key] = read_stats(Path(self.stats), context.note)
+                self._read = runs = context.loaded[key]
+                if self.cumulative:
+                    self._read = differenced(runs, self.stats, context.note)
+                elif self.cumulative is None:
+                    refuse_running_totals(runs, self.stats)
             except InputError as error:
                 raise Located(*error.problems) from None
-            self._read = context.loaded[key]
         return self
 
-    def measurements(self) -> tuple[ExpertCounts, ...]:
-        if self.prompts is None:
-            return ()
-        return (ExpertCounts(items=self.prompts, truncate=self.truncate),)
+    def measurements(self) -> list[Request]:
+        return [] if self.prompts is None else [*filter(None, self._requests(self.prompts))]
+
+    def _requests(self, prompts: Items[Item]) -> tuple[ExpertCounts, Generate | None]:
+        counts = ExpertCounts(items=prompts, truncate=self.truncate, gates=True)
+        if self.tokens == "prompt":
+            return counts, None
+        asked, most = questions(prompts), self.max_new_tokens
+        writing = Generate(items=asked, truncate=self.truncate, max_new_tokens=most)
+        return replace(counts, only_answers=self.tokens == "generated"), writing
 
     def assess(self, context: ProbeContext) -> Finding:
         runs = self._runs(context)
@@ -107,16 +132,16 @@ class RoutingAffinity(ModelProbe):
             criteria=[self._criterion(runs, test, evidence), *self._enough_left(runs, test)],
             remark="" if raw is None else self._remark(evidence),
             evidence=evidence,
-            exhibits=exhibits(evidence),
+            exhibits=exhibits(evidence, alpha),
             artifacts=artifacts(runs, evidence),
         )
 
     def _runs(self, context: ProbeContext) -> RoutingCounts:
         if self._read is not None:
             return self._read
-        (measurement,) = self.measurements()
+        assert self.prompts is not None
         view = FT if context.models.ft and self.view != "base" else BASE
-        return live_runs(measurement.items, context.measure(measurement, view))
+        return record(*self._requests(self.prompts), context, view)
 
     def _criterion(
         self, runs: RoutingCounts, test: AffinityTest, evidence: RoutingAffinityEvidence

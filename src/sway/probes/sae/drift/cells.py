@@ -1,20 +1,23 @@
 """From each chain's drift to the comparison of the two arms."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sway.errors import listing
+from sway.probes.base import Artifact
 from sway.probes.sae.drift.evidence import Cell, Direction, Fidelity, Layer
 from sway.stats.arrays import Floats
 
 Arm = Literal["real", "null"]
 ARMS: tuple[Arm, Arm] = ("real", "null")
+Decoders = dict[str, NDArray[Any]]
+"""By seed."""
 _ROUNDING = 1e-12
 
 
@@ -25,6 +28,24 @@ class Step:
     real: dict[str, float] = field(default_factory=dict)
     null: dict[str, float] = field(default_factory=dict)
     direction: Direction | None = None
+    by_latent: tuple[Floats, Floats] | None = None
+    """[chains, latents], for the real arm and the null."""
+
+    @classmethod
+    def of(
+        cls, real: Decoders, null: Decoders, starts: Sequence[Decoders], *, shared: bool
+    ) -> Self:
+        """`starts` has each arm's decoders at step 0, which may all be one `shared` SAE's."""
+        drifts = [
+            {seed: 1 - matched_cosines(decoder, start[seed]) for seed, decoder in arm.items()}
+            for arm, start in zip((real, null), starts, strict=True)
+        ]
+        means = ({seed: float(own.mean()) for seed, own in arm.items()} for arm in drifts)
+        step = cls(next(means), next(means))
+        if shared:
+            step.direction = direction(real, null)
+            step.by_latent = np.array([*drifts[0].values()]), np.array([*drifts[1].values()])
+        return step
 
 
 @dataclass(frozen=True)
@@ -32,20 +53,26 @@ class Chains:
     steps: dict[tuple[Layer, int], Step]
     paired: bool = False
     fidelity: Fidelity | None = None
+    files: Mapping[str, Artifact] = field(default_factory=dict)
+    """The SAEs that were trained."""
 
 
 def matched_cosine(one: NDArray[Any], other: NDArray[Any]) -> float:
-    """The mean cosine between same-index rows. A row that is zero in both has not moved."""
+    return float(matched_cosines(one, other).mean())
+
+
+def matched_cosines(one: NDArray[Any], other: NDArray[Any]) -> Floats:
+    """Between same-index rows. A row that is zero in both has not moved."""
     dots, first, second = (
         np.einsum("md,md->m", a, b, dtype=np.float64)
         for a, b in ((one, other), (one, one), (other, other))
     )
     lengths = np.sqrt(first * second)
     cosines = np.divide(dots, lengths, out=(first == second) * 1.0, where=lengths > 0)
-    return float(np.clip(cosines, -1, 1).mean())
+    return np.asarray(np.clip(cosines, -1, 1))
 
 
-def direction(real: dict[str, NDArray[Any]], null: dict[str, NDArray[Any]]) -> Direction | None:
+def direction(real: Decoders, null: Decoders) -> Direction | None:
     """From each arm's decoders, by seed. Chains of one seed saw the same data, so are left out."""
     if min(len(real), len(null)) < 2:
         return None

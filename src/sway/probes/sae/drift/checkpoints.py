@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sway.errors import InputError
 from sway.models.sae.layouts import locate
-from sway.probes.sae.drift.cells import ARMS, Chains, Step, direction, matched_cosine
+from sway.probes.sae.drift.cells import ARMS, Chains, Step, matched_cosine
 from sway.probes.sae.drift.evidence import Layer
 
 Paths = Sequence[Sequence[str]]
@@ -36,12 +36,12 @@ def check_chains(real: Paths, null: Paths) -> None:
 
 def read_chains(real: Paths, null: Paths, note: Callable[[str], None]) -> Chains:
     """A chain's place in its list is its seed. Only one step's decoders are held at a time."""
-    from sway.models.sae.weights import load
+    from sway.models.sae.weights import load_decoder
 
-    first = load(locate(real[0][0])).w_dec.numpy()
+    first = load_decoder(locate(real[0][0])).numpy()
 
     def decoder(path: str) -> NDArray[Any]:
-        found = load(locate(path)).w_dec.numpy()
+        found = load_decoder(locate(path)).numpy()
         if found.shape != first.shape:
             width = f"width {found.shape[1]:,}"
             raise InputError(_mismatch(path, width, real[0][0], first.shape[1]))
@@ -50,17 +50,16 @@ def read_chains(real: Paths, null: Paths, note: Callable[[str], None]) -> Chains
     starts = {path: decoder(path) for path in {chain[0] for chain in (*real, *null)}}
     shared = all(matched_cosine(start, first) > 1 - 1e-4 for start in starts.values())
     if not shared:
-        note("the chains start from different SAEs, so their directions are not compared")
+        note("the chains start from different SAEs, so directions and latents are not compared")
     steps: dict[tuple[Layer, int], Step] = {}
     for number in range(1, max(map(len, (*real, *null)))):
-        step = steps[None, number] = Step()
-        decoders = []
-        for chains, drifts in ((real, step.real), (null, step.null)):
-            reached = {str(seed): chain for seed, chain in enumerate(chains) if len(chain) > number}
-            decoders.append({seed: decoder(chain[number]) for seed, chain in reached.items()})
-            for seed, chain in reached.items():
-                drifts[seed] = 1 - matched_cosine(decoders[-1][seed], starts[chain[0]])
-        step.direction = direction(*decoders) if shared else None
+        reached = [
+            {str(seed): chain for seed, chain in enumerate(chains) if len(chain) > number}
+            for chains in (real, null)
+        ]
+        now = [{seed: decoder(chain[number]) for seed, chain in arm.items()} for arm in reached]
+        first_steps = [{seed: starts[chain[0]] for seed, chain in arm.items()} for arm in reached]
+        steps[None, number] = Step.of(now[0], now[1], first_steps, shared=shared)
     return Chains(steps)
 
 

@@ -47,6 +47,19 @@ class Cell(Record):
     direction: Direction | None = None
 
 
+class Latent(Record):
+    """One decoder row at its layer's last step."""
+
+    layer: Layer
+    latent: int
+    real_mean: float
+    null_mean: float
+    q_value: float
+    """The false-discovery rate, over its layer's latents, at which real drift exceeds null."""
+    drifted: bool
+    """Whether `q_value` is within `alpha`, and it moved further in every real chain."""
+
+
 class Fidelity(Record):
     """The worst of each measure, over every SAE of every chain."""
 
@@ -55,6 +68,8 @@ class Fidelity(Record):
     loss_recovered: float | None
     """1 if the reconstruction predicts as well as the activations, 0 if as badly as zeros."""
     dead_share: float
+    loss_recovered_vs_mean: float | None = None
+    """The same with 0 for the mean activation, which is harder to beat than zeros."""
 
 
 class DriftEvidence(Evidence):
@@ -67,3 +82,7 @@ class DriftEvidence(Evidence):
     """The fewest and most chains in any cell."""
     n_null_range: tuple[int, int]
     fidelity: Fidelity | None
+    num_drifted: int | None = None
+    """Null for a table, which has no latents."""
+    drifted: list[Latent] = []
+    """At most 1,000, by falling excess over the null. The artifact latents.csv has every latent."""

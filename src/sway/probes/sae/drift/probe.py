@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, model_validator
 
 from sway.errors import plural, quoted
 from sway.models.locating import as_fine_tune, check_local_files
@@ -12,18 +12,22 @@ from sway.probes.criteria import Criterion, Holds, Significant
 from sway.probes.sae.drift import wording
 from sway.probes.sae.drift.cells import Chains, cells, last_steps, place
 from sway.probes.sae.drift.checkpoints import check_chains, read_chains
-from sway.probes.sae.drift.evidence import Cell, DriftEvidence
+from sway.probes.sae.drift.evidence import Cell, DriftEvidence, Latent
 from sway.probes.sae.drift.fields import DriftFields
-from sway.probes.sae.drift.table import DriftRow, read_table
-from sway.probes.sae.fields import POOR_NMSE, SaeProbe, check_blocks, located
-from sway.results.text import upper_bound
-from sway.suite.context import LocalPath
-from sway.suite.items import Items
+from sway.probes.sae.drift.latents import latents
+from sway.probes.sae.drift.table import Tables, further_columns, read_table, selected
+from sway.probes.sae.fields import POOR_NMSE, SaePath, SaeProbe, check_blocks, located
+from sway.results.text import csv_text, upper_bound
+from sway.suite.context import LoadContext
+from sway.suite.items.readers.base import column_name
+from sway.suite.items.selection import Selection
 from sway.suite.spec import LoadOptions, Models
 
-Chain = Annotated[list[LocalPath], Field(min_length=2)]
+Chain = Annotated[list[SaePath], Field(min_length=2)]
+
 
 MIN_TEXTS = 10
+MAX_LISTED = 1000
 _UNRELATED = 0.9
 """A warm-started SAE does not drift this far by its first step, and an independent one does."""
 _TRAINING = [name for name in DriftFields.model_fields if name not in SaeProbe.model_fields]
@@ -47,8 +51,10 @@ class DictionaryDrift(DriftFields):
     }
 
     kind: Literal["dictionary_drift"] = "dictionary_drift"
-    table: Items[DriftRow] | None = None
-    """Drift already measured: rows of chain, seed, step, dec_cos and optionally layer."""
+    table: Tables = None
+    """Drift already measured, in one file or several: chain, seed, step, dec_cos and layer."""
+    where: Selection | None = None
+    """Which rows of `table` to use, as {COLUMN: VALUE}. A list means any of its values."""
     real_chains: list[Chain] | None = Field(None, min_length=1)
     """Lists of SAE checkpoints, each from step 0, that followed the model through fine-tuning."""
     null_chains: list[Chain] | None = Field(None, min_length=1)
@@ -59,9 +65,11 @@ class DictionaryDrift(DriftFields):
         return "nothing" if self.texts is None else "model" if self.checkpoints else "fine_tune"
 
     @model_validator(mode="after")
-    def _inputs_fit(self) -> Self:
+    def _inputs_fit(self, info: ValidationInfo) -> Self:
         self._one_input(("table",), ("real_chains", "null_chains"), ("texts", "hook"))
         self._only_with_texts(*_TRAINING)
+        if self.where and not self.table:
+            raise ValueError('"where" chooses rows of a "table". Remove it.')
         if self.blocks:
             check_blocks(self.blocks, self.size)
         if self.k > self.size:
@@ -70,7 +78,13 @@ class DictionaryDrift(DriftFields):
             raise ValueError('each of "checkpoints" is one step. Remove "steps".')
         with located():
             if self.table:
-                read_table(self.table)
+                read_table(rows := selected([self.table], self.where))
+                for column, values in further_columns(rows).items():
+                    if column not in map(column_name, self.where or ()):
+                        LoadContext.of(info).note(
+                            f"{quoted(self.name)}: rows are pooled whatever their {quoted(column)} "
+                            f'({values}). To judge only some, add "where".'
+                        )
             if self.real_chains and self.null_chains:
                 check_chains(self.real_chains, self.null_chains)
             for path in self.checkpoints or ():
@@ -86,7 +100,11 @@ class DictionaryDrift(DriftFields):
         _check_enough(chains, found)
         shares = [cell.null_share for cell in found if cell.null_share is not None]
         real, null = [cell.n_real for cell in found], [cell.n_null for cell in found]
+        each = latents(chains, last_steps(found), self.alpha)
+        drifted = [latent for latent in each if latent.drifted]
         evidence = DriftEvidence(
+            num_drifted=len(drifted) if each else None,
+            drifted=drifted[:MAX_LISTED],
             paired=chains.paired,
             cells=found,
             null_share_band=(min(shares), max(shares)) if shares else None,
@@ -109,11 +127,12 @@ class DictionaryDrift(DriftFields):
             remark=wording.summary(evidence),
             evidence=evidence,
             exhibits=wording.exhibits(evidence),
+            artifacts={**chains.files, **({"latents.csv": _as_csv(each)} if each else {})},
         )
 
     def _chains(self, context: ProbeContext, note: Callable[[str], None]) -> Chains:
         if self.table:
-            return read_table(self.table)
+            return read_table(selected([self.table], self.where))
         if self.real_chains and self.null_chains:
             return read_chains(self.real_chains, self.null_chains, note)
         assert self.texts is not None
@@ -153,6 +172,10 @@ class DictionaryDrift(DriftFields):
             otherwise="warn",
         )
         return [ranges, significant]
+
+
+def _as_csv(each: Sequence[Latent]) -> bytes:
+    return csv_text([Latent.model_fields, *(dict(latent).values() for latent in each)]).encode()
 
 
 def _cold_starts(found: Sequence[Cell]) -> list[Criterion]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,24 +17,27 @@ from sway.models.sae.capture import Captured, capture
 from sway.models.sae.dictionary import Dictionary
 from sway.models.sae.training import Schedule, train, untrained
 from sway.models.views import BASE, FT, View
-from sway.probes.base import ProbeContext
-from sway.probes.sae.drift.cells import Arm, Chains, Step, direction, matched_cosine
+from sway.probes.base import Artifact, ProbeContext
+from sway.probes.sae.drift.cells import Arm, Chains, Step
 from sway.probes.sae.drift.evidence import Fidelity, Layer
 from sway.probes.sae.drift.fields import DriftFields
+from sway.probes.sae.drift.shelf import Shelf
 from sway.stats.arrays import Ints
 
 _HELD_OUT = 0.1
 _ASSESSED_TOKENS = 2**15
+_NOT_KEPT: Artifact = Path.touch
+"""Stands for files that nobody asked for, so that a cached result is known to lack them."""
 
 
 @dataclass(frozen=True)
 class _Subject:
-    """A model, its activations, and its losses at each hook: untouched, and with zeros."""
+    """A model, its activations, and its losses at each hook: untouched, zeroed, and at the mean."""
 
     context: ProbeContext
     view: View
     seen: Captured
-    losses: dict[str, tuple[float, float]]
+    losses: dict[str, tuple[float, float, float]]
 
 
 @dataclass
@@ -64,11 +68,7 @@ class Arms:
             {str(seed): sae.w_dec.cpu().numpy() for seed, sae in enumerate(chains)}
             for chains in (self.latest["real"], self.latest["null"])
         )
-        return Step(
-            {seed: 1 - matched_cosine(decoder, origin) for seed, decoder in real.items()},
-            {seed: 1 - matched_cosine(decoder, origin) for seed, decoder in null.items()},
-            direction(real, null),
-        )
+        return Step.of(real, null, [dict.fromkeys(real, origin)] * 2, shared=True)
 
 
 class ChainTrainer:
@@ -78,7 +78,9 @@ class ChainTrainer:
         self._hooks = probe.hooks
         self._nmse: list[float] = []
         self._dead: list[float] = []
-        self._recovered: list[float] = []
+        self._recovered: tuple[list[float], list[float]] = [], []
+        """Against zeros, and against the mean."""
+        self._shelf = Shelf(probe.blocks, context.provenance.base) if context.saves else None
 
         items = self._tokens.items
         counts = np.array([len(ids) for ids in context.measure(self._tokens)["token_ids"]])
@@ -106,11 +108,22 @@ class ChainTrainer:
                     for arm, subject in subjects.items():
                         arms.retrain(arm, step, subject.seen.activations[hook], advance)
                         self._assess(arms.latest[arm], hook, subject)
+                        for seed, sae in enumerate(arms.latest[arm]):
+                            self._keep(sae, hook, f"{arm}-{seed}/step-{step}")
                 steps[hook, step] = arms.compare()
             del tuned, null, subjects, subject  # a checkpoint goes before the next one loads
-        recovered = min(self._recovered, default=None)
-        worst = Fidelity(nmse=max(self._nmse), loss_recovered=recovered, dead_share=max(self._dead))
-        return Chains(steps, paired=True, fidelity=worst)
+        worst = Fidelity(
+            nmse=max(self._nmse),
+            loss_recovered=min(self._recovered[0], default=None),
+            loss_recovered_vs_mean=min(self._recovered[1], default=None),
+            dead_share=max(self._dead),
+        )
+        files = self._shelf.artifacts() if self._shelf else {"saes": _NOT_KEPT}
+        return Chains(steps, paired=True, fidelity=worst, files=files)
+
+    def _keep(self, sae: Dictionary, hook: str, name: str) -> None:
+        if self._shelf:
+            self._shelf.put(sae, hook, name)
 
     def _start(self, hook: str, base: _Subject) -> Arms:
         probe, x, rng = self._probe, base.seen.activations[hook], self._context.rng("step 0")
@@ -121,6 +134,7 @@ class ChainTrainer:
             blank = untrained(x, rows, probe.size, probe.k, rng).to(device)
             start = train(blank, x, rows, replace(schedule, updates=probe.initial_updates), rng)
             self._assess([start], hook, base)
+            self._keep(start, hook, "step-0")
         return Arms(start, probe.seeds, schedule, self._units, self._context.rng)
 
     def _fine_tunes(self, base: _Subject) -> Iterator[_Subject]:
@@ -144,8 +158,9 @@ class ChainTrainer:
         seen = capture(batches, context.measure(self._tokens)["token_ids"], self._hooks)
         subject = _Subject(context, view, seen, {})
         for hook in self._hooks if self._probe.loss_tokens else ():
-            clean, zeroed = (self._loss(subject, hook, by) for by in ("themselves", "zeros"))
-            subject.losses[hook] = clean, zeroed
+            mean = _constant(seen.activations[hook], np.concatenate(self._units))
+            losses = (self._loss(subject, hook, by) for by in ("themselves", "zeros", mean))
+            subject.losses[hook] = next(losses), next(losses), next(losses)
         return subject
 
     def _loss(self, subject: _Subject, hook: str, by: Any) -> float:
@@ -157,12 +172,21 @@ class ChainTrainer:
 
     def _assess(self, saes: Sequence[Dictionary], hook: str, subject: _Subject) -> None:
         x = subject.seen.activations[hook]
-        clean, zeroed = subject.losses.get(hook, (0.0, 0.0))
+        clean, *ablated = subject.losses.get(hook, (0.0, 0.0, 0.0))
         for sae in saes:
             self._nmse.append(held_out_nmse(sae, x, self._held_rows))
             self._dead.append(dead_share(sae, x))
-            if zeroed > clean:
-                self._recovered.append((zeroed - self._loss(subject, hook, sae)) / (zeroed - clean))
+            loss = self._loss(subject, hook, sae) if max(ablated) > clean else clean
+            for recovered, worst in zip(self._recovered, ablated, strict=True):
+                if worst > clean:
+                    recovered.append((worst - loss) / (worst - clean))
+
+
+def _constant(x: NDArray[Any], rows: Ints) -> Dictionary:
+    """An SAE that gives the mean of these rows whatever it reads."""
+    mean = torch.tensor(x[_spread(rows)].mean(axis=0, dtype=np.float64), dtype=torch.float32)
+    silent = torch.zeros(1, len(mean))
+    return Dictionary(w_enc=silent.T, b_enc=torch.zeros(1), w_dec=silent, b_dec=mean)
 
 
 def held_out_nmse(sae: Dictionary, x: NDArray[Any], rows: Ints) -> float:

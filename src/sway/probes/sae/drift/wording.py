@@ -3,10 +3,20 @@
 from collections.abc import Sequence
 from decimal import Decimal
 
+from sway.errors import plural
 from sway.probes.sae.drift.cells import ARMS
-from sway.probes.sae.drift.evidence import Cell, DriftEvidence
+from sway.probes.sae.drift.evidence import Cell, DriftEvidence, Latent
 from sway.results.exhibits import Curves, Exhibit, Series, Table
-from sway.results.text import count_range, interval, lower_bound, percent_range, upper_bound
+from sway.results.text import (
+    count_range,
+    interval,
+    lower_bound,
+    percent_range,
+    rounded_up,
+    upper_bound,
+)
+
+LATENTS_SHOWN = 10
 
 
 def ranges(cell: Cell) -> tuple[str, str]:
@@ -41,17 +51,35 @@ def exhibits(evidence: DriftEvidence) -> list[Exhibit]:
         title = "Drift" if layer is None else f"Drift at layer {layer}"
         y_label, bands = "1 − mean cosine with step 0", [_band(arm, cells) for arm in ARMS]
         found.append(Curves(title=title, x_label="step", y_label=y_label, series=bands))
+    if evidence.drifted:
+        title = f"{plural(evidence.num_drifted or 0, 'latent')} drifted beyond their own null"
+        rows = [_latent_row(latent)[skipped:] for latent in evidence.drifted[:LATENTS_SHOWN]]
+        columns = ["layer", "latent", "real", "null", "q"][skipped:]
+        found.append(Table(title=title, columns=columns, rows=rows))
     if worst := evidence.fidelity:
-        recovered = None if worst.loss_recovered is None else lower_bound(worst.loss_recovered)
-        columns = ["NMSE at most", "loss recovered at least", "dead share at most"]
-        rows = [[upper_bound(worst.nmse), recovered, upper_bound(worst.dead_share)]]
+        both = worst.loss_recovered, worst.loss_recovered_vs_mean
+        recovered = [None if share is None else lower_bound(share) for share in both]
+        columns = [
+            "NMSE at most",
+            "loss recovered at least",
+            "against the mean",
+            "dead share at most",
+        ]
+        rows = [[upper_bound(worst.nmse), *recovered, upper_bound(worst.dead_share)]]
         found.append(Table(title="Fidelity of every SAE trained", columns=columns, rows=rows))
     return found
 
 
 def _row(cell: Cell) -> list[str | int | float | None]:
-    layer = str(cell.layer).removeprefix("blocks.").replace("hook_", "")
-    return [layer, cell.step, *ranges(cell), "yes" if cell.disjoint else "no"]
+    return [_short(cell.layer), cell.step, *ranges(cell), "yes" if cell.disjoint else "no"]
+
+
+def _latent_row(one: Latent) -> list[str | int | float | None]:
+    return [_short(one.layer), one.latent, one.real_mean, one.null_mean, rounded_up(one.q_value)]
+
+
+def _short(layer: object) -> str:
+    return str(layer).removeprefix("blocks.").replace("hook_", "")
 
 
 def _band(arm: str, cells: Sequence[Cell]) -> Series:

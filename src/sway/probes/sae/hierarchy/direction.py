@@ -50,15 +50,18 @@ def directions(
     source: SaeActivations,
     rules: Rules,
     events: Events,
+    fitted: dict[int, Floats],
 ) -> Directions:
+    """`fitted` keeps each child's probe, for its edges from other blocks."""
     found = np.full((3, len(edges)), np.nan)
-    probed, weights = [], []
     wanted = np.unique(edges.child[chosen]).tolist()
-    with events.task("probing children's directions", len(wanted)) as advance:
-        for child, weight in _probes(wanted, children, source.resid, rules):
-            probed.append(child)
-            weights.append(weight / max(float(np.linalg.norm(weight)), 1e-12))
+    new = [child for child in wanted if child not in fitted]
+    with events.task("probing children's directions", len(new)) as advance:
+        for child, weight in _probes(new, children, source.resid, rules):
+            fitted[child] = weight / max(float(np.linalg.norm(weight)), 1e-12)
             advance()
+    probed = [child for child in wanted if child in fitted]
+    weights = [fitted[child] for child in probed]
     for start in range(0, len(probed), _SCORED_TOGETHER):
         part = slice(start, start + _SCORED_TOGETHER)
         nearness = np.array(weights[part]) @ source.w_dec.T

@@ -15,20 +15,25 @@ from sway.models.requests import Columns
 from sway.models.sae.capture import capture
 from sway.models.sae.files import SaeFiles
 from sway.models.sae.layouts import locate
+from sway.models.sae.tokens import decoder
 from sway.models.views import BASE, FT
 from sway.probes.base import Finding, ProbeContext, TooLittleData
 from sway.probes.criteria import BeatsCostlyNull, Criterion, Holds, Threshold
-from sway.probes.sae.fields import POOR_NMSE, SaeProbe, check_blocks, located
-from sway.probes.sae.hierarchy.evidence import HierarchyEvidence
+from sway.probes.sae.fields import POOR_NMSE, SaePath, SaeProbe, check_blocks, located
+from sway.probes.sae.hierarchy.evidence import HierarchyEvidence, Latent
+from sway.probes.sae.hierarchy.exhibits import described_fit, exhibits
+from sway.probes.sae.hierarchy.reading import LatentLabel, Reader, as_ids
 from sway.probes.sae.hierarchy.rules import Rules
 from sway.stats.scales import share_of
-from sway.suite.context import LocalPath
+from sway.suite.context import LocalPath, PathOrHubId
+from sway.suite.items import Items
 from sway.suite.mapping import Name
 from sway.suite.spec import Share
 
 if TYPE_CHECKING:
     from sway.models.sae.activations import SaeActivations
     from sway.models.sae.dictionary import Dictionary
+    from sway.probes.sae.hierarchy.record import FiringRecord
 
 _L0_SAMPLE_CELLS = 2**25
 _HOPELESS_L0 = 256
@@ -40,6 +45,7 @@ class Hierarchy(Rules, SaeProbe):
     """Do an SAE's features form a real tree?"""
 
     evidence_type: ClassVar = HierarchyEvidence
+    version: ClassVar = 2
     statistic: ClassVar = "share of live children with a real parent"
     idle: ClassVar = ("min_effect",)  # no items for `sway compare` to pair
     advice: ClassVar = {
@@ -51,8 +57,10 @@ class Hierarchy(Rules, SaeProbe):
     }
 
     kind: Literal["hierarchy"] = "hierarchy"
-    sae: LocalPath | None = None
-    """An SAE saved by SAELens, sparsify or dictionary_learning, or one of Gemma Scope."""
+    sae: SaePath | None = None
+    """The SAE's folder or weights file, or hf://OWNER/NAME@REVISION/SUBFOLDER."""
+    subfolder: Name | None = None
+    """The folder within `sae` that holds it, such as `layer_12/width_16k/average_l0_82`."""
     hook: Name | None = None
     """Where the SAE reads, such as blocks.6.hook_resid_post or layers.6. Unset: as it says."""
     view: Literal["base", "ft"] | None = None
@@ -62,7 +70,11 @@ class Hierarchy(Rules, SaeProbe):
     input_scale: float | None = Field(None, gt=0)
     """Multiplies the activations, for an SAE whose normalisation is not in its weights."""
     activations: LocalPath | None = None
-    """Instead of an SAE and texts: an .npz or .safetensors of latents already computed."""
+    """Instead of an SAE and texts: an .npz, .safetensors or .pt of latents already computed."""
+    tokenizer: PathOrHubId | None = None
+    """With `activations`: the model or tokenizer that turns its token ids into text."""
+    labels: Items[LatentLabel] | None = None
+    """Names for latents: rows of `latent` and `label`, or a mapping from index to name."""
     blocks: list[int] | None = Field(None, min_length=2)
     """Cumulative widths of the nested blocks, ending at the dictionary's. Unset: as it says."""
     assert_real_share_gte: Share | None = None
@@ -72,10 +84,20 @@ class Hierarchy(Rules, SaeProbe):
     def needs(self) -> Literal["nothing", "model", "fine_tune"]:
         return "nothing" if self.sae is None else "fine_tune" if self.view == "ft" else "model"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _in_its_subfolder(cls, data: Any) -> Any:
+        parts = [data.get(name) for name in ("sae", "subfolder")] if isinstance(data, dict) else []
+        if not parts or not all(isinstance(p, str) and not getattr(p, "is_null", 0) for p in parts):
+            return data
+        return data | {"sae": "/".join(str(part) for part in parts)}
+
     @model_validator(mode="after")
     def _inputs_fit(self) -> Self:
         self._one_input(("sae", "texts"), ("activations",))
-        self._only_with_texts("hook", "view", "center", "input_scale")
+        self._only_with_texts("hook", "view", "center", "input_scale", "subfolder")
+        if self.sae and self.tokenizer:
+            raise ValueError('"tokenizer" is for "activations": the model has its own. Remove it.')
         with located():
             if self.sae is None:
                 from sway.models.sae.activations import open_activations
@@ -85,10 +107,18 @@ class Hierarchy(Rules, SaeProbe):
             else:
                 saved = locate(self.sae)
                 self._check_usable(saved)
-                check_blocks(self._blocks(saved), saved.size)
+                check_blocks(self._blocks(saved), size := saved.size)
+        for row, place in zip(self.labels, self.labels.places, strict=True) if self.labels else ():
+            if row.latent >= size:
+                raise ValueError(
+                    f"{place} labels latent {row.latent:,}, and there are only {size:,}. Use the "
+                    "labels of this SAE."
+                )
         return self
 
     def _check_usable(self, saved: SaeFiles) -> None:
+        if saved.only_decoder:
+            raise ValueError(f"{self.sae} holds a decoder but no encoder. Save the whole SAE.")
         if saved.transcoder:
             raise ValueError(
                 f"{self.sae} is a transcoder or has a skip connection, so its latents do not "
@@ -125,12 +155,11 @@ class Hierarchy(Rules, SaeProbe):
         else:
             dictionary, source = None, read_activations(str(self.activations), context.events.note)
         self._check_sparse(source)
-        with context.events.task("finding edges"):
+        with context.events.task("recording firings"):
             gathered = record.gather(source, blocks, self)
-            graded = grading.levels(gathered, self)
-        graded = [level.probed(source, context.events) for level in graded]
+        graded = grading.grade(gathered, source, self, self.alpha, context.events)
         evidence, artifacts = reporting.describe(gathered, graded, self, hook)
-        raw, live = grading.real_share(graded), sum(level.live_children for level in graded)
+        raw, live, real = graded.real_share, graded.live_children, graded.children_with("real")
 
         criteria: list[Criterion] = []
         if dictionary is not None:
@@ -146,19 +175,39 @@ class Hierarchy(Rules, SaeProbe):
             criteria.append(null)
         criteria += self._other_criteria(raw, evidence, source.resid.shape[1], context)
         self._check_enough(int(gathered.totals.count[blocks[0] :].max()), evidence.num_tokens)
-        real = sum(level.real_children for level in graded)
-        remark = f"{real:,} of {live:,} live children have a real parent"
-        if untested := sum(level.untested_children for level in graded):
+        remark = f"{len(real):,} of {live:,} live children have a real parent"
+        if untested := len(np.setdiff1d(graded.children_with("untested"), real)):
             remark += f', and {untested:,} more may: "sres_min_count" or "sres_max_children" '
             remark += "left their edges untested"
+        reader, shown = self._reader(gathered, source, context), dict[int, Latent]()
+
+        def read(index: int) -> Latent:
+            return shown.get(index) or shown.setdefault(index, reader.latent(index))
+
+        pictures = exhibits(evidence, read)
+        evidence.latents = [shown[index] for index in sorted(shown)]
         return Finding(
             raw=raw,
             criteria=criteria,
             remark=remark,
             evidence=evidence,
-            exhibits=reporting.exhibits(evidence),
-            artifacts=artifacts,
+            exhibits=pictures,
+            artifacts={**artifacts, "latents.jsonl": reader.write_all},
         )
+
+    def _reader(
+        self, gathered: "FiringRecord", source: "SaeActivations", context: ProbeContext
+    ) -> Reader:
+        decode = (
+            context.decode if self.sae else decoder(self.tokenizer) if self.tokenizer else as_ids
+        )
+        if source.doc_ids is None:
+            context.events.note(
+                f'{quoted(self.name)}: the file has no "doc_ids", so an edge between two features '
+                "of one topic can pass as real. Save each token's text number under that name."
+            )
+        labels = {row.latent: row.label for row in self.labels or () if row.label}
+        return Reader(gathered, source.token_ids, source.doc_ids, decode, labels)
 
     def _check_sparse(self, source: "SaeActivations") -> None:
         first = next(part for part in source.latents() if part.shape[0])
@@ -187,8 +236,6 @@ class Hierarchy(Rules, SaeProbe):
     def _other_criteria(
         self, raw: float, evidence: HierarchyEvidence, width: int, context: ProbeContext
     ) -> list[Criterion]:
-        from sway.probes.sae.hierarchy import reporting
-
         criteria: list[Criterion] = []
         if self.assert_real_share_gte is not None:
             what, limit = "the share of children with a real parent", self.assert_real_share_gte
@@ -200,7 +247,7 @@ class Hierarchy(Rules, SaeProbe):
             )
             criteria.append(Holds(name="null", condition=False, fails=no_null, otherwise="warn"))
 
-        fit = reporting.fit(evidence)
+        fit = described_fit(evidence)
         dense = _is_dense(evidence.l0, evidence.blocks[-1], width)
         if self.sae is not None:
             doubt = f"{fit}, which suggests {_SUSPECTS}"
@@ -242,7 +289,9 @@ class Hierarchy(Rules, SaeProbe):
         view, ids = BASE if self.view == "base" else FT, context.measure(tokens)["token_ids"]
         batches = context.stream(replace(tokens, hooks=(hook,), alias=saved.hook), view)
         found = capture(batches, ids, [hook], prepare)
-        return dictionary, encoded(dictionary, found.activations[hook], found.token_ids)
+        x, texts = found.activations[hook], np.repeat(np.arange(len(ids)), [*map(len, ids)])
+        dictionary = dictionary.calibrated(_sample(dictionary, x))
+        return dictionary, encoded(dictionary, x, found.token_ids, texts)
 
     def _rotations(
         self, dictionary: "Dictionary", source: "SaeActivations", blocks: list[int]
@@ -250,18 +299,24 @@ class Hierarchy(Rules, SaeProbe):
         from sway.models.sae.activations import encoded
         from sway.probes.sae.hierarchy import grading, record
 
-        stride = -(-len(source.resid) // min(4096, max(64, _L0_SAMPLE_CELLS // dictionary.size)))
-        sample = dictionary.tensor(source.resid[::stride])
+        sample = _sample(dictionary, source.resid)
         firings = dictionary.firings(sample, self.fire_threshold)
 
         def draw(rng: np.random.Generator) -> float:
             turned = dictionary.rotated(rng).with_firings(sample, firings, self.fire_threshold)
-            null = encoded(turned, source.resid, source.token_ids)
-            graded = grading.levels(record.gather(null, blocks, self), self)
-            probed = [level.probed(null, Events(), only_decisive=True) for level in graded]
-            return grading.real_share(probed)
+            null = encoded(turned, source.resid, source.token_ids, source.doc_ids)
+            gathered = record.gather(null, blocks, self)
+            return grading.grade(
+                gathered, null, self, self.alpha, Events(), only_decisive=True
+            ).real_share
 
         return draw
+
+
+def _sample(dictionary: "Dictionary", x: NDArray[Any]) -> Any:
+    """Enough tokens to measure L0 on."""
+    stride = -(-len(x) // min(4096, max(64, _L0_SAMPLE_CELLS // dictionary.size)))
+    return dictionary.tensor(x[::stride])
 
 
 def _is_dense(l0: float, size: int, width: int) -> bool:

@@ -42,6 +42,17 @@ class Block:
     latents: range
     chunks: list[Chunk]
 
+    def strongest(self, latent: int, count: int) -> tuple[Ints, Floats]:
+        """The tokens on which a latent of this block is most active, and its activations there."""
+        at = latent - self.latents.start
+        parts = [(c, slice(c.energy.indptr[at], c.energy.indptr[at + 1])) for c in self.chunks]
+        tokens = np.concatenate(
+            [c.energy.indices[own].astype(np.intp) + c.start for c, own in parts]
+        )
+        energy = np.concatenate([chunk.energy.data[own] for chunk, own in parts])
+        best = np.argsort(-energy, kind="stable")[:count]
+        return tokens[best], np.sqrt(energy[best])
+
     def tokens_of(self, latent: int) -> Ints:
         """The tokens on which a latent of this block fires, ascending."""
         at = latent - self.latents.start
@@ -57,6 +68,12 @@ class FiringRecord:
     blocks: list[Block]
     rest: NDArray[np.bool_]
     """The tokens whose ids are not among the commonest."""
+
+    def block_of(self, latent: int) -> Block:
+        return next(block for block in self.blocks if latent < block.latents.stop)
+
+    def tokens_of(self, latent: int) -> Ints:
+        return self.block_of(latent).tokens_of(latent)
 
 
 def gather(source: SaeActivations, widths: Sequence[int], rules: Rules) -> FiringRecord:

@@ -1,7 +1,5 @@
-"""Graded edges as evidence, exhibits and artifacts."""
+"""Graded edges as evidence and artifacts."""
 
-import csv
-import io
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -13,24 +11,23 @@ from numpy.typing import NDArray
 from sway.probes.sae.hierarchy import evidence, metrics
 from sway.probes.sae.hierarchy.evidence import STATUSES, HierarchyEvidence, Parent
 from sway.probes.sae.hierarchy.families import families
-from sway.probes.sae.hierarchy.grading import Level
+from sway.probes.sae.hierarchy.grading import Grading, Level
 from sway.probes.sae.hierarchy.pairs import within
 from sway.probes.sae.hierarchy.record import FiringRecord
 from sway.probes.sae.hierarchy.rules import Rules
-from sway.results.exhibits import Bars, Exhibit, Heatmap, Table
-from sway.results.text import number
+from sway.results.text import csv_text
 
 MAX_LISTED = 10_000
 
 
 def describe(
-    record: FiringRecord, graded: Sequence[Level], rules: Rules, hook: str | None
+    record: FiringRecord, grading: Grading, rules: Rules, hook: str | None
 ) -> tuple[HierarchyEvidence, dict[str, bytes]]:
     """The evidence, and the artifacts that hold what it leaves out."""
-    totals = record.totals
+    totals, graded = record.totals, grading.levels
     by_level = [_parents(level) for level in graded]
     parents = [parent for level in by_level for parent in level]
-    superparents = [latent for level in graded for latent in level.superparents.tolist()]
+    superparents = sorted({latent for level in graded for latent in level.superparents.tolist()})
     contained, duplicates = _in_block(record, rules)
     edges = _edges(graded)
     found = HierarchyEvidence(
@@ -48,11 +45,16 @@ def describe(
         strict_superparents=[
             p for p in superparents if totals.count[p] / totals.tokens >= rules.superparent_rate
         ],
-        split_parents=[p.latent for p in parents if p.redundancy >= rules.split_redundancy],
-        renamed_parents=[p.latent for p in parents if p.top_energy_share >= rules.duplicate_share],
+        split_parents=sorted({p.latent for p in parents if p.redundancy >= rules.split_redundancy}),
+        renamed_parents=sorted(
+            {p.latent for p in parents if p.top_energy_share >= rules.duplicate_share}
+        ),
         duplicates=duplicates[:MAX_LISTED],
         in_block_edges=contained[:MAX_LISTED],
         known_limits=evidence.KNOWN_LIMITS,
+        absorptions=sorted(grading.absorptions, key=lambda one: -one.cosine)[:MAX_LISTED],
+        compositions=sorted(grading.compositions, key=lambda one: -one.explained)[:MAX_LISTED],
+        least_cosine=grading.least_cosine,
     )
     related = [(*pair, "contains") for pair in contained] + [(*p, "duplicate") for p in duplicates]
     names = list(evidence.Edge.model_fields)
@@ -60,46 +62,6 @@ def describe(
         "edges.csv": _csv(names, ([row[n] for n in names] for row in _rows(edges, rules, None))),
         "in_block.csv": _csv(["first", "second", "relation"], related),
     }
-
-
-def fit(found: HierarchyEvidence) -> str:
-    typical = f"{number(found.median_nmse, 2)} at the median"
-    return f"NMSE is {number(found.nmse, 2)} ({typical}) and L0 is {number(found.l0)}"
-
-
-def exhibits(found: HierarchyEvidence) -> list[Exhibit]:
-    pairs = found.block_pairs
-    names = [f"{pair.parents[1]} to {pair.children[1]}" for pair in pairs]
-    ended = np.array([[pair.funnel[status] for status in STATUSES] for pair in pairs])
-    left = ended.sum() - np.cumsum([0, *ended.sum(axis=0)[:-1]])
-    return [
-        Table(
-            title=f"On {found.num_tokens:,} tokens: {fit(found)}",
-            columns=["blocks", "live children", "edges", "real edges", "real children"],
-            rows=[
-                [name, p.live_children, p.funnel["edges"], p.funnel["real"], p.real_children]
-                for name, p in zip(names, pairs, strict=True)
-            ],
-        ),
-        Bars(
-            title="Edges left after each cut",
-            labels=["all edges", *(f"less {status}" for status in STATUSES[:-1])],
-            values=left.tolist(),
-        ),
-        Heatmap(
-            title="Edges by status",
-            x_label="status",
-            y_label="blocks",
-            columns=list(STATUSES),
-            rows=names,
-            values=ended.tolist(),
-        ),
-        Table(
-            title="Known limits",
-            columns=["blind spot", "effect"],
-            rows=[[name, effect] for name, effect in found.known_limits.items()],
-        ),
-    ]
 
 
 def _edges(graded: Sequence[Level]) -> dict[str, NDArray[Any]]:
@@ -124,6 +86,7 @@ def _edges(graded: Sequence[Level]) -> dict[str, NDArray[Any]]:
             "energy_share": metrics.energy_share(edges.energy, edges.parent, totals),
             "negative_share": metrics.negative_share(edges, totals),
             **{n: getattr(probes, n, unprobed) for n in ("sres", "parent_rank", "child_rank")},
+            "within_text_z": level.within_texts.z if level.within_texts else unprobed,
         }
         parts.append(part)
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
@@ -150,7 +113,10 @@ def _parents(level: Level) -> list[Parent]:
         "top_energy_share": level.top_shares,
     }
     return [
-        Parent.model_validate({name: _known(column[at].item()) for name, column in columns.items()})
+        Parent.model_validate(
+            {name: _known(column[at].item()) for name, column in columns.items()}
+            | {"children": (level.children.latents.start, level.children.latents.stop)}
+        )
         for at in np.flatnonzero(columns["out_degree"])
     ]
 
@@ -165,7 +131,7 @@ def _block_pair(level: Level, parents: list[Parent]) -> evidence.BlockPair:
         parents=(above.start, above.stop),
         children=(below.start, below.stop),
         live_children=level.live_children,
-        real_children=level.real_children,
+        real_children=len(level.children_with("real")),
         funnel={"edges": len(level.edges), **dict(zip(map(str, STATUSES), ended, strict=True))},
         dropped_low_joint=len(level.covered) - len(level.edges),
         pairs_without_pmi=len(above) * len(below) - level.sums.supported,
@@ -194,6 +160,4 @@ def _known(value: float) -> float | None:
 
 
 def _csv(header: list[str], rows: Iterable[Sequence[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(chain([header], rows))
-    return text.getvalue().encode()
+    return csv_text(chain([header], rows)).encode()

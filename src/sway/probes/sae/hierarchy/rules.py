@@ -28,13 +28,17 @@ class Rules(Spec):
     duplicate_share: Share = 0.9
     """A child that holds this share of its parent's energy only renames it."""
     superparent_share: float = Field(0.3, gt=0)
-    """A parent with edges to this share of the next block is a superparent."""
+    """A parent with edges to this share of a later block is a superparent."""
     superparent_rate: Share = 0.1
     """A superparent that fires on this share of all tokens is a strict one."""
     split_redundancy: Share = 0.5
     """A parent is split when its children overlap this much (mean Jaccard) where it fires."""
     max_siblings: int = Field(512, ge=2)
     """Redundancy is measured among a parent's most frequent children, up to this many."""
+    absorbed_share: float = Field(0.5, gt=0)
+    """A child absorbs a silent parent if it writes this share of the parent's usual activation."""
+    composed_share: float = Field(0.5, gt=0, le=1)
+    """A child is composed of two parents if their decoder rows explain this share of its own."""
     sres_rank: int = Field(5, ge=1)
     """Both ends must be among this many latents that lie nearest the child's probe."""
     sres_min_count: int = Field(50, ge=1)

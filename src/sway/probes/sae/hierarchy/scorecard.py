@@ -8,6 +8,13 @@ from typing import Any, Literal
 from sway.results.record import Record
 
 Relation = Literal[">=", ">", "<=", "<"]
+Role = Literal["metric", "blind_spot", "flag", "detector"]
+_ROLES: tuple[tuple[float, Role], ...] = (
+    (12, "metric"),
+    (15, "blind_spot"),
+    (17, "flag"),
+    (math.inf, "detector"),
+)
 _COMPARE = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
 
 
@@ -25,8 +32,8 @@ class Condition(Record):
 class ScoredCheck(Record):
     number: int
     name: str
-    role: Literal["metric", "blind_spot", "flag"]
-    """A blind spot passes when the metrics miss it. A flag reports without cutting."""
+    role: Role
+    """A blind spot passes when the plain metrics miss it. A flag reports without cutting."""
     passed: bool
     margin: float
     """That of its tightest condition."""
@@ -44,6 +51,8 @@ class Scorecard(Record):
     checks: list[ScoredCheck]
     """Failures first, and then by rising margin."""
     known_limits: dict[str, str]
+    detectors: list[ScoredCheck] = []
+    """The blind spots again, in a world where they can be seen. `total` does not count these."""
 
 
 def compare(what: str, value: Any, relation: Relation, limit: Any) -> Condition:
@@ -67,7 +76,7 @@ def scored(number: int, name: str, found: Iterable[Condition | tuple[str, Any]])
     return ScoredCheck(
         number=number,
         name=name,
-        role="metric" if number <= 12 else "blind_spot" if number <= 15 else "flag",
+        role=next(role for last, role in _ROLES if number <= last),
         passed=all(facts.values()) and all(condition.holds for condition in conditions),
         margin=conditions[0].margin if all(facts.values()) else min(conditions[0].margin, -1.0),
         conditions=conditions,

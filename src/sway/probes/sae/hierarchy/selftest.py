@@ -9,6 +9,7 @@ import numpy as np
 from sway._version import __version__
 from sway.events import Events
 from sway.probes.sae.hierarchy import metrics, world
+from sway.probes.sae.hierarchy.detector_checks import detector_checks
 from sway.probes.sae.hierarchy.direction import directions
 from sway.probes.sae.hierarchy.evidence import KNOWN_LIMITS
 from sway.probes.sae.hierarchy.families import families
@@ -33,6 +34,7 @@ def selftest(seed: int = 0) -> Scorecard:
         total=len(checks),
         checks=sorted(checks, key=lambda check: (check.passed, check.margin, check.number)),
         known_limits=KNOWN_LIMITS,
+        detectors=detector_checks(seed, trial.rules, len(checks) + 1),
     )
 
 
@@ -70,7 +72,7 @@ class _Trial:
     def direction(self) -> Found:
         wanted, children = {*world.GENUINE, *self.super_links}, self.level.children
         chosen = np.array([link in wanted for link in self.links], bool)
-        found = directions(self.edges, chosen, children, self.source, self.rules, Events())
+        found = directions(self.edges, chosen, children, self.source, self.rules, Events(), {})
         k, trials = self.rules.sres_rank, self.at(found.worse_rank, *self.super_links)
         yield compare("worst genuine rank", self.at(found.worse_rank, *world.GENUINE).max(), "<", k)
         chance = np.isfinite(trials).sum() * k / world.BLOCKS[-1]

@@ -26,6 +26,8 @@ class Wanted:
     numeric: frozenset[str]
     part: str | None = None
     """The split of a data set, or the sheet of a workbook."""
+    from_mapping: Callable[[Any, str], Iterable[Record] | None] = lambda document, source: None
+    """The records of a mapping whose keys are themselves data, or None if it is no such thing."""
 
 
 @dataclass(frozen=True)

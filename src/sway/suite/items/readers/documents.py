@@ -77,9 +77,12 @@ def read_yaml(path: Path, wanted: Wanted, note: Note) -> ItemFile:
 
 
 def _from_document(document: Any, path: Path, wanted: Wanted) -> ItemFile:
-    """A list of items; a mapping around one such list; columns of equal length; or one item."""
+    """A list of items; a mapping around one such list; a list for each topic; columns of equal
+    length; or one item."""
     meta: dict[str, Any] = {}
     if isinstance(document, dict):
+        if keyed := wanted.from_mapping(document, str(path)):
+            return ItemFile(keyed)
         known = {key: document[key] for key in document if column_name(key) in wanted.known}
         lists = [key for key, value in document.items() if isinstance(value, list)]
         if known and all(_is_column(value) for value in known.values()):

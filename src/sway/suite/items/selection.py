@@ -6,9 +6,10 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from sway.errors import did_you_mean, listing, quoted
-from sway.probes.linear_head.rows import TRUTH, Example
 from sway.suite.items.readers.base import column_name
-from sway.suite.items.rows import Label
+from sway.suite.items.rows import Label, Row
+
+TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 def _listed(value: Any) -> list[Any]:
@@ -24,33 +25,32 @@ Selection = Annotated[dict[str, Values], Field(min_length=1)]
 """Every column must have one of its values."""
 
 
-def selects(selection: Selection, row: Example) -> bool:
+def selects(selection: Selection, row: Row) -> bool:
     return all(
-        any(_same(cell, value) for cell in _cells(row, column) for value in values)
+        any(_same(cell, value) for cell in cells(row, column) for value in values)
         for column, values in selection.items()
     )
 
 
-def check_subset(name: str, selection: Selection, rows: Sequence[Example]) -> None:
-    subject = f"the subset {quoted(name)}"
+def check_selection(subject: str, selection: Selection, rows: Sequence[Row]) -> None:
     for column in selection:
-        if not any(_cells(row, column) for row in rows):
+        if not any(cells(row, column) for row in rows):
             columns = {key for row in rows for key, value in row if value not in (None, [])}
             hint = did_you_mean(column, columns, "Columns")
             raise ValueError(f"{subject} selects by {quoted(column)}, which no row has. {hint}")
     if not any(selects(selection, row) for row in rows):
         seen = "; ".join(
             f"{quoted(column)} has "
-            + listing(sorted({quoted(cell) for row in rows for cell in _cells(row, column)}), 8)
+            + listing(sorted({quoted(cell) for row in rows for cell in cells(row, column)}), 8)
             for column in selection
         )
         raise ValueError(f"{subject} matches no row ({seen}). Correct its values.")
 
 
-def _cells(row: Example, column: str) -> list[str]:
+def cells(row: Row, column: str) -> list[str]:
     name, extra = column_name(column), row.model_extra or {}
-    field = Example.aliases.get(name, name)
-    own = getattr(row, field) if field in Example.model_fields else None
+    field = row.aliases.get(name, name)
+    own = getattr(row, field) if field in type(row).model_fields else None
     return [str(cell).strip() for cell in _listed(extra.get(name, own)) if cell is not None]
 
 
