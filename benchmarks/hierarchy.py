@@ -1,4 +1,4 @@
-"""Grade every adjacent pair of blocks of a 32,768-latent dictionary, on planted activations."""
+"""Grade every pair of blocks of a 32,768-latent dictionary, on planted activations."""
 
 import argparse
 import json

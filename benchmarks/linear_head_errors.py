@@ -1,8 +1,8 @@
 """How often `linear_head`'s interval covers the truth, and its null passes noise and signal.
 
 Each trial draws a data set of Gaussian clusters and runs the whole probe. The truth is the mean
-macro F1 that the trial's five heads reach on 20,000 fresh rows. The threshold on macro F1 is switched
-off, so that only the null stands in the way of a pass.
+macro F1 that the trial's five heads reach on 20,000 fresh rows. The threshold on macro F1 is
+switched off, so that only the null stands in the way of a pass.
 """
 
 import argparse

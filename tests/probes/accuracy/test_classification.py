@@ -161,13 +161,24 @@ def test_predictions_are_saved(tuned_for, tmp_path):
 
 
 def test_a_head_retrained_on_a_noise_lora_does_not_pass_as_a_lora(headed, tmp_path):
-    rows, how = tasks.labelled(1500, 0), {"noise": 0.01, "steps": 300, "rate": 3e-2}
-    adapter = tasks.train_classifier(tmp_path / "a", headed[0], rows, tasks.CLASSES, **how)
-    report = harness.run(tmp_path, ACCURATE, MOVED, adapter=adapter)
+    """The base tells the classes apart but gives each the wrong name, which a head can mend."""
+    network, words = tasks.load_classifier(headed[0], 3)
+    peft.PeftModel.from_pretrained(network, headed[1]).merge_and_unload().save_pretrained(
+        base := tmp_path / "base"
+    )
+    words.save_pretrained(base)
+    following = dict(zip(tasks.CLASSES, np.roll(tasks.CLASSES, 1).tolist(), strict=True))
+    train, held_out = (
+        [row | {"label": following[row["label"]]} for row in rows]
+        for rows in (tasks.labelled(1500, 0), ROWS)
+    )
+    how = {"noise": 0.01, "steps": 100, "rate": 3e-2}
+    adapter = tasks.train_classifier(tmp_path / "a", base, train, tasks.CLASSES, **how)
+    accurate = ACCURATE | {"target": held_out}
+    report = harness.run(tmp_path, accurate, MOVED, adapter=adapter)
     assert report.provenance.retrained_head
+    assert report["task_accuracy"].raw > 0.8
     assert [result.verdict for result in report.probes] == ["warn", "warn"]
     assert "no sign that more than its head has learned" in report["task_accuracy"].message
-    assert (
-        harness.run(tmp_path, ACCURATE | {"allow_head_only": True}, adapter=adapter).verdict
-        == "pass"
-    )
+    allowed = harness.run(tmp_path, accurate | {"allow_head_only": True}, adapter=adapter)
+    assert allowed.verdict == "pass"
