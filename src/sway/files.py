@@ -8,7 +8,7 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -54,7 +54,10 @@ def write_atomically(path: Path, content: str | bytes | Path) -> None:
                 # Opening a descriptor by name would empty a log that the shell is appending to.
                 sys.stdout.flush()
                 number = _descriptor(path)
-                with open(number or path, "wb", closefd=not number) as stream:
+                with (
+                    suppress(BrokenPipeError),
+                    open(number or path, "wb", closefd=not number) as stream,
+                ):
                     shutil.copyfileobj(source, stream)
                 return
             with replacing(path.resolve()) as file:
@@ -95,6 +98,13 @@ def _unwritable(path: Path, error: OSError) -> InputError:
     return InputError(
         f"{path}: cannot write here: {error.strerror}. Choose another path, or free up this one."
     )
+
+
+@contextmanager
+def scratch_for(folder: Path | None) -> Iterator[Path | None]:
+    """Where files wait until they go into `folder`, if there is one."""
+    with tempfile.TemporaryDirectory() if folder else nullcontext() as name:
+        yield Path(name) if name else None
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import io
 import sys
 from typing import Annotated
 
@@ -28,7 +27,9 @@ from sway.cli import (
     sweep,
     validate,
 )
+from sway.cli.command import Exit
 from sway.cli.repeats import RepeatsChecked
+from sway.cli.streams import protect
 
 app = typer.Typer(
     name="sway",
@@ -81,11 +82,15 @@ app.add_typer(cache.app, name="cache")
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # a locale that lacks × or λ must lose no report
-            stream.reconfigure(errors="replace")
+    stdout, _ = map(protect, ("stdout", "stderr"))
     # torch and transformers make a million lasting objects. Searching them for garbage, while they
     # are imported and again at exit, takes seconds.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
-    app()
+    try:
+        app()
+    finally:
+        sys.stdout.flush()
+        if stdout and stdout.failure:
+            typer.echo(f"Cannot write to standard output: {stdout.failure.strerror}.", err=True)
+            sys.exit(Exit.INPUT)

@@ -5,15 +5,18 @@ import typer
 from sway.cli.command import command
 from sway.errors import InputError, plural
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Show or clear saved work.")
+app = typer.Typer(
+    no_args_is_help=True, rich_markup_mode=None, help="Show, trim or clear saved work."
+)
 
 
 @app.command()
 @command
 def info() -> None:
     """Show where the cache is, and what it holds."""
-    from sway.cache import SECTIONS, cache_folder, entries
+    from sway.cache import SECTIONS, cache_folder, entries, size_limit
 
+    limit = size_limit()
     typer.echo(cache_folder())
     for section in SECTIONS:
         sizes = []
@@ -21,6 +24,17 @@ def info() -> None:
             with contextlib.suppress(FileNotFoundError):
                 sizes.append(path.stat().st_size)
         typer.echo(f"  {section:<14}{plural(len(sizes), 'file'):>14}{sum(sizes) / 1e6:>10.1f} MB")
+    typer.echo(f"  {'limit':<28}{limit / 1e6:>10.1f} MB")
+
+
+@app.command()
+@command
+def trim() -> None:
+    """Delete the least recently used work, until the rest fits in SWAY_CACHE_SIZE."""
+    from sway import cache
+
+    deleted = cache.trim(cache.cache_folder(), cache.size_limit())
+    typer.echo(f"Deleted {plural(deleted, 'file')} from {cache.cache_folder()}")
 
 
 @app.command()

@@ -52,7 +52,7 @@ def command(function: Callable[..., int | None]) -> Callable[..., None]:
         }
         try:
             code = function(**arguments) or Exit.OK
-        except (typer.Exit, typer.Abort, BrokenPipeError):
+        except (typer.Exit, typer.Abort):
             raise
         except Exception as error:
             code = report_error(error, debug=given["debug"])

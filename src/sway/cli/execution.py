@@ -1,9 +1,7 @@
 """Running a suite from the command line: outputs, signals and the exit code."""
 
 import math
-import signal
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,10 +10,11 @@ from rich.console import Console
 
 from sway.cli.command import Exit
 from sway.cli.flags import RunFlags, SuiteFlags
-from sway.cli.outputs import output_paths, write_outputs
+from sway.cli.outputs import output_paths, write_run
 from sway.cli.progress import progress_events
+from sway.cli.signals import Stopped, held_signals
 from sway.errors import InputError, did_you_mean, listing, plural, quoted
-from sway.files import takes_stdout
+from sway.files import scratch_for, takes_stdout
 from sway.models.hf.adapter.files import latest_checkpoint
 from sway.models.locating import as_fine_tune, check_local_files
 from sway.render import terminal
@@ -26,10 +25,6 @@ from sway.runner.run import RunOptions, SuiteRun
 from sway.runner.score import DEFAULT_WEIGHTS
 from sway.suite.items import Items
 from sway.suite.load import Suite, read_suite
-
-
-class Stopped(KeyboardInterrupt):
-    """Raised by SIGINT and SIGTERM alike, with the signal's number."""
 
 
 def open_suite(flags: SuiteFlags) -> Suite:
@@ -96,36 +91,20 @@ def execute(
         events=progress_events(),
         trust_remote_code=flags.trust_remote_code,
         allow_hosts=flags.allow_host or (),
-        artifacts=flags.out,
         weights=weights or {},
         cache=not flags.no_cache,
         debug=flags.debug,
     )
-    run = SuiteRun(suite, options)
-    codes = []
-    try:
-        with signals_raise():
-            report = run.execute()
-    except Stopped as stop:
-        report = run.report()
-        report.incomplete = True
-        codes.append(128 + stop.args[0])
-    failures = write_outputs(report, paths, flags.debug)
+    with held_signals() as signals, scratch_for(flags.out) as scratch:
+        run = SuiteRun(suite, replace(options, artifacts=scratch))
+        try:
+            with signals.stopping():
+                report = run.execute()
+        except Stopped:
+            report = run.report()
+            report.incomplete = True
+        failures = write_run(run.finished(report), paths, flags.out, suite, flags.debug)
     show(report, console)
     errors = [result for result in report.probes if result.verdict == "error"]
     failures += [Exit.INPUT if result.bad_input else Exit.ERROR for result in errors]
-    codes += sorted(failures)
-    return report, codes[0] if codes else Exit.OK
-
-
-@contextmanager
-def signals_raise() -> Iterator[None]:
-    def stop(number: int, frame: object) -> None:
-        raise Stopped(number)
-
-    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    return report, next(iter(signals.codes + sorted(failures)), Exit.OK)

@@ -1,17 +1,21 @@
 """The files that a run writes: checked before the work, and written after it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from sway.cli.artifacts import publish
 from sway.cli.command import report_error
 from sway.cli.flags import RunFlags
 from sway.errors import InputError
 from sway.files import check_writable, is_stream, write_atomically
 from sway.render.formats import SUFFIXES, Format, render
 from sway.results.report import Report
+from sway.runner.run import Finished
 from sway.suite.load import Suite
 
 Output = tuple[Format, Path]
+_FAILURES_NAMED = 5
 
 
 def output_paths(flags: RunFlags, suite: Suite) -> list[Output]:
@@ -43,6 +47,21 @@ def write_outputs(report: Report, paths: Iterable[Output], debug: bool) -> list[
         except Exception as error:
             codes.append(report_error(error, debug=debug))
     return codes
+
+
+def write_run(
+    run: Finished, paths: Sequence[Output], folder: Path | None, suite: Suite, debug: bool
+) -> list[int]:
+    """The reports first, since they matter most and the artifacts may fill the disk."""
+    codes = write_outputs(run.report, paths, debug)
+    failures = publish(run.artifacts, folder, run.report, suite) if folder else []
+    if failures:
+        run.report.notes += failures[:_FAILURES_NAMED]
+        for name, path in (output for output in paths if not is_stream(output[1])):
+            with suppress(Exception):  # the first version stays, or its failure has been told
+                write_atomically(path, render(run.report, name))
+    named = [*run.unsaved, *failures][:_FAILURES_NAMED]
+    return codes + [report_error(InputError(failure), debug=False) for failure in named]
 
 
 def _every_format(folder: Path) -> list[Output]:

@@ -72,6 +72,7 @@ def predict(
     records = list(
         predictions(saved, rows, RunContext(0, models, cache, events, Resident()), model)
     )
+    cache.trim()
     for note in dict.fromkeys([*reading.notes, *events.run_notes, *events.notes]):
         typer.echo(printable(f"note: {note}"), err=True)
     if out and out.suffix.lower() == ".csv":

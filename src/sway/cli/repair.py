@@ -1,10 +1,12 @@
 import shlex
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sway.cli.command import Debug, Exit, command
+from sway.cli.command import Debug, Exit, command, report_error
 from sway.cli.flags import AdapterArgument, ModelFlags, NoCache, Sample, TrustRemoteCode
 from sway.cli.probe import Seed
 from sway.errors import InputError
@@ -69,8 +71,8 @@ def repair(
     """
     from rich.console import Console
 
-    from sway.cli.execution import Stopped, signals_raise
     from sway.cli.progress import progress_events
+    from sway.cli.signals import Stopped, held_signals
     from sway.files import beside, check_writable, move_into_place, takes_stdout, write_atomically
     from sway.render.repair import show
     from sway.repair.job import Job, split_keep
@@ -97,23 +99,34 @@ def repair(
         raise InputError(f"{json}: {out} will hold a repair.json. Name a file outside it.")
     if json:
         check_writable(json, inputs=[Path(name) for name in (data, keep, heldout) if name])
-    try:
-        with signals_raise(), beside(out) as scratch:
-            from sway.repair.run import repair as run
+    with held_signals() as signals, beside(out) as scratch:
+        try:
+            with signals.stopping():
+                from sway.repair.run import repair as run
 
-            found = run(job, scratch, options)
-            if repaired := found.summary.outcome == "repaired":
-                found.summary.notes += [_SEEN] * (heldout is None)
-                _write_reports(found, scratch / "repaired", out)
-                move_into_place(scratch / "repaired", out)
-    except Stopped as stop:
-        typer.echo("The repair was stopped, and nothing was written.", err=True)
-        return int(128 + stop.args[0])
-    if json:
-        write_atomically(json, found.summary.model_dump_json(indent=2) + "\n")
+                found = run(job, scratch, options)
+        except Stopped:
+            typer.echo("The repair was stopped, and nothing was written.", err=True)
+            return signals.codes[0]
+        writes: list[Callable[[], None]] = []
+        if repaired := found.summary.outcome == "repaired":
+            found.summary.notes += [_SEEN] * (heldout is None)
+            writes.append(partial(_write_reports, found, scratch / "repaired", out))
+        if json:
+            writes.append(
+                partial(write_atomically, json, found.summary.model_dump_json(indent=2) + "\n")
+            )
+        codes = []
+        for write in writes:
+            try:
+                write()
+            except InputError as error:  # the adapter matters more than its reports
+                codes.append(report_error(error, debug=debug))
+        if repaired:
+            move_into_place(scratch / "repaired", out)
     show(found.summary, console := Console(highlight=False, stderr=takes_stdout(json)))
     console.print(f"Wrote {out}." if repaired else "No adapter was written.", markup=False)
-    return Exit.OK if repaired else Exit.VERDICT
+    return next(iter(signals.codes + codes), Exit.OK if repaired else Exit.VERDICT)
 
 
 def _read(name: str, flag: str, sample: int | None) -> "Items[Any]":

@@ -1,12 +1,16 @@
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sway.cli.command import Debug, Exit, command, report_error
 from sway.cli.flags import AllowHost, NoCache, Sample, SuitePath, TrustRemoteCode
 from sway.errors import InputError
+
+if TYPE_CHECKING:
+    from sway.render.trade_off import Row
+    from sway.results.report import ProbeResult
 
 
 @command
@@ -38,14 +42,12 @@ def sweep(
 
     Loads the base once, sets accuracy and gain against harm, and names the best that passes.
     """
-    from rich.console import Console
-
-    from sway.cli.execution import Stopped, signals_raise
-    from sway.cli.outputs import folder_paths, write_outputs
+    from sway.cli.outputs import folder_paths, write_run
     from sway.cli.progress import progress_events
-    from sway.compare.best import ranking_result, winner
+    from sway.cli.signals import Stopped, held_signals
+    from sway.compare.best import ranking_result
     from sway.events import Events
-    from sway.files import check_writable, is_stream, takes_stdout, write_atomically
+    from sway.files import check_writable
     from sway.models.ranks import RankLost, joined_ranks
     from sway.render import trade_off
     from sway.runner import sweep as sweeping
@@ -64,7 +66,7 @@ def sweep(
     passing = {}
     if best:
         check_writable(best, inputs=[suite, *loaded.files])
-    with joined_ranks() as ranks:
+    with joined_ranks() as ranks, held_signals() as signals:
         if out and not ranks.rank:
             for name in ("sweep.csv", "sweep.svg"):
                 check_writable(out / name, inputs=[suite, *loaded.files])
@@ -78,46 +80,64 @@ def sweep(
             cache=not no_cache,
             debug=debug,
         )
+        swept = sweeping.sweep(loaded, labelled, options, ranks)
         try:
-            with signals_raise():
-                for swept in sweeping.sweep(loaded, labelled, options, ranks):
-                    rows.append(trade_off.row_of(swept.label, swept.report))
-                    if swept.report.verdict == "pass" and (result := ranking_result(swept.report)):
-                        passing[swept.label] = result
-                    if out:
-                        codes += write_outputs(swept.report, paths[swept.label], debug)
-                        codes += _write_artifacts(swept.artifacts, out / swept.label, debug)
-        except Stopped as stop:
-            codes.append(128 + stop.args[0])
+            while True:
+                with signals.stopping():
+                    label, run = next(swept)
+                rows.append(trade_off.row_of(label, run.report))
+                if run.report.verdict == "pass" and (result := ranking_result(run.report)):
+                    passing[label] = result
+                if out:
+                    codes += write_run(run, paths[label], out / label, loaded, debug)
+        except (StopIteration, Stopped):
+            pass
         except RankLost as lost:
             typer.echo(f"The sweep was stopped: {lost}.", err=True)
             codes.append(Exit.ERROR)
-    if rows:
-        trade_off.show(rows, console := Console(highlight=False, stderr=takes_stdout(best)))
-    if len(rows) == len(labelled):  # on the first rank, and only if none was left out
-        trade_off.show_winner(won := winner(passing) if passing else None, rows, console)
-        if best and won:
-            write_atomically(best, labelled[won.label] + "\n")
-        elif best:
-            if not is_stream(best):
-                best.unlink(missing_ok=True)  # an earlier sweep's
-            codes.append(Exit.VERDICT)
-    if rows and out:
-        write_atomically(out / "sweep.csv", trade_off.as_csv(rows))
-        if plot := trade_off.as_svg(rows):
-            write_atomically(out / "sweep.svg", plot)
-        else:
-            (out / "sweep.svg").unlink(missing_ok=True)  # an earlier sweep's
-    codes += [Exit.ERROR for row in rows if row.verdict == "error"]
+        finally:
+            swept.close()
+        if not ranks.rank:
+            codes += _conclude(rows, passing, labelled, out, best, debug)
+    codes += [*signals.codes, *(Exit.ERROR for row in rows if row.verdict == "error")]
     return min(codes, key=lambda code: (code < 128, code == Exit.VERDICT, code), default=Exit.OK)
 
 
-def _write_artifacts(artifacts: dict[str, bytes | Path], folder: Path, debug: bool) -> list[int]:
-    from sway.files import write_atomically
+def _conclude(
+    rows: list["Row"],
+    passing: dict[str, "ProbeResult"],
+    labelled: dict[str, str],
+    out: Path | None,
+    best: Path | None,
+    debug: bool,
+) -> list[int]:
+    """Write the table, the plot and the winner, and show them. Returns any exit codes."""
+    from rich.console import Console
 
-    try:
-        for name, content in artifacts.items():
-            write_atomically(folder / name, content)
-    except InputError as error:
-        return [report_error(error, debug=debug)]
-    return []
+    from sway.compare.best import winner
+    from sway.files import is_stream, takes_stdout, write_atomically
+    from sway.render import trade_off
+
+    reached = {row.label for row in rows}
+    rows = [*rows, *(trade_off.Row(label) for label in labelled if label not in reached)]
+    complete = not any(row.verdict == "incomplete" for row in rows)
+    won = winner(passing) if passing and complete else None
+    files = {best: labelled[won.label] + "\n" if won else None} if best else {}
+    if out:
+        files |= {
+            out / "sweep.csv": trade_off.as_csv(rows),
+            out / "sweep.svg": trade_off.as_svg(rows),
+        }
+    codes: list[int] = [Exit.VERDICT] if best and not won else []
+    for path, text in files.items():
+        try:
+            if text:
+                write_atomically(path, text)
+            elif not is_stream(path):
+                path.unlink(missing_ok=True)  # an earlier sweep's
+        except (InputError, OSError) as error:
+            codes.append(report_error(error, debug=debug))
+    trade_off.show(rows, console := Console(highlight=False, stderr=takes_stdout(best)))
+    if complete:
+        trade_off.show_winner(won, rows, console)
+    return codes

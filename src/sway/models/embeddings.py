@@ -15,6 +15,7 @@ from sway.models.devices import choose_device, device_type, quiet
 from sway.models.environment import library_versions
 from sway.models.hub import hub_errors
 from sway.models.identity import content_hash, hub_commit
+from sway.models.stamps import Stamp, confirm
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _CHUNK = 256
@@ -41,6 +42,7 @@ class SentenceEncoder:
         found = (name, None) if Path(name).exists() else _on_hub(name, revision)
         self._name: str = found[0]
         self._commit: str | None = found[1]
+        self.stamps = [] if self._commit else [Stamp.of(Path(name))]
         self.identity = self._commit or content_hash(Path(name), cache)
         """Its Hub commit, or a hash of its folder."""
         self._key = key_of(self.identity, device_type(device, cache), library_versions())
@@ -85,6 +87,7 @@ class SentenceEncoder:
             for start in starts:
                 chunk = texts[start : start + _CHUNK]
                 vectors = self._model.encode(chunk, show_progress_bar=False).astype("<f4")
+                confirm(self.stamps)
                 for text, vector in zip(chunk, vectors, strict=True):
                     self._entries[text] = vector.tobytes() + bytes([self._is_cut(text)])
                     self._cache.put("embeddings", key_of(self._key, text), self._entries[text])

@@ -10,6 +10,7 @@ from sway.cache import Cache, key_of
 from sway.errors import InputError
 from sway.events import Events
 from sway.models.hub import hub_errors
+from sway.models.stamps import EVERY_FILE, files_in, state_of
 
 _MEMOISE_FROM_BYTES = 2**20
 _SETTLED_NS = 2 * 10**9
@@ -24,18 +25,13 @@ def hub_commit(name: str, revision: str | None, what: str) -> str:
         return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
 
 
-def content_hash(path: Path, cache: Cache, patterns: Sequence[str] = ("**/*",)) -> str:
+def content_hash(path: Path, cache: Cache, patterns: Sequence[str] = EVERY_FILE) -> str:
     """A hash of a file, or of a folder's files and their names within it."""
     try:
         if not path.is_dir():
             return _file_hash(path, cache)
-        names = sorted(
-            {entry.relative_to(path) for pattern in patterns for entry in path.glob(pattern)}
-        )
-        shown = [name for name in names if not any(part[0] == "." for part in name.parts)]
-        return key_of(
-            [(n.as_posix(), _file_hash(path / n, cache)) for n in shown if (path / n).is_file()]
-        )
+        names = files_in(path, patterns)
+        return key_of([(name.as_posix(), _file_hash(path / name, cache)) for name in names])
     except OSError as error:
         raise InputError(f"{error.filename}: cannot read it: {error.strerror}. Fix that.") from None
 
@@ -44,12 +40,12 @@ def _file_hash(path: Path, cache: Cache) -> str:
     stat = path.stat()
     settled = time.time_ns() - max(stat.st_mtime_ns, stat.st_ctime_ns) > _SETTLED_NS
     memoise = settled and stat.st_size >= _MEMOISE_FROM_BYTES
-    key = key_of(stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    key = key_of(*state_of(stat))
     if memoise and (known := cache.get("hashes", key)):
         return known.decode()
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-    if memoise:
+    if memoise and state_of(path.stat()) == state_of(stat):
         cache.put("hashes", key, digest.encode())
     return digest
 

@@ -30,7 +30,7 @@ def locate(models: Models, events: Events) -> ModelSource:
         check_engine(engine)
     local = models.base or not models.engines
     source = HFSource(files.locate(models, events), models.options) if local else None
-    return source if source and not models.engines else EngineSource(models, source)
+    return source if source and not models.engines else EngineSource.of(models, source)
 
 
 def task_of(models: Models | None) -> Task | None:

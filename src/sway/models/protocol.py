@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from sway.cache import Cache
 from sway.events import Events
 from sway.models.requests import Columns, Request
+from sway.models.stamps import Stamp
 from sway.models.views import View
 from sway.results.report import ModelProvenance, Task
 
@@ -119,6 +120,10 @@ class ModelSource(Protocol):
     @property
     def in_process(self) -> bool:
         """If not, it takes no resident model's place, and only the first rank talks to it."""
+
+    @property
+    def stamps(self) -> Sequence[Stamp]:
+        """Its local files, as they were when it was found."""
 
     def identify(self, cache: Cache) -> ModelIdentity: ...
 

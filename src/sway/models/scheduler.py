@@ -13,6 +13,7 @@ from sway.models.memory import how_to_fit
 from sway.models.protocol import Batch, Model, ModelSource, Resident
 from sway.models.ranks import RankGroup
 from sway.models.requests import Columns, Request, joined
+from sway.models.stamps import confirm
 from sway.models.views import BASE, View
 from sway.results.report import FULL_FINE_TUNE
 
@@ -45,11 +46,12 @@ class Scheduler:
         events: Events,
         caching: Caching = Caching(),  # noqa: B008 - immutable
         requests: Sequence[Request] = (),
+        cache: Cache | None = None,
     ) -> None:
         self.source, self._events = source, events
         self._resident = resident if source.in_process else Resident()
         self._caching, self._requests = caching, requests
-        self._cache = Cache(
+        self._cache = cache or Cache(
             cache_folder() if caching.model_key or caching.base_key else None, events
         )
         self._ranks = (source.in_process and RankGroup.current) or RankGroup()
@@ -122,7 +124,10 @@ class Scheduler:
     def _load(self, source: ModelSource, _: Caching) -> None:
         resident = self._resident
         resident.model = resident.loaded_by = None
-        resident.model = source.load(self._requests, self._events, resident)
+        try:
+            resident.model = source.load(self._requests, self._events, resident)
+        finally:  # a change is also the better account of a failure to load
+            confirm(source.stamps)
         resident.loaded_by = self
 
     def _start(self, request: Request, views: Sequence[View], tokens: int) -> None:
@@ -184,6 +189,7 @@ class Scheduler:
         for view, columns in zip(missing, results, strict=True):
             found[view] = columns
             if view in entries and size_of(columns) <= room:
+                confirm(self.source.stamps, loaded=True)
                 self._cache.put_arrays(*entries[view], columns)
         progress(0)
         return [found[view] for view in views]

@@ -4,7 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 from rich.console import Console
 from rich.table import Table as Grid
@@ -38,12 +39,12 @@ _X_AXES = {
 @dataclass(frozen=True)
 class Row:
     label: str
-    verdict: Verdict
-    tally: str
-    measures: dict[str, ProbeResult]
+    verdict: Verdict | Literal["incomplete"] = "incomplete"
+    tally: str = "not reached"
+    measures: dict[str, ProbeResult] = field(default_factory=dict)
     """Those that the suite has a probe for, even if it measured nothing."""
-    notes: list[str]
-    origin: Provenance
+    notes: Sequence[str] = ()
+    origin: Provenance | None = None
 
     def raw(self, measure: str) -> float | None:
         return self.measures[measure].raw if measure in self.measures else None
@@ -62,7 +63,8 @@ def row_of(label: str, report: Report) -> Row:
     }
     errors = dict.fromkeys(f"{label}: {r.message}" for r in results if r.verdict == "error")
     notes = [*errors, *report.notes]
-    return Row(label, report.verdict, summary.tally(report), measures, notes, report.provenance)
+    verdict: Verdict | Literal["incomplete"] = "incomplete" if report.incomplete else report.verdict
+    return Row(label, verdict, summary.tally(report), measures, notes, report.provenance)
 
 
 def show(rows: Sequence[Row], console: Console) -> None:
@@ -132,7 +134,12 @@ def _table(rows: Sequence[Row], columns: Sequence[str], brief: bool) -> Grid:
 
 def _notes(rows: Sequence[Row]) -> Iterator[str]:
     yield from dict.fromkeys(note for row in rows for note in row.notes)
-    measured = [row.origin for row in rows if row.verdict != "error"]
+    if left := sum(row.verdict == "incomplete" for row in rows):
+        yield (
+            f"The sweep is incomplete: it was stopped with {left} of {len(rows)} unfinished, so "
+            "there is no winner. Run it again to go on from the cache."
+        )
+    measured = [row.origin for row in rows if row.origin and row.verdict != "error"]
     if len(bases := {origin.base_hash or origin.base: origin.base for origin in measured}) > 1:
         yield (
             f"These sit on {len(bases)} bases ({listing(bases.values())}). Each row is relative "
@@ -144,7 +151,7 @@ def _notes(rows: Sequence[Row]) -> Iterator[str]:
         for axis in (_Y_AXES, _X_AXES)
         if asked.isdisjoint(axis)
     ]
-    if missing:
+    if missing and any(row.origin for row in rows):
         yield f"To set what was learned against its cost, give the suite {', and '.join(missing)}."
 
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import torch
 from peft import get_peft_model_state_dict
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from sway.errors import InputError, listing
+from sway.files import write_atomically
 from sway.models.hf.adapter.files import CONFIG, WEIGHTS, Adapter
 from sway.models.hf.causal.generation.reader import as_list
 from sway.models.hf.model import HFModel
@@ -33,11 +34,8 @@ def save_adapter(
         for name, saved in original.tensors.items()
     }
     folder.mkdir()
-    save_file(
-        {n: t.contiguous().clone() for n, t in tensors.items()},
-        folder / WEIGHTS[0],
-        {"format": "pt"},
-    )
+    own = {name: tensor.contiguous().clone() for name, tensor in tensors.items()}
+    write_atomically(folder / WEIGHTS[0], save(own, {"format": "pt"}))
     config = original.config | {"base_model_name_or_path": model.provenance.base}
     (folder / CONFIG).write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
     model.item_tokenizer.tokenizer.save_pretrained(folder)

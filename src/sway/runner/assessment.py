@@ -17,8 +17,9 @@ from sway.runner.judge import Judge
 from sway.runner.null_adapter import NullAdapter, NullAdapterEvidence
 from sway.runner.rounding import measure_rounding
 
-Files = Mapping[str, bytes | Path | None]
-"""A probe's artifacts. None stands for one that was not written, since nobody asked for it."""
+Files = Mapping[str, bytes | Path | OSError | None]
+"""A probe's artifacts. None stands for one that was not written, since nobody asked for it,
+and an exception for one that could not be."""
 
 
 def assess(
@@ -37,12 +38,15 @@ def assess(
         return row(probe, "error", explain(error), bad_input=isinstance(error, InputError)), {}
 
 
-def _written(made: Artifact, name: str, scratch: str | None) -> bytes | Path | None:
+def _written(made: Artifact, name: str, scratch: str | None) -> bytes | Path | OSError | None:
     if not callable(made):
         return bytes(made)
     if scratch is None:
         return None
-    made(path := Path(tempfile.mkdtemp(dir=scratch), Path(name).name))
+    try:
+        made(path := Path(tempfile.mkdtemp(dir=scratch), Path(name).name))
+    except OSError as error:  # as on a full disk, which says nothing against the verdict
+        return error
     path.stat()  # it may have written nothing
     return path
 

@@ -16,6 +16,7 @@ from sway.models.locating import as_fine_tune, locate
 from sway.models.protocol import Model, ModelSource, Resident
 from sway.models.requests import Columns, Request
 from sway.models.scheduler import Caching, Scheduler
+from sway.models.stamps import Stamp
 from sway.models.views import FT, View
 from sway.results.report import ModelProvenance
 from sway.stats.arrays import generator
@@ -34,12 +35,22 @@ class RunContext:
     """The identity of each encoder asked for since this was last cleared."""
     views_asked: set[View] = field(default_factory=set)
     """Likewise."""
+    stamps: list[Stamp] = field(default_factory=list)
+    """Every local file that the run has opened, as it then was."""
     _encoders: dict[str, SentenceEncoder] = field(default_factory=dict)
     _measured: dict[tuple[Request, View], Columns] = field(default_factory=dict)
     _scheduler: Scheduler | None = None
 
+    def locate(self, models: Models, events: Events) -> ModelSource:
+        """A further model. It is found again at each use, so even its adapter must not change."""
+        source = locate(models, events)
+        self.stamps += [replace(stamp, read_once=False) for stamp in source.stamps]
+        return source
+
     def load(self, source: ModelSource, caching: Caching, requests: Sequence[Request]) -> Model:
-        self._scheduler = Scheduler(source, self.resident, self.events, caching, requests)
+        self._scheduler = Scheduler(
+            source, self.resident, self.events, caching, requests, self.cache
+        )
         return self._scheduler.model
 
     @property
@@ -101,15 +112,15 @@ class RunContext:
         models = as_fine_tune(Models(self.models.options, loaded.base, loaded.base_revision), path)
         other = replace(self, models=models, _measured={})
         with self.events.task(f"loading {Path(path).name}"):
-            source = locate(models, self.events)
+            source = self.locate(models, self.events)
             other.load(source, Caching(source.identify(self.cache).key), requests)
         return other
 
     @contextmanager
     def other(self, models: Models) -> Iterator[Self]:
-        source = locate(models, self.events)
+        source = self.locate(models, self.events)
         caching = Caching(source.identify(self.cache).key)
-        scheduler = Scheduler(source, self.resident, self.events, caching)
+        scheduler = Scheduler(source, self.resident, self.events, caching, cache=self.cache)
         with closing(replace(self, models=models, _measured={}, _scheduler=scheduler)) as other:
             yield other
 
@@ -130,5 +141,6 @@ class RunContext:
                 trust_remote_code=options.trust_remote_code,
                 revision=revision,
             )
+            self.stamps += self._encoders[model].stamps
         self.encoders_used[model] = self._encoders[model].identity
         return self._encoders[model]

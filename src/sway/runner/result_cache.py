@@ -1,9 +1,11 @@
 """Whole results in the cache, so that an unchanged probe needs no model at all."""
 
+import json
 import os.path
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from sway.errors import InputError
 from sway.models.environment import library_versions
 from sway.models.identity import content_hash, own_code
 from sway.models.protocol import ModelIdentity
+from sway.models.stamps import Stamp
 from sway.probes.base import Probe
 from sway.results.record import Record
 from sway.results.report import ModelProvenance, ProbeResult
@@ -45,6 +48,7 @@ class ResultCache:
     model: ModelIdentity
     others: Mapping[str, Sequence[str | None]]
     """By probe: the key of each other model that it runs."""
+    model_names: Sequence[str | None]
     _keys: dict[str, str] = field(default_factory=dict)
 
     def get(self, probe: Probe, *, whole: bool) -> tuple[Outcome, dict[str, bytes]] | None:
@@ -52,6 +56,8 @@ class ResultCache:
         arrays = self._kept(probe) and self.context.cache.get_arrays("results", self._key(probe))
         if not arrays or (whole and not arrays["whole"]):
             return None
+        if not set(arrays["mentions"]) <= self._names(probe):
+            return None  # the content is the same, but the result says where it used to be
         outcome = Outcome.model_validate_json(arrays["outcome"].tobytes())
         try:
             if any(
@@ -64,17 +70,25 @@ class ResultCache:
 
     def put(self, probe: Probe, outcome: Outcome, files: Files) -> None:
         if self._kept(probe) and outcome.result.verdict != "error":
-            made = {name: file for name, file in files.items() if file is not None}
+            made = {name: file for name, file in files.items() if isinstance(file, bytes | Path)}
             size = sum(f.stat().st_size if isinstance(f, Path) else len(f) for f in made.values())
             kept = made if size <= _KEPT_BYTES else {}
-            contents = (f.read_bytes() if isinstance(f, Path) else f for f in kept.values())
+            contents = [f.read_bytes() if isinstance(f, Path) else f for f in kept.values()]
+            shown = [outcome.model_dump_json(include={"result", "notes"}).encode(), *contents]
             arrays = {
                 "outcome": np.frombuffer(outcome.model_dump_json().encode(), np.uint8),
                 "whole": np.array(len(kept) == len(files)),
+                "mentions": objects(n for n in self._names(probe) if _mention(shown, n)),
                 "names": objects(kept),
                 "files": objects(np.frombuffer(content, np.uint8) for content in contents),
             }
             self.context.cache.put_arrays("results", self._key(probe), arrays)
+
+    def _names(self, probe: Probe) -> set[str]:
+        """What the models and files are called, where the key has only their content."""
+        names = set(filter(None, self.model_names))
+        _by_content(probe.model_dump(mode="json"), lambda path: names.add(str(path)))
+        return names
 
     def _kept(self, probe: Probe) -> bool:
         known = all(self.others[probe.name]) and (self.model.key or probe.needs == "nothing")
@@ -89,13 +103,14 @@ class ResultCache:
         if probe.name not in self._keys:
             nulls = self.null_spec.model_dump(exclude={"name", "alpha", "weight"})
             source = getattr(sys.modules.get(type(probe).__module__), "__file__", None)
+            code_hash = partial(content_hash, cache=self.context.cache)
             fields = probe.model_dump(mode="json", exclude={"name", "enabled"})
             self._keys[probe.name] = key_of(
                 probe.name,
                 _by_content(fields, lambda path: probe.identify_file(path, self._hash)),
                 sorted(probe.model_fields_set - {"enabled"}),
                 [repr(value.meta) for _, value in probe if isinstance(value, Items)],
-                (probe.version, _by_content(source, self._hash), own_code(), library_versions()),
+                (probe.version, _by_content(source, code_hash), own_code(), library_versions()),
                 self.context.seed,
                 self.model.key if probe.needs != "nothing" else None,
                 self.others[probe.name],
@@ -104,7 +119,14 @@ class ResultCache:
         return self._keys[probe.name]
 
     def _hash(self, path: Path) -> str:
+        if path.is_absolute():
+            self.context.stamps.append(Stamp.of(path))
         return content_hash(path, self.context.cache)
+
+
+def _mention(texts: Sequence[bytes], name: str) -> bool:
+    forms = {json.dumps(name, ensure_ascii=escaped)[1:-1] for escaped in (True, False)}
+    return any(form.encode(errors="replace") in text for form in {name, *forms} for text in texts)
 
 
 def _by_content(value: Any, content_of: Callable[[Path], object]) -> Any:

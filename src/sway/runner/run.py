@@ -1,6 +1,7 @@
 """Running a suite from start to finish."""
 
 import re
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -12,12 +13,12 @@ from typing import Any
 
 from sway._version import __version__
 from sway.cache import Cache, cache_folder
-from sway.errors import listing, quoted
+from sway.errors import first_line, listing, quoted
 from sway.events import Events
-from sway.files import write_atomically
 from sway.models.locating import locate
 from sway.models.protocol import ModelIdentity, ModelSource, Resident
 from sway.models.scheduler import Caching
+from sway.models.stamps import FilesChanged, confirm
 from sway.probes.base import Probe
 from sway.results.report import ModelProvenance, ProbeResult, Report, judged, worst
 from sway.runner.advice import for_these_models
@@ -41,11 +42,21 @@ class RunOptions:
     trust_remote_code: bool = False
     allow_hosts: Collection[str] = ()
     artifacts: Path | None = None
+    """An empty scratch folder, in which each probe's are put under its `folder_name`."""
     weights: Mapping[str, float] = field(default_factory=dict)
     cache: bool = True
     debug: bool = False
     on_result: Callable[[ProbeResult], None] = lambda result: None
     """Told each result as soon as it is ready, while no progress is being shown."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    report: Report
+    artifacts: dict[str, bytes | Path]
+    """By their paths within the output folder."""
+    unsaved: list[str]
+    """Why each artifact that could not be made was not."""
 
 
 def run(
@@ -86,12 +97,20 @@ class SuiteRun:
         )
         self._outcomes: dict[str, Outcome] = {}
         self._source = options.source
+        self._unsaved: list[str] = []
         self._identity = ModelIdentity()
         self._started = time.perf_counter()
 
     def execute(self) -> Report:
-        with closing(self._context):
-            return self._execute()
+        try:
+            with closing(self._context):
+                return self._execute()
+        except FilesChanged:
+            self._context.cache.take_back()
+            self._outcomes.clear()
+            raise
+        finally:
+            self._context.cache.trim()
 
     def _execute(self) -> Report:
         suite, options = self._suite, self._options
@@ -104,16 +123,18 @@ class SuiteRun:
         if self._plan.model_users:
             if self._source is None:
                 self._source = locate(suite.models, self._events)
+            self._context.stamps += self._source.stamps
             check_views(suite, self._plan, self._source, self._events)
             self._identity = self._source.identify(self._context.cache)
         others = {
             probe.name: [
-                locate(models, Events()).identify(self._context.cache).key
+                self._context.locate(models, Events()).identify(self._context.cache).key
                 for models in probe.other_models(suite.models)
             ]
             for probe in self._plan.probes
         }
-        saved = ResultCache(self._context, self._plan.null_spec, self._identity, others)
+        names = [suite.models.ft, suite.models.base, self._source.base_name if self._source else None]
+        saved = ResultCache(self._context, self._plan.null_spec, self._identity, others, names)
         for probe in self._plan.probes:
             if found := saved.get(probe, whole=options.artifacts is not None):
                 with self._events.task(f"{probe.name} ({probe.kind}): from the cache"):
@@ -121,9 +142,11 @@ class SuiteRun:
                 options.on_result(found[0].result)
         pending = [probe for probe in self._plan.probes if probe.name not in self._outcomes]
         loaded = self._load_model([probe for probe in pending if probe.needs != "nothing"])
+        confirm(self._context.stamps, loaded=bool(loaded))
         doubts = [self._run(probe, loaded.get(probe.name, {}), saved) for probe in pending]
         if any(doubts):  # last and together, so that the model is loaded again only once
             with self._context.other(in_fp32(suite.models)) as exact:
+                confirm(self._context.stamps)  # since the files have just been found again
                 for doubt in filter(None, doubts):
                     self._redo(doubt, exact, loaded[doubt.probe.name], saved)
         return self.report()
@@ -149,6 +172,15 @@ class SuiteRun:
                 saved.put(doubt.probe, outcome, files)
                 self._finish(doubt.probe, outcome, files)
         self._options.on_result(self._outcomes[doubt.probe.name].result)
+
+    def finished(self, report: Report) -> Finished:
+        """With the artifacts of the probes that have their result in it."""
+        artifacts: dict[str, bytes | Path] = {}
+        if scratch := self._options.artifacts:
+            for name in self._outcomes:
+                paths = filter(Path.is_file, sorted((scratch / folder_name(name)).rglob("*")))
+                artifacts |= {path.relative_to(scratch).as_posix(): path for path in paths}
+        return Finished(report, artifacts, self._unsaved)
 
     def failed(self, error: Exception) -> Report:
         """The report of a run that an error ended, in which every unfinished probe has it."""
@@ -189,6 +221,7 @@ class SuiteRun:
                 result, files = assess(
                     probe, self._plan.null_spec, context, scratch, debug=options.debug
                 )
+            confirm(context.stamps, loaded=True)
             result.duration_s = time.perf_counter() - started
             outcome = Outcome(result=result, encoders=context.encoders_used, **loaded)
             outcome.notes += notes
@@ -197,11 +230,16 @@ class SuiteRun:
     def _finish(self, probe: Probe, outcome: Outcome, files: Files) -> None:
         result = outcome.result
         result.advice = for_these_models(result.advice, self._suite.models, outcome.model)
-        self._outcomes[probe.name] = outcome
         if folder := self._options.artifacts:
+            own = folder / folder_name(probe.name)
+            if self._outcomes.pop(probe.name, None):  # it has been redone in fp32
+                shutil.rmtree(own, ignore_errors=True)
             for name, content in files.items():
                 assert content is not None
-                write_atomically(folder / folder_name(probe.name) / name, content)
+                if failure := _kept(content, own / name):
+                    cause = failure.strerror or first_line(failure)
+                    self._unsaved.append(f"{own.name}/{name} could not be written: {cause}.")
+        self._outcomes[probe.name] = outcome  # last, so that a signal leaves none half done
 
     def report(self) -> Report:
         suite, null_spec = self._suite, self._plan.null_spec
@@ -223,6 +261,7 @@ class SuiteRun:
             )
         if left_out := [quoted(entry.name) for entry in suite.probes if entry.name not in rows]:
             notes.append(f"Not run: {listing(left_out, 10)}.")
+        notes += self._unsaved
         weights = {str(name): w for name, w in (suite.defaults.score_weights or {}).items()}
         return Report(
             sway_version=__version__,
@@ -248,6 +287,18 @@ class SuiteRun:
             "adapter_hash": self._identity.ft,
         }
         return model.model_copy(update=names)
+
+
+def _kept(content: bytes | Path | OSError, path: Path) -> OSError | None:
+    if isinstance(content, OSError):
+        return content
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(content, path) if isinstance(content, Path) else path.write_bytes(content)
+    except OSError as error:
+        path.unlink(missing_ok=True)
+        return error
+    return None
 
 
 def folder_name(name: str) -> str:

@@ -1,34 +1,27 @@
 """One suite on many adapters, over one loaded base."""
 
 import re
-import tempfile
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Generator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from sway.files import scratch_for
 from sway.models.hf.adapter.files import CONFIG, checkpoints, step_of
 from sway.models.locating import as_fine_tune
 from sway.models.protocol import Resident
 from sway.models.ranks import RankGroup
-from sway.results.report import Report
-from sway.runner.run import RunOptions, SuiteRun, folder_name
+from sway.runner.run import Finished, RunOptions, SuiteRun, folder_name
 from sway.suite.context import adapter_argument
 from sway.suite.load import Suite
 
 _PLAIN = re.compile(r"(?!sweep\.)\w[\w.,=+-]{0,120}")
 
 
-@dataclass(frozen=True)
-class Swept:
-    label: str
-    """Unique within the sweep, and safe as a folder's name."""
-    report: Report
-    artifacts: dict[str, bytes | Path]
-    """By relative path. Only those of other ranks travel as bytes."""
-
-
 def expand(names: Sequence[str]) -> dict[str, str]:
-    """Adapters by label. A training folder stands for its checkpoints, which come in step order."""
+    """Adapters by label, which is unique and safe as a folder's name.
+
+    A training folder stands for its checkpoints, which come in step order.
+    """
     adapters: list[str] = []
     for name in map(adapter_argument, names):
         inside = [str(path) for path in checkpoints(Path(name))] if Path(name).is_dir() else []
@@ -58,34 +51,48 @@ def _labels(paths: Sequence[Path]) -> list[str]:
 
 def sweep(
     suite: Suite, adapters: dict[str, str], options: RunOptions, ranks: RankGroup
-) -> Iterator[Swept]:
-    """Each adapter's results as they finish, on rank 0. The ranks take turns at adapters."""
+) -> Generator[tuple[str, Finished], None, None]:
+    """Each adapter's label and results as they finish, on rank 0. The ranks take turns at adapters.
+
+    If it is interrupted, the adapter that was under way still comes, marked as incomplete.
+    """
     options = replace(options, resident=Resident(keep_base_passes=True))
     queue = list(adapters.items())
     for start in range(0, len(queue), ranks.size):
         mine = queue[start + ranks.rank : start + ranks.rank + 1]
-        with tempfile.TemporaryDirectory() as scratch:
-            own = replace(options, artifacts=options.artifacts and Path(scratch))
-            finished = []
+        with scratch_for(options.artifacts) as scratch:
+            finished: list[tuple[str, Finished]] = []
             for label, adapter in mine:
-                report = _one(suite, label, adapter, own)
-                paths = filter(Path.is_file, Path(scratch).rglob("*"))
-                files = {
-                    str(p.relative_to(scratch)): p.read_bytes() if ranks.rank else p for p in paths
-                }
-                finished.append(Swept(label, report, files))
+                one, stop = _one(suite, label, adapter, replace(options, artifacts=scratch))
+                if stop:
+                    yield from [] if ranks.rank else [(label, one)]
+                    raise stop
+                finished.append((label, _portable(one) if ranks.rank else one))
             shares = ranks.gather(finished)
             if ranks.rank == 0:
                 yield from [*finished, *(swept for share in shares[1:] for swept in share)]
 
 
-def _one(suite: Suite, label: str, adapter: str, options: RunOptions) -> Report:
+def _portable(run: Finished) -> Finished:
+    files = run.artifacts.items()
+    return replace(
+        run, artifacts={n: f.read_bytes() if isinstance(f, Path) else f for n, f in files}
+    )
+
+
+def _one(
+    suite: Suite, label: str, adapter: str, options: RunOptions
+) -> tuple[Finished, KeyboardInterrupt | None]:
     run = SuiteRun(replace(suite, models=replace(suite.models, adapter=adapter)), options)
+    stop = None
     with options.events.task(label), options.events.apart():
         try:
             models = as_fine_tune(replace(suite.models, adapter=None), adapter)
-            return (run := SuiteRun(replace(suite, models=models), options)).execute()
+            report = (run := SuiteRun(replace(suite, models=models), options)).execute()
+        except KeyboardInterrupt as signal:
+            report, stop = run.report(), signal
         except Exception as error:  # one broken checkpoint does not stop the rest
             if options.debug:
                 raise
-            return run.failed(error)
+            report = run.failed(error)
+    return run.finished(report), stop

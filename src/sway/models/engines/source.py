@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from sway.cache import Cache, key_of
 from sway.errors import InputError
@@ -21,6 +21,7 @@ from sway.models.identity import content_hash, own_code
 from sway.models.protocol import Model, ModelIdentity, ModelSource, Preview, Resident
 from sway.models.requests import EndToken, Generate, LogLikelihood, Request
 from sway.models.scheduler import Scheduler
+from sway.models.stamps import Stamp
 from sway.models.views import BASE, FT, View
 from sway.results.report import ModelProvenance, Task
 from sway.suite.engines import Engine
@@ -39,9 +40,15 @@ def check_engine(engine: Engine) -> None:
 class EngineSource:
     models: Models
     local_base: ModelSource | None
+    stamps: Sequence[Stamp] = ()
 
     in_process: ClassVar[bool] = False
     task: ClassVar[Task] = "causal"
+
+    @classmethod
+    def of(cls, models: Models, local_base: ModelSource | None) -> Self:
+        own = [Stamp.of(file) for engine in models.engines for file in _files(engine)]
+        return cls(models, local_base, (*own, *(local_base.stamps if local_base else ())))
 
     @cached_property
     def _engines(self) -> dict[View, Engine]:
@@ -112,8 +119,13 @@ def _hash(engine: Engine, cache: Cache) -> str | None:
     """A served model has only the user's word for what it is."""
     if engine.path is None:
         return engine.revision and key_of(engine.url, engine.model, engine.revision)
-    files = [*parts_of(engine.path), *([Path(engine.adapter)] if engine.adapter else [])]
-    return key_of([content_hash(file, cache) for file in files])
+    return key_of([content_hash(file, cache) for file in _files(engine)])
+
+
+def _files(engine: Engine) -> list[Path]:
+    if engine.path is None:
+        return []
+    return [*parts_of(engine.path), *([Path(engine.adapter)] if engine.adapter else [])]
 
 
 def _how_it_runs(engine: Engine, cache: Cache) -> object:

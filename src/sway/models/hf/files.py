@@ -16,9 +16,16 @@ from sway.models.hf.adapter.files import (
 )
 from sway.models.hub import NoSuchRevision
 from sway.models.identity import hub_commit
+from sway.models.stamps import Stamp
 from sway.suite.context import looks_like_hub_id
 from sway.suite.hub_path import HubPath
 from sway.suite.spec import Models
+
+CHECKPOINT_FILES = (
+    "*config*.json", "*.safetensors*", "pytorch_model*", "*token*", "vocab*", "merges.txt",
+    "*.model", "*.jinja", "*/*.jinja", "*.py", "chat_template*", "tekken.json",
+    "modules.json", "[0-9]_*/*",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,8 @@ class Checkpoint:
     """A folder or a Hub id."""
     commit: str | None = None
     """Pins a Hub model, so that every file comes from one commit."""
+    stamp: Stamp | None = None
+    """Pins a folder."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,10 @@ class ModelFiles:
     base: Checkpoint
     adapter: Adapter | None = None
     tuned: Checkpoint | None = None
+
+    @property
+    def stamps(self) -> list[Stamp]:
+        return [part.stamp for part in (self.base, self.adapter, self.tuned) if part and part.stamp]
 
 
 def check_local_files(models: Models) -> None:
@@ -139,6 +152,7 @@ def _checkpoint(name: str, revision: str | None) -> Checkpoint:
     folder = Path(name)
     if not folder.exists():
         return Checkpoint(name, hub_commit(name, revision, "model"))
+    stamp = Stamp.of(folder, CHECKPOINT_FILES)
     if (folder / CONFIG).exists():
         raise InputError(
             f"{name}: this holds {CONFIG}, so transformers would attach that adapter and the "
@@ -152,4 +166,4 @@ def _checkpoint(name: str, revision: str | None) -> Checkpoint:
             f"{name}: there is no readable config.json, so this is not a transformers checkpoint. "
             + (checkpoints_hint(folder) or "Name the folder that save_pretrained wrote.")
         ) from None
-    return Checkpoint(name)
+    return Checkpoint(name, stamp=stamp)

@@ -12,19 +12,14 @@ from sway.models.devices import device_type
 from sway.models.environment import library_versions
 from sway.models.hf.adapter.files import ADAPTER_FILES
 from sway.models.hf.detection import detect_task
-from sway.models.hf.files import Checkpoint, ModelFiles
+from sway.models.hf.files import CHECKPOINT_FILES, Checkpoint, ModelFiles
 from sway.models.identity import content_hash, own_code
 from sway.models.protocol import Model, ModelIdentity, Preview, Resident
 from sway.models.requests import Request
+from sway.models.stamps import Stamp
 from sway.models.views import View
 from sway.results.report import Task
 from sway.suite.spec import LoadOptions
-
-_CHECKPOINT_FILES = (
-    "*config*.json", "*.safetensors*", "pytorch_model*", "*token*", "vocab*", "merges.txt",
-    "*.model", "*.jinja", "*/*.jinja", "*.py", "chat_template*", "tekken.json",
-    "modules.json", "[0-9]_*/*",
-)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -38,6 +33,10 @@ class HFSource:
     def base_name(self) -> str:
         return self.files.base.name
 
+    @property
+    def stamps(self) -> Sequence[Stamp]:
+        return self.files.stamps
+
     @cached_property
     def task(self) -> Task:
         return detect_task(self.files)
@@ -45,7 +44,7 @@ class HFSource:
     def identify(self, cache: Cache) -> ModelIdentity:
         def of(checkpoint: Checkpoint) -> str:
             folder = Path(checkpoint.name)
-            return checkpoint.commit or content_hash(folder, cache, _CHECKPOINT_FILES)
+            return checkpoint.commit or content_hash(folder, cache, CHECKPOINT_FILES)
 
         files, adapter = self.files, self.files.adapter
         if not cache.enabled:

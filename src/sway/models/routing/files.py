@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from sway.errors import MAX_LISTED, InputError, listing, quoted
 from sway.models.routing.counts import Recording, RoutingCounts, in_order, stem
@@ -126,11 +126,11 @@ def stats_files(runs: RoutingCounts) -> dict[str, Callable[[Path], object]]:
 
     manifest = Manifest(runs=list(runs.recordings)).model_dump_json(indent=1).encode() + b"\n"
     rows = zip(runs.recordings, runs.counts, strict=True)
-    files = {run.file: partial(write, counts) for run, counts in rows}
+    files: dict[str, Callable[[Path], object]] = {run.file: partial(write, own) for run, own in rows}
     if runs.gates is not None:
         both = zip(runs.recordings, np.stack([runs.counts, runs.gates], axis=1), strict=True)
         tensors = {run.file: np.ascontiguousarray(own[:, own[0] > 0]) for run, own in both}
-        files[GATES] = partial(save_file, tensors)
+        files[GATES] = lambda path: path.write_bytes(save(tensors))
     return {**files, MANIFEST: lambda path: path.write_bytes(manifest)}
 
 

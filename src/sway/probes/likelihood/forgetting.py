@@ -13,11 +13,20 @@ from sway.probes.likelihood import common
 from sway.results.exhibits import Table
 from sway.results.text import excerpt, number
 from sway.stats.arrays import Floats
-from sway.stats.intervals import bootstrap_mean, mean_interval, mean_limits, units_for_limits
+from sway.stats.intervals import (
+    MeanBootstrap,
+    bootstrap_mean,
+    mean_interval,
+    mean_limits,
+    units_for_limits,
+)
 from sway.stats.multiplicity import holm
 from sway.suite.items import Item, Items
 
 UNITS_TO_SEE_DISASTERS = 100
+_FINELY_TESTED, _ROUGH_TAIL = 20, 0.025
+"""A p that survives Holm's correction takes more resamples the more topics there are. So only the
+worst topics get them, and the others keep a rough p, which is never smaller than 1 in 2,000."""
 
 
 class TopicLoss(common.TopicMean):
@@ -138,14 +147,21 @@ class Forgetting(RetentionProbe):
 
     def _topics(self, loss: Floats, context: ProbeContext) -> list[TopicLoss]:
         means, rows = common.topic_means(self.texts, loss), common.rows_by_topic(self.texts)
-        p_values = [
-            bootstrap_mean(
-                (loss[rows[entry.topic]], self.texts.units[rows[entry.topic]]),
-                context.rng(f"topic {entry.topic}"),
-                self.alpha / len(means),
-            ).p_above(self.tolerance)
-            for entry in means
-        ]
+
+        def test(topic: str, tail: float) -> MeanBootstrap:
+            sample = loss[rows[topic]], self.texts.units[rows[topic]]
+            return bootstrap_mean(sample, context.rng(f"topic {topic}"), tail)
+
+        def weakness(topic: str) -> tuple[float, float]:
+            found = test(topic, _ROUGH_TAIL)
+            p[topic] = found.p_above(self.tolerance)
+            return p[topic], (self.tolerance - found.mean) / max(found.error, 1e-300)
+
+        p: dict[str, float] = {}
+        suspects = list(rows) if len(rows) <= _FINELY_TESTED else sorted(rows, key=weakness)
+        for topic in suspects[:_FINELY_TESTED]:
+            p[topic] = test(topic, self.alpha / len(means)).p_above(self.tolerance)
+        p_values = [p[entry.topic] for entry in means]
         return [
             TopicLoss(**entry.model_dump(), p_value=p)
             for entry, p in zip(means, holm(p_values), strict=True)

@@ -63,7 +63,7 @@ class SavedHead:
     loading: Loading | None = None
 
     def save(self, path: Path) -> None:
-        from safetensors.numpy import save_file
+        from safetensors.numpy import save
 
         tensors = {n: np.ascontiguousarray(getattr(self, n), "<f4") for n in ("weight", "bias")}
         plain = {n: getattr(self, n) for n in ("classes", "c", "guard_class", "guard_threshold")}
@@ -72,7 +72,7 @@ class SavedHead:
         if self.loading:
             known = {"weights_hash": weights_hash(self.embedding.model)}
             metadata["loading"] = self.loading.model_copy(update=known).model_dump_json()
-        save_file(tensors, path, metadata=metadata)
+        path.write_bytes(save(tensors, metadata=metadata))
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -13,6 +13,7 @@ from sway.models.hf.adapter import mlx
 from sway.models.hf.adapter.config import config_faults, labels, method_name
 from sway.models.hf.adapter.tensors import Tensors, read_tensors, tensor_faults
 from sway.models.hub import hub_errors
+from sway.models.stamps import Stamp
 from sway.suite.hub_path import HubPath
 
 CONFIG = "adapter_config.json"
@@ -35,6 +36,7 @@ class Adapter:
     """A hash of the bytes of its config and weights."""
     from_mlx: Tensors | None = field(default=None, repr=False)
     """An MLX adapter's tensors, converted as its `config` is."""
+    stamp: Stamp | None = field(default=None, repr=False)
 
     @property
     def method(self) -> str:
@@ -73,6 +75,7 @@ class Adapter:
 def open_adapter(name: str) -> Adapter:
     """Read a folder or a Hub adapter. Raises InputError if it cannot even be read."""
     folder = adapter_folder(name)
+    stamp = Stamp.of(folder, ADAPTER_FILES, read_once=True) if Path(name).exists() else None
     weights = _weights_file(folder, name)
     try:
         raw, data = (folder / CONFIG).read_bytes(), weights.read_bytes()
@@ -90,7 +93,7 @@ def open_adapter(name: str) -> Adapter:
     tensors = None
     if weights.name == mlx.WEIGHTS:
         config, tensors = mlx.converted(config, read_tensors(data, weights), name)
-    return Adapter(name, folder, config, weights, data, digest.hexdigest(), tensors)
+    return Adapter(name, folder, config, weights, data, digest.hexdigest(), tensors, stamp)
 
 
 def adapter_folder(name: str) -> Path:

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from sway.errors import InputError, quoted
 from sway.models.hf.causal.batching import Batch
+from sway.models.hf.causal.divergence import by_chunk
 from sway.models.hf.causal.hooks import Site, has_layer_norm, resolve, same_place
 from sway.models.hf.causal.reader import CurrentView, Reader
 from sway.models.hf.tokens import Tokens
@@ -78,12 +80,17 @@ class SpliceReader(Reader[SplicedLoss]):
             return flat.reshape(x.shape)
 
         with resolve(model.network, self.request.hook).tapped(splice):
-            logits = model.logits(batch).float()
+            logits = model.logits_by_rows(batch)
         following = np.concatenate([np.append(p.item.ids[2:], -1) for p in batch.pieces])
         following[following >= logits.shape[-1]] = -1
-        targets = torch.tensor(following, device=logits.device).long()
-        loss = torch.nn.functional.cross_entropy(logits, targets, ignore_index=-1, reduction="none")
-        return {"loss": batch.sum_by_item(loss.cpu().numpy())}
+
+        def losses(rows: slice) -> Columns:
+            found = logits[rows].float()
+            targets = torch.tensor(following[rows], device=found.device).long()
+            loss = cross_entropy(found, targets, ignore_index=-1, reduction="none")
+            return {"loss": loss.cpu().numpy()}
+
+        return {"loss": batch.sum_by_item(by_chunk(logits, losses)["loss"])}
 
 
 def _read(model: CurrentView, batch: Batch, sites: Sequence[Site]) -> dict[str, Tensor]:

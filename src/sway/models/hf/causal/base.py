@@ -70,6 +70,14 @@ class CausalBase(LoadedBase):
         logits: Tensor = network(input_ids=tokens.long()[None], use_cache=False).logits[0]
         return logits.float().cpu()
 
+    def states(self, batch: Batch) -> Tensor:
+        return self.forward.states(batch)
+
+    def any_logits(self) -> Tensor:
+        ids = torch.tensor(self.sample[:1], device=self.device).long()[None]
+        logits: Tensor = self.network(input_ids=ids, use_cache=False).logits
+        return logits
+
     def _batching_mode(self) -> Mode:
         """The fastest mode that is right."""
         solo = torch.cat([self.plain(ids) for ids in self._items])

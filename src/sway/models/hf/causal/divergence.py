@@ -8,6 +8,7 @@ from torch import Tensor
 
 from sway.models.hf.causal.batching import Batch
 from sway.models.hf.causal.reader import Reader
+from sway.models.hf.output_layer import Logits
 from sway.models.hf.tokens import Tokens
 from sway.models.requests import Columns, NextTokenDivergence
 from sway.stats.arrays import Ints
@@ -24,18 +25,16 @@ class DivergenceReader(Reader[NextTokenDivergence]):
             return np.flatnonzero(tokens.answer[1:])
         return np.arange(len(tokens.ids))[-1:]
 
-    def reduce(self, base: Tensor, view: Tensor, batch: Batch) -> Columns:
+    def reduce(self, base: Logits, view: Logits, batch: Batch) -> Columns:
         shared = min(base.shape[-1], view.shape[-1])
         at = by_chunk(base, lambda rows: self._at_positions(base[rows], view[rows], shared))
         columns: Columns = {name: batch.mean_by_item(values) for name, values in at.items()}
         columns["top_token_changed"] = columns["top_token_changed"] > 0
 
         per_item = np.split(at["js"], batch.starts[1:])
-        peaks = [start + int(js.argmax()) for start, js in zip(batch.starts, per_item, strict=True)]
-        return columns | by_chunk(
-            base[: len(peaks)],
-            lambda rows: _shifts(base[peaks[rows], :shared], view[peaks[rows], :shared]),
-        )
+        peaks = [int(start + js.argmax()) for start, js in zip(batch.starts, per_item, strict=True)]
+        before, after = base[peaks][:, :shared], view[peaks][:, :shared]
+        return columns | by_chunk(before, lambda rows: _shifts(before[rows], after[rows]))
 
     def _at_positions(self, base: Tensor, view: Tensor, shared: int) -> Columns:
         log_p, log_q = log_probs_of(base[:, :shared]), log_probs_of(view[:, :shared])
@@ -64,14 +63,14 @@ def divergences(log_p: Tensor, log_q: Tensor) -> tuple[Tensor, Tensor]:
     return js.clamp(min=0), kl.clamp(min=0)
 
 
-def _chunks(logits: Tensor) -> list[slice]:
+def _chunks(logits: Logits) -> list[slice]:
     """Runs of rows small enough that vocabulary-wide temporaries stay in the processor's cache."""
     cells = 2**18 if logits.device.type == "cpu" else 2**25
     step = max(1, cells // logits.shape[-1])
     return [slice(start, start + step) for start in range(0, len(logits), step)]
 
 
-def by_chunk(logits: Tensor, compute: Callable[[slice], Columns]) -> Columns:
+def by_chunk(logits: Logits, compute: Callable[[slice], Columns]) -> Columns:
     """Each result is copied out at once. Kept among the temporaries, it would fragment the heap."""
     columns: Columns = {}
     for rows in _chunks(logits):

@@ -10,6 +10,7 @@ from torch import Tensor
 from sway.models.devices import execution_device
 from sway.models.hf.causal.batching import Batch, Grid
 from sway.models.hf.causal.last_layer import last_mlp_only_at
+from sway.models.hf.output_layer import input_of_output_layer
 
 
 class Forward:
@@ -44,6 +45,11 @@ class Forward:
         with last_mlp_only_at(wanted, self.network) if logits and self.shortcuts else nullcontext():
             found: Tensor = self.network(**inputs).logits
         return found if self.selects else found[wanted.to(found.device)]
+
+    def states(self, batch: Batch) -> Tensor:
+        """[wanted positions, width]: what the output layer would be given."""
+        found = input_of_output_layer(self.network, lambda: self(batch))
+        return found if self.selects else found[self._tensor(batch.grid().wanted).to(found.device)]
 
     def _sharing(self, batch: Batch, grid: Grid) -> dict[str, Any]:
         """A mask by which each item attends to the tokens that it shares, and to its own."""

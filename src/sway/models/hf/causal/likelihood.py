@@ -38,15 +38,15 @@ class LikelihoodReader(Reader[LogLikelihood]):
         return np.flatnonzero(scored[1:])
 
     def observe(self, model: CurrentView, batch: Batch) -> Columns:
-        logits = model.logits(batch)
+        logits = model.logits_by_rows(batch)
         ids = np.concatenate([piece.item.ids[piece.item.positions + 1] for piece in batch.pieces])
-        targets = torch.from_numpy(ids).long().to(logits.device)
+        targets = torch.from_numpy(ids).long()
         found = by_chunk(logits, lambda rows: self._at_positions(logits[rows], targets[rows]))
         return found | {"ids": ids, "special": np.isin(ids, special_ids(model))}
 
     def _at_positions(self, logits: Tensor, targets: Tensor) -> Columns:
         log_probs = log_probs_of(logits)
-        own = log_probs.gather(-1, targets[:, None])[:, 0]
+        own = log_probs.gather(-1, targets[:, None].to(logits.device))[:, 0]
         found = {"log_prob": own, "likeliest": own == log_probs.amax(-1)}
         if self.request.memorisation:
             probs, finite = log_probs.exp(), log_probs.clamp(min=-1e4)

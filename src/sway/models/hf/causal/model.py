@@ -2,25 +2,30 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar
 
+import numpy as np
 from torch import Tensor
 
 from sway.models import requests
-from sway.models.hf.base import LoadedBase
+from sway.models.devices import quiet
+from sway.models.hf.base import SAMPLE_TOKENS, LoadedBase, relative_error
 from sway.models.hf.causal import activations, divergence, hidden, likelihood, routing
 from sway.models.hf.causal.base import CausalBase
-from sway.models.hf.causal.batching import Batch
+from sway.models.hf.causal.batching import Batch, Piece
 from sway.models.hf.causal.end_token import EndTokenReader
 from sway.models.hf.causal.generation.reader import GenerationReader
 from sway.models.hf.causal.packing import ROW_TOKENS, Layout, plan_batches
 from sway.models.hf.causal.reader import Reader
 from sway.models.hf.model import HFModel
+from sway.models.hf.output_layer import Logits, SlicedLogits, logits_of
 from sway.models.hf.tokens import Encoded, ItemTokenizer
 from sway.models.protocol import Remarks
 from sway.models.requests import Columns, Request
-from sway.models.views import BASE
+from sway.models.views import BASE, FT
 from sway.results.report import Task
 
 _LOGITS_PER_BATCH_TOKEN = 2**15
@@ -46,6 +51,7 @@ class CausalModel(HFModel):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.forward, self.mode = self.base.forward, self.base.mode
+        self._slices = False
 
     @classmethod
     def supports(cls, request: Request) -> bool:
@@ -82,7 +88,38 @@ class CausalModel(HFModel):
 
     def logits(self, batch: Batch) -> Tensor:
         """[wanted positions, the current view's vocabulary]."""
-        logits: Tensor = self.forward(batch)
+        return self._own_columns(self.forward(batch))
+
+    def logits_by_rows(self, batch: Batch) -> Logits:
+        """The same, in bounded memory even if one item has more positions than a batch may."""
+        view, step = self._view, self._most_positions(self.batch_tokens)
+        if batch.counts.sum() <= step or not self._slices:
+            return self.logits(batch)
+
+        def compute(states: Tensor) -> Tensor:
+            with nullcontext() if self._view == view != FT else self.view(view):
+                return self._own_columns(logits_of(states, self.network, self.base.any_logits))
+
+        return SlicedLogits(self.base.states(batch), compute, self.num_outputs, step)
+
+    @cached_property
+    @quiet()
+    def _slices_work(self) -> bool:
+        """Not if the model skips its output layer's module, or mixes positions after it."""
+        ids, answer = self.base.sample, np.arange(SAMPLE_TOKENS) >= SAMPLE_TOKENS // 2
+        item = Encoded(ids, np.flatnonzero(answer), answer.astype(np.int32))
+        batch = Batch([[Piece(0, item, 0, len(ids))]])
+        try:
+            found = logits_of(self.base.states(batch)[1:], self.network, self.base.any_logits)
+            error = relative_error(found.float(), self.forward(batch)[1:].float())
+        except (TypeError, ValueError, RuntimeError, IndexError, AttributeError):
+            return False
+        return bool(error <= self.base.tolerance)
+
+    def _most_positions(self, tokens: int) -> int:
+        return max(1, tokens * _LOGITS_PER_BATCH_TOKEN // max(self.vocabulary))
+
+    def _own_columns(self, logits: Tensor) -> Tensor:
         return logits if len(set(self.vocabulary)) == 1 else logits[:, : self.num_outputs]
 
     def batches(self, request: Request, batch_tokens: int = 0, fewest: int = 1) -> list[Batch]:
@@ -92,12 +129,10 @@ class CausalModel(HFModel):
         )
         if own := self.reader(request).plan(self, encoded, tokens, fewest):
             return own
-        return self._packed(
-            request,
-            encoded,
-            tokens,
-            max(1, tokens * _LOGITS_PER_BATCH_TOKEN // max(self.vocabulary)),
-        )
+        positions = self._most_positions(tokens)
+        if any(len(item.positions) > positions for item in encoded):
+            self._slices = self._slices_work  # checked here, where no hook is on the network
+        return self._packed(request, encoded, tokens, positions)
 
     def _packed(
         self, request: Request, encoded: list[Encoded], tokens: int, positions: int

@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-from torch import Tensor
-
 from sway.models.hf.causal.batching import Batch
 from sway.models.hf.causal.forward import Forward
+from sway.models.hf.output_layer import Logits
 from sway.models.hf.tokens import Encoded, ItemTokenizer, Tokens
 from sway.models.requests import Columns, Request
 from sway.models.views import View
@@ -36,7 +35,7 @@ class CurrentView(Protocol):
 
     def decode(self, ids: Sequence[int]) -> str: ...
 
-    def logits(self, batch: Batch) -> Tensor: ...
+    def logits_by_rows(self, batch: Batch) -> Logits: ...
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ class Reader(ABC, Generic[R]):
         return None
 
     def observe(self, model: CurrentView, batch: Batch) -> Any:
-        return model.logits(batch)
+        return model.logits_by_rows(batch)
 
     def reduce(self, base: Any, view: Any, batch: Batch) -> Columns:
         """To results for each item, in the order of `batch.indices`, unless they are already."""

@@ -11,6 +11,7 @@ from torch import Tensor
 from sway.errors import InputError
 from sway.models.hf.base import LoadedBase, relative_error
 from sway.models.hf.causal.batching import Batch
+from sway.models.hf.output_layer import input_of_output_layer
 from sway.models.hf.padding import right_padded
 from sway.models.hf.seq2seq.tokens import parts_of
 from sway.models.hf.tokens import ItemTokenizer
@@ -47,10 +48,17 @@ class Seq2SeqBase(LoadedBase):
 
     def forward(self, batch: Batch) -> Tensor:
         """[wanted positions, vocabulary]."""
+        return _wanted(self._every_logit(batch), batch)
+
+    def states(self, batch: Batch) -> Tensor:
+        return _wanted(input_of_output_layer(self.network, lambda: self._every_logit(batch)), batch)
+
+    def any_logits(self) -> Tensor:
+        return self._logits(self.network, [self.sample[:1]], [self.sample[:0]])
+
+    def _every_logit(self, batch: Batch) -> Tensor:
         prompts, answers = zip(*(parts_of(piece.item) for piece in batch.pieces), strict=True)
-        logits = self._logits(self.network, prompts, answers)
-        rows = zip(logits, batch.pieces, prompts, strict=True)
-        return torch.cat([row[(p.item.positions - len(own)).tolist()] for row, p, own in rows])
+        return self._logits(self.network, prompts, answers)
 
     @torch.no_grad()
     def _logits(self, network: Any, prompts: Sequence[Any], answers: Sequence[Any]) -> Tensor:
@@ -60,3 +68,10 @@ class Seq2SeqBase(LoadedBase):
         inputs = {"input_ids": ids, "attention_mask": mask, "decoder_input_ids": decoded}
         logits: Tensor = network(**inputs, use_cache=False).logits
         return logits
+
+
+def _wanted(outputs: Tensor, batch: Batch) -> Tensor:
+    rows = zip(outputs, (piece.item for piece in batch.pieces), strict=True)
+    return torch.cat(
+        [row[(item.positions - len(parts_of(item)[0])).tolist()] for row, item in rows]
+    )
