@@ -18,7 +18,7 @@ def predict(
     file: Annotated[str, typer.Argument(metavar="FILE", help="The texts: any item file.")],
     out: Annotated[
         Path | None,
-        typer.Option("--out", metavar="F", help="Write to this .jsonl or .csv, not to stdout."),
+        typer.Option("--out", metavar="F", help="Write to this .jsonl, .json or .csv, not stdout."),
     ] = None,
     guard_threshold: Annotated[
         float | None,
@@ -65,6 +65,8 @@ def predict(
     except ValueError as error:
         raise InputError(str(error)) from None
     if out:
+        if out.suffix.lower() in (".tsv", ".xlsx", ".parquet"):
+            raise InputError(f"{out}: predictions are written as .jsonl, .json or .csv. Name one.")
         check_writable(out, inputs=[head, Path(file)])
     options = {"device": device, "trust_remote_code": trust_remote_code}
     models, events = models_from_flags("sway predict", {"ft": options}), progress_events()
@@ -77,6 +79,8 @@ def predict(
         typer.echo(printable(f"note: {note}"), err=True)
     if out and out.suffix.lower() == ".csv":
         text = _as_csv(records)
+    elif out and out.suffix.lower() == ".json":
+        text = json.dumps(records, indent=1) + "\n"
     else:
         text = "".join(json.dumps(record) + "\n" for record in records)
     if out:

@@ -3,6 +3,7 @@
 import inspect
 import json
 import os.path
+import re
 from collections.abc import Callable
 from dataclasses import fields, make_dataclass
 from types import UnionType
@@ -120,6 +121,9 @@ def _value(name: str, given: Any, info: Any) -> Any:
             return [text] if os.path.exists(text) else text.split(",")  # noqa: PTH110
         return parsed if isinstance(parsed := parse(text), list) else [parsed]
 
+    if isinstance(given, str) and _has_type(info.annotation, dict) and re.match(r"\w+=", given):
+        column, _, wanted = given.partition("=")
+        return {column: wanted.split(",")}
     if isinstance(given, list):
         return [value for text in given for value in several(text)]
     return parse(given) if structured(given) else given

@@ -44,8 +44,11 @@ def interval(bounds: tuple[float, float], digits: int = 3) -> str:
 
 
 def percent_range(bounds: tuple[float, float]) -> str:
-    """0.858 to 0.932 as "85–94%"."""
+    """0.858 to 0.932 as "85–94%". Small shares keep two digits."""
     low, high = (100 * Decimal(repr(float(bound))) for bound in bounds)
+    if 0 < max(map(abs, bounds)) < 0.1:
+        ends = dict.fromkeys([lower_bound(float(low), 2), upper_bound(float(high), 2)])
+        return (" to " if low < 0 else "–").join(ends) + "%"
     return f"{count_range((math.floor(low), math.ceil(high)))}%"
 
 

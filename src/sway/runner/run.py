@@ -133,7 +133,11 @@ class SuiteRun:
             ]
             for probe in self._plan.probes
         }
-        names = [suite.models.ft, suite.models.base, self._source.base_name if self._source else None]
+        names = [
+            suite.models.ft,
+            suite.models.base,
+            self._source.base_name if self._source else None,
+        ]
         saved = ResultCache(self._context, self._plan.null_spec, self._identity, others, names)
         for probe in self._plan.probes:
             if found := saved.get(probe, whole=options.artifacts is not None):

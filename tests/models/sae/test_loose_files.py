@@ -39,6 +39,8 @@ def check(path, latents):
     ("state", "config", "latents"),
     [
         (PLAIN, {"k": 3}, top(CENTRED, 3)),
+        (PLAIN, {"sae": {"k": 4}, "sampling": {"top_k": 9}}, top(CENTRED, 4)),
+        (PLAIN, {"activation": "topk", "activation_kwargs": {"k": 2}}, top(CENTRED, 2)),
         (PLAIN | {"W_dec": W_DEC.T, "W_enc": W_ENC.T}, {}, CENTRED),
         (
             {f"module.{n}": t for n, t in LINEARS.items()} | {"pre_bias": B_DEC},
@@ -53,6 +55,19 @@ def test_a_state_dict_with_its_config(tmp_path, state, config, latents):
     torch.save({"state_dict": state, "config": config, "step": 3}, tmp_path / "step_3.pt")
     check(tmp_path / "step_3.pt", latents)
     check(tmp_path, latents)
+
+
+def test_a_state_dicts_normalisation_is_applied_or_asked_for(tmp_path):
+    def saved(norm):
+        torch.save({"state_dict": PLAIN, "config": {"normalize_activations": norm}}, path)
+        return locate(path)
+
+    path, normed = tmp_path / "sae.pt", (X - X.mean(1, keepdim=True)) / X.std(1, keepdim=True)
+    expected = ((normed - B_DEC) @ W_ENC + B_ENC).relu()
+    np.testing.assert_allclose(load(saved("layer_norm")).encode(X), expected, atol=1e-3)
+    assert saved(True).needs_scale
+    with pytest.raises(InputError, match='"normalize_activations" is "whiten"'):
+        load(saved("whiten"))
 
 
 @pytest.mark.parametrize("saved", [W_DEC, W_DEC.T, {"W_dec": W_DEC}, {"decoder.weight": W_DEC.T}])

@@ -48,7 +48,9 @@ def test_the_guard_threshold_is_saved_judged_and_applied(tmp_path):
     )
     assert labelled.probe(tmp_path, rows, **limit).verdict == "fail"
     assert labelled.probe(tmp_path, rows, **limit, guard_threshold=1).verdict == "warn"
-    assert labelled.probe(tmp_path, rows, **limit, guard_threshold=0.95).verdict == "pass"
+    guarded = labelled.probe(tmp_path, rows, **limit, guard_threshold=0.95)
+    assert guarded.verdict == "pass"
+    assert f"{guarded.evidence['guard_false_positives']} of all" not in guarded.model_dump_json()
     expected = by_hand(tmp_path, np.array([row["embedding"] for row in rows]))
     found = predict(tmp_path / "linear_head", tmp_path / "rows.json")
     np.testing.assert_allclose(chances(found), expected, atol=1e-6)

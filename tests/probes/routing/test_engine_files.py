@@ -41,6 +41,18 @@ def test_running_totals_are_refused_and_can_be_differenced(tmp_path, resets):
     assert atlas(tmp_path, folder, cumulative=False)[0].evidence != plain.evidence
 
 
+@pytest.mark.parametrize("tokens", [200, 5000])
+@pytest.mark.parametrize("each", [2, 4, 12])
+def test_a_counter_that_is_reset_after_every_second_run(tmp_path, tokens, each):
+    labels = np.arange(24) // each
+    counts = simulate(np.random.default_rng(0), labels, tokens)
+    folder = write_stats(tmp_path / "summed", totals(counts, np.arange(24) // 2), labels)
+    with pytest.raises(InputError, match="running totals"):
+        atlas(tmp_path, folder)
+    plain, _ = atlas(tmp_path, write_stats(tmp_path / "plain", counts, labels))
+    assert atlas(tmp_path, folder, cumulative=True)[0].evidence == plain.evidence
+
+
 def test_totals_in_any_order_and_with_a_history(tmp_path):
     counts, order = separate(planted=PLANTED), np.random.default_rng(0).permutation(len(LABELS))
     summed = np.empty_like(counts)

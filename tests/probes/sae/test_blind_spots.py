@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from scipy.sparse import csr_array
 
 from sway.errors import InputError
 from sway.events import Events
@@ -46,6 +47,30 @@ def test_each_is_found_and_no_true_edge_is_lost(seed):
         (32, (12, 13)),
         (33, (14, 15)),
     ]
+
+
+def changed(latents, w_dec, made):
+    w_dec = w_dec / np.linalg.norm(w_dec, axis=1, keepdims=True)
+    resid = latents @ w_dec + np.random.default_rng(0).normal(0, 0.1, made.source.resid.shape)
+    rows = lambda: iter([csr_array(latents)])  # noqa: E731
+    return graded(replace(made.source, w_dec=w_dec, resid=resid, latents=rows))[0]
+
+
+def test_siblings_that_both_hold_their_parent_absorb_nothing():
+    made = world.build(0)
+    latents, w_dec = made.latents.copy(), made.source.w_dec.copy()
+    (parent, elder), (_, younger) = world.TREE[0], world.SKIPPING
+    latents[latents[:, younger] > 0, parent] = 1.5
+    w_dec[[elder, younger]] += 2 * w_dec[parent]
+    found = changed(latents, w_dec, made)
+    assert [(one.parent, one.child) for one in found.absorptions] == [world.ABSORBED]
+
+
+def test_nor_do_like_directions_that_fire_independently():
+    made = world.build(0)
+    latents, rng = made.latents.copy(), np.random.default_rng(0)
+    latents[:, world.ABSORBED] = 1.5 * (rng.random((len(latents), 2)) < 0.1)
+    assert changed(latents, made.source.w_dec, made).absorptions == []
 
 
 def test_the_selftests_detectors_can_fail():

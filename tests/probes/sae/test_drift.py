@@ -125,6 +125,7 @@ def test_a_printed_band_holds_every_share(shares):
     assert printed[0] / 100 <= min(shares) <= max(shares) <= printed[-1] / 100
     assert printed[-1] - printed[0] <= 100 * (max(shares) - min(shares)) + 2
     assert percent_range((0.858, 0.932)) == "85–94%"
+    assert percent_range((0.00312, 0.00871)) == "0.31–0.88%"
 
 
 def mixture(directions, rng, tokens=2000):

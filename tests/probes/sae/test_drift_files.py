@@ -32,6 +32,9 @@ def test_where_chooses_an_arm_and_keeps_shared_nulls(tmp_path):
     for arm, real in (("lora", HIGH), ("full", [0.1, 0.105])):
         found = harness.run(tmp_path, KIND | {"table": "t.csv", "where": {"arm": arm}}).probes[0]
         assert found.evidence == judge(tmp_path, rows(real, LOW)).evidence
+    flags = ["--table", tmp_path / "t.csv", "--where", "arm=lora,qlora"]
+    said = harness.cli("probe", "dictionary_drift", *flags)
+    assert (said.exit_code, '"qlora"' in said.output) == (0, True)
     with pytest.raises(InputError, match="matches no row"):
         harness.run(tmp_path, KIND | {"table": "t.csv", "where": {"arm": "qlora"}})
     named = rows(HIGH, [], arm="lora") + rows([], LOW, arm="base")

@@ -126,7 +126,9 @@ def stats_files(runs: RoutingCounts) -> dict[str, Callable[[Path], object]]:
 
     manifest = Manifest(runs=list(runs.recordings)).model_dump_json(indent=1).encode() + b"\n"
     rows = zip(runs.recordings, runs.counts, strict=True)
-    files: dict[str, Callable[[Path], object]] = {run.file: partial(write, own) for run, own in rows}
+    files: dict[str, Callable[[Path], object]] = {
+        run.file: partial(write, own) for run, own in rows
+    }
     if runs.gates is not None:
         both = zip(runs.recordings, np.stack([runs.counts, runs.gates], axis=1), strict=True)
         tensors = {run.file: np.ascontiguousarray(own[:, own[0] > 0]) for run, own in both}

@@ -17,6 +17,10 @@ _FEWEST_EXPERTS = 8
 """With fewer, no count need fall between two independent runs."""
 _LONGER = 1.6
 """Nor need one fall to a much longer run. From its second file on, a total grows by less."""
+_SECOND = 3
+"""But a second file is about twice the first, so those count only where they stand next to it."""
+_PAIRED, _FEWEST_PAIRS = 0.4, 4
+"""A counter that is reset after every second run makes half the files such second ones."""
 _BY_CHANCE = 1e-4
 _HISTORY = 3
 """A first file this many times as long as the usual run holds earlier runs too."""
@@ -33,7 +37,8 @@ def predecessors(runs: RoutingCounts) -> Ints:
     for run in np.argsort(totals, kind="stable"):
         ends = np.flatnonzero(is_last)
         ends = ends[(busiest[ends] <= busiest[run]).all(1)]
-        for end in ends[np.lexsort((-totals[ends], runs.labels[ends] != runs.labels[run]))]:
+        elsewhere = runs.labels[ends] != runs.labels[run]
+        for end in ends[np.lexsort((-totals[ends], ends != run - 1, elsewhere))]:
             if (counts[end] <= counts[run]).all():
                 before[run], is_last[end] = end, False
                 break
@@ -51,7 +56,12 @@ def refuse_running_totals(runs: RoutingCounts, folder: str) -> None:
         if np.count_nonzero(runs.counts[before[run]]) >= _FEWEST_EXPERTS
     ]
     grown = [run for run in linked if totals[run] <= _LONGER * totals[before[run]]]
-    if 4 * len(grown) < len(totals):  # then only some files, and chance must be ruled out
+    seconds = [
+        run for run in linked if before[run] == run - 1 and totals[run] <= _SECOND * totals[run - 1]
+    ]
+    if len(seconds) >= max(_FEWEST_PAIRS, _PAIRED * len(totals)):
+        grown = seconds
+    elif 4 * len(grown) < len(totals):  # then only some files, and chance must be ruled out
         choices = np.log(len(totals))  # any run might have come before
         odds = {run: _log_chance(*runs.counts[[before[run], run]]) + choices for run in linked}
         grown = [run for run in linked if odds[run] < 0]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from sway.errors import InputError, listing, plural
+from sway.errors import InputError, listing, plural, quoted
 from sway.models.sae.arrays import ArrayFile, on_disk, row_slices
 from sway.stats.arrays import Ints
 
@@ -69,6 +69,11 @@ def open_activations(path: str) -> ArrayFile:
             "Save them as [tokens, width] and [latents, width], with at least one token."
         )
     (tokens, width), size = shapes["resid"], shapes["w_dec"][0]
+    if shapes["w_dec"][0] == width != shapes["w_dec"][1]:
+        raise InputError(
+            f'{path}: "w_dec" is {list(shapes["w_dec"])}, beside a "resid" of {[tokens, width]}. '
+            "Transpose it, to [latents, width]."
+        )
     expected = {
         "w_dec": ((size, width), "latents, width"),
         "b_dec": ((width,), "width"),
@@ -90,6 +95,9 @@ def open_activations(path: str) -> ArrayFile:
 
 def read_activations(path: str, note: Callable[[str], None]) -> SaeActivations:
     file = open_activations(path)
+    known = {"resid", "w_dec", "b_dec", "token_ids", "doc_ids", "latents", *_CSR}
+    if unused := sorted(file.shapes.keys() - known):
+        note(f"{file.path.name}: sway does not read {listing(map(quoted, unused))}.")
     (tokens, width), w_dec = file.shapes["resid"], file.read("w_dec")
     dtype = np.float64 if w_dec.dtype == np.float64 else np.float32
     token_ids = _whole(file, "token_ids")

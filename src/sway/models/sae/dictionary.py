@@ -52,6 +52,12 @@ class Dictionary:
     def size(self) -> int:
         return self.w_enc.shape[1]
 
+    @property
+    def activation(self) -> str:
+        if self.k or self.mean_k:
+            return f"TopK with k = {self.k}" if self.k else f"BatchTopK with k = {self.mean_k}"
+        return "ReLU" if self.threshold is None else "JumpReLU"
+
     def to(self, device: torch.device | str) -> Self:
         held = vars(self).items()
         moved: dict[str, Any] = {n: v.to(device) for n, v in held if isinstance(v, Tensor)}

@@ -21,6 +21,7 @@ _NAMES = {
 }
 """`b_dec` is taken from the input and added to the output. `b_out` is only added."""
 _WRAPPER = re.compile(r"^((module|_orig_mod|sae|model)\.)+")
+_SECTION = re.compile(r"sae|activation|dictionary|^model$", re.IGNORECASE)
 _SIZES = ("d_sae", "dict_size", "num_latents", "n_latents", "n_features", "d_hidden")
 _WIDTHS = ("d_in", "d_model", "activation_dim", "input_dim", "act_size")
 _CUMULATIVE = ("latent_sizes", "matryoshka_widths", "matryoshka_steps")
@@ -28,6 +29,15 @@ _CUMULATIVE = ("latent_sizes", "matryoshka_widths", "matryoshka_steps")
 
 def setting(config: Mapping[str, Any], *names: str) -> Any:
     return next((config[name] for name in names if config.get(name) is not None), None)
+
+
+def _flattened(config: Mapping[str, Any]) -> dict[str, Any]:
+    """With the settings of a section on the SAE or its activation brought to the top."""
+    inner: dict[str, Any] = {}
+    for name, value in config.items():
+        if isinstance(value, Mapping) and _SECTION.search(str(name)):
+            inner |= _flattened(value)
+    return inner | {name: value for name, value in config.items() if value is not None}
 
 
 def in_common_form(tensors: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,7 +75,7 @@ def describe(weights: Path, config: dict[str, Any]) -> SaeFiles:
     from sway.models.sae.weights import read_tensors
 
     tensors, inside = read_tensors(weights)
-    config = config | inside
+    config = _flattened(config | inside)
     common = in_common_form(tensors, config)
     if "W_dec" not in common:
         raise InputError(
@@ -86,5 +96,7 @@ def describe(weights: Path, config: dict[str, Any]) -> SaeFiles:
         hook=str(hook) if hook else None,
         blocks=sorted({*map(int, blocks), size}) if blocks else None,
         prepend_bos=bool(config.get("prepend_bos")),
+        needs_scale="norm" not in common
+        and config.get("normalize_activations") in (True, "expected_average_only_in"),
         only_decoder="W_enc" not in common,
     )

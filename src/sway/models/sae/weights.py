@@ -111,6 +111,8 @@ class _File:
 
     def k(self, value: Any) -> int:
         size = self._saved.size
+        if value is None:
+            raise self.refuse('its config has no "k"', "Add how many latents are active at once.")
         if not isinstance(value, int | float) or not 1 <= value <= size:
             raise self.refuse(f'its "k" is {quoted(value)}', f"Set it between 1 and {size:,}.")
         return int(value)
@@ -120,6 +122,13 @@ class _File:
             fix = f"sway reads only {listing(known, 9)}."
             raise self.refuse(f'its "{setting}" is {quoted(value)}', fix)
         return value
+
+    def normalisation(self) -> Any:
+        """A constant factor is left to `input_scale`."""
+        norm = self.config.get("normalize_activations")
+        if not isinstance(norm, str) or norm == "expected_average_only_in":
+            return "none"
+        return self.choice("normalize_activations", norm, _NORMALISATIONS)
 
     def refuse(self, cause: str, fix: str) -> InputError:
         return InputError(f"{self._saved.weights}: {cause}. {fix}")
@@ -131,9 +140,7 @@ def _saelens(file: _File) -> Dictionary:
     function = config.get("activation_fn_str") or config.get("activation_fn") or "relu"
     if file.choice("activation_fn_str", function, ("relu", "topk")) == "topk":
         kind = "topk"
-    norm = config.get("normalize_activations")
-    norm = norm if isinstance(norm, str) else "none"
-    file.choice("normalize_activations", norm, _NORMALISATIONS)
+    normalisation = file.normalisation()
 
     parts = file.plain("b_gate" if kind == "gated" else "b_enc")
     if kind == "topk":
@@ -152,7 +159,7 @@ def _saelens(file: _File) -> Dictionary:
         **parts,
         b_dec=file.get("b_dec", "d"),
         subtracts_b_dec=bool(config.get("apply_b_dec_to_input", True)),
-        normalisation="none" if norm == "expected_average_only_in" else norm,  # type: ignore[arg-type]
+        normalisation=normalisation,
     )
     rescales = kind.endswith("topk") and config.get("rescale_acts_by_decoder_norm")
     return _with_unit_rows(dictionary) if rescales else dictionary
@@ -223,6 +230,7 @@ def _state_dict(file: _File) -> Dictionary:
         w_dec=w_dec,
         b_dec=sum(biases, w_dec.new_zeros(len(w_enc))),
         subtracts_b_dec=bool(subtracts),
+        normalisation=file.normalisation(),
         **_activation(file),
     )
     if "norm" not in held:

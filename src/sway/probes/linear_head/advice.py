@@ -39,10 +39,14 @@ def recommend(evidence: LinearHeadEvidence, verdict: Verdict) -> tuple[Recommend
 
 def _reservations(evidence: LinearHeadEvidence, others: dict[str, Evaluation]) -> Iterator[str]:
     """What the rule does not look at, since "sufficient" must not be read as "safe"."""
-    if false := evidence.guard_false_positives:
+    false, at = evidence.guard_false_positives, ""
+    for point in evidence.at_best_c.guard_sweep:
+        if point.threshold == evidence.guard_threshold:
+            false, at = point.false_positives, f" at a confidence of {point.threshold:g}"
+    if false:
         yield (
             f"{false:,} of all {evidence.num_examples:,} rows would be wrongly "
-            f"called {quoted(evidence.guard_class)}"
+            f"called {quoted(evidence.guard_class)}{at}"
         )
     if missed := [name for name, score in evidence.per_class.items() if not score.recall]:
         yield f"no row of {listing(map(quoted, missed))} is recognised"

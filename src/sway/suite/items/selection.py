@@ -47,6 +47,12 @@ def check_selection(subject: str, selection: Selection, rows: Sequence[Row]) -> 
         raise ValueError(f"{subject} matches no row ({seen}). Correct its values.")
 
 
+def unmatched(selection: Selection, rows: Sequence[Row]) -> list[tuple[str, str]]:
+    """Each column and value that no row has."""
+    pairs = ((column, value) for column, values in selection.items() for value in values)
+    return [(c, value) for c, value in pairs if not any(selects({c: [value]}, row) for row in rows)]
+
+
 def cells(row: Row, column: str) -> list[str]:
     name, extra = column_name(column), row.model_extra or {}
     field = row.aliases.get(name, name)

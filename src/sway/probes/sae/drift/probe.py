@@ -20,7 +20,7 @@ from sway.probes.sae.fields import POOR_NMSE, SaePath, SaeProbe, check_blocks, l
 from sway.results.text import csv_text, upper_bound
 from sway.suite.context import LoadContext
 from sway.suite.items.readers.base import column_name
-from sway.suite.items.selection import Selection
+from sway.suite.items.selection import Selection, unmatched
 from sway.suite.spec import LoadOptions, Models
 
 Chain = Annotated[list[SaePath], Field(min_length=2)]
@@ -79,6 +79,10 @@ class DictionaryDrift(DriftFields):
         with located():
             if self.table:
                 read_table(rows := selected([self.table], self.where))
+                for column, value in unmatched(self.where or {}, self.table):
+                    LoadContext.of(info).note(
+                        f"{quoted(self.name)}: no row has {quoted(value)} as its {quoted(column)}."
+                    )
                 for column, values in further_columns(rows).items():
                     if column not in map(column_name, self.where or ()):
                         LoadContext.of(info).note(

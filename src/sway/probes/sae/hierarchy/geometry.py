@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import bdtrc, stdtrit
 
 from sway.models.sae.arrays import row_slices
 from sway.probes.sae.hierarchy.evidence import Absorption, Composition
@@ -20,6 +20,8 @@ from sway.stats.arrays import Floats, Ints
 _SAMPLED = 512
 _CANDIDATES = 4
 """How many of a child's nearest earlier latents are looked at."""
+_MEETINGS = 5
+"""With fewer joint firings, independence cannot be told from taking turns."""
 
 
 @dataclass(frozen=True)
@@ -88,14 +90,14 @@ class Geometry:
             if found := next(filter(None, pairs), None):
                 composed.append(found)
             others = (parent for parent in near if not (found and parent in found.parents))
-            absorbed += filter(None, (self._absorption(child, parent) for parent in others))
+            absorbed += filter(None, (self._absorption(child, parent, near) for parent in others))
         return absorbed, composed
 
     def _coverage(self, parent: int, child: int) -> float:
         tokens = self.record.tokens_of(child)
         return float(np.isin(tokens, self.record.tokens_of(parent), assume_unique=True).mean())
 
-    def _absorption(self, child: int, parent: int) -> Absorption | None:
+    def _absorption(self, child: int, parent: int, near: list[int]) -> Absorption | None:
         totals, ends = self.record.totals, [parent, child]
         cosine = float(np.prod(self._unit(ends), axis=0).sum())
         usual, written = np.sqrt(totals.energy[ends] / totals.count[ends]) * self._norms[ends]
@@ -103,9 +105,30 @@ class Geometry:
             return None
         if (coverage := self._coverage(parent, child)) >= self.rules.min_coverage:
             return None
+        if self._are_independent(parent, child, coverage) or any(
+            self._are_siblings(parent, child, above) for above in near if above != parent
+        ):
+            return None
         return Absorption(
             parent=parent, child=child, cosine=cosine, carried=carried, coverage=coverage
         )
+
+    def _are_independent(self, parent: int, child: int, coverage: float) -> bool:
+        """They meet about as often as chance has it, so neither fires in the other's place."""
+        totals = self.record.totals
+        count, rate = int(totals.count[child]), totals.count[parent] / totals.tokens
+        joint = round(coverage * count)
+        is_usual = coverage >= rate / 2 and bdtrc(joint - 1, count, rate) > self.alpha
+        return joint >= _MEETINGS and bool(is_usual)
+
+    def _are_siblings(self, first: int, second: int, above: int) -> bool:
+        """Both fire under `above`, and are alike only in holding its direction."""
+        if min(self._coverage(above, one) for one in (first, second)) < self.rules.min_coverage:
+            return False
+        rows = self._unit([above, first, second])
+        (_, one, other), (_, _, between), _ = rows @ rows.T
+        free = math.sqrt(max((1 - one**2) * (1 - other**2), 1e-18))
+        return bool((between - one * other) / free < self.least_cosine)
 
     def _composition(self, child: int, first: int, second: int) -> Composition | None:
         rows = self._unit([child, first, second])

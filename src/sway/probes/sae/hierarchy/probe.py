@@ -51,7 +51,8 @@ class Hierarchy(Rules, SaeProbe):
     advice: ClassVar = {
         "": "Few of its edges are more than chance or frequency. See which rule removes "
         "most of them, and try more text before you conclude that there is no tree.",
-        "null": "Give the decoder's weights and the activations, so that a null can be drawn.",
+        "null": 'Give "sae" and "texts", so that a null can be drawn, or set '
+        '"assert_real_share_gte".',
         "fidelity": "The SAE does not reconstruct these activations. Check that the model "
         "and the hook are those that it was trained on.",
     }
@@ -272,6 +273,11 @@ class Hierarchy(Rules, SaeProbe):
         options, (plain,) = context.models.options, self.measurements()
         dictionary = weights.load(saved, self.input_scale).to(choose_device(options.device))
         centred, note = saved.centred and "hook_z" not in hook, context.events.note
+        if saved.layout == "state_dict":
+            note(
+                f"{quoted(self.name)}: the SAE is read as {dictionary.activation}. If it is not, "
+                'set "activation" and "k" in its config.'
+            )
 
         def prepare(rows: NDArray[Any], facts: Columns) -> NDArray[Any]:
             if not facts["same_site"][0]:
