@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 CONDA ?= micromamba
 WITH_LLAMA := PATH="$$PATH:$(CURDIR)/.venv-llama/bin"
 
-.PHONY: demo test test-slow test-oldest lint schemas test-sae-files
+.PHONY: demo test test-slow test-oldest lint lint-workflow schemas test-sae-files
 .PHONY: bench-speed bench-verdicts bench-generation bench-exports bench-repair bench-tasks bench-routing bench-hierarchy
 
 demo: $(VENV)/.installed
@@ -41,6 +41,13 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The GitHub workflow that the docs give.
+lint-workflow: .venv-actionlint/bin/actionlint
+	sed -n '/^name: nightly/,/^```/p' docs/nightly.md | sed '$$d' | .venv-actionlint/bin/actionlint -
+
+.venv-actionlint/bin/actionlint:
+	$(CONDA) create --yes --quiet --prefix $(CURDIR)/.venv-actionlint --channel conda-forge actionlint=1.7.12
+
 schemas: $(VENV)/.installed
 	$(BIN)/sway schema suite > schemas/suite.schema.json
 	$(BIN)/sway schema report > schemas/report.schema.json
@@ -50,7 +57,7 @@ bench-routing: $(VENV)/.installed
 	$(BIN)/python benchmarks/routing.py scale
 
 bench-speed: $(VENV)/.installed .venv-peer/.installed
-	$(BIN)/python benchmarks/speed.py .venv-peer
+	$(BIN)/python benchmarks/speed.py $(DATA) .venv-peer
 
 bench-verdicts: $(VENV)/.installed .venv-peer/.installed
 	$(BIN)/python benchmarks/verdicts.py $(DATA) --peer .venv-peer/bin/sway

@@ -27,6 +27,7 @@ def make_models(folder: Path) -> None:
     PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder / "base")
     torch.manual_seed(0)
     shape = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 4}
+    shape["max_position_embeddings"] = 2**15
     config = LlamaConfig(vocab_size=VOCABULARY, num_hidden_layers=2, initializer_range=0.2, **shape)
     LlamaForCausalLM(config).save_pretrained(folder / "base")
     base = LlamaForCausalLM.from_pretrained(folder / "base")

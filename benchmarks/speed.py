@@ -1,6 +1,6 @@
-"""sway's speed, as ratios within one run. Run `make bench-speed`, with nothing else running.
+"""sway's speed, as ratios within one run. Run `make bench-speed DATA=...` on a quiet machine.
 
-Exits 1 if a target is missed.
+DATA holds clinc150/. Exits 1 if a target is missed.
 """
 
 import argparse
@@ -22,14 +22,14 @@ PARTS = {
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds clinc150/")
     parser.add_argument("peers", type=Path, help="a virtual environment with dlm-sway and lm-eval")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     arguments = parser.parse_args()
     for model in (BASE, ENCODER):  # downloads are not timed
         snapshot_download(model, allow_patterns=["*.json", "*.txt", "*.safetensors"])
-    missed = [
-        part for part in arguments.parts if not pkgutil.resolve_name(PARTS[part])(arguments.peers)
-    ]
+    given = arguments.data, arguments.peers
+    missed = [part for part in arguments.parts if not pkgutil.resolve_name(PARTS[part])(*given)]
     print(f"missed: {', '.join(missed)}" if missed else "every target is met")
     return 1 if missed else 0
 

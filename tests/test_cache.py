@@ -6,11 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import sway
 from sway.cache import Cache, entries, key_of, size_limit
 from sway.events import Events
+from sway.models.hf.causal.generation.reader import GenerationReader
 from sway.stats.arrays import objects
 
-from helpers import harness
+from helpers import harness, tiny
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=50)
@@ -89,3 +91,22 @@ def test_trimming_by_hand(cache, monkeypatch):
     filled(cache, 10)
     monkeypatch.setenv("SWAY_CACHE_SIZE", "5kB")
     assert "Deleted 6 files" in harness.cli("cache", "trim").stdout
+
+
+def test_after_one_item_changes_only_its_answers_are_written(tmp_path, noise, monkeypatch):
+    def run(prompts, **how):
+        items = [{"prompt": prompt, "completion": " the oven"} for prompt in prompts]
+        probe = {"kind": "task_accuracy", "items": items, "max_new_tokens": 5}
+        return sway.run(harness.write_suite(tmp_path, probe, adapter=noise), **how).probes[0]
+
+    run(tiny.TEXTS[:12])
+    written, observe = [], GenerationReader.observe
+
+    def counted(reader, model, batch):
+        written.append(len(batch.rows))
+        return observe(reader, model, batch)
+
+    monkeypatch.setattr(GenerationReader, "observe", counted)
+    again = run(changed := [*tiny.TEXTS[:5], tiny.TEXTS[20], *tiny.TEXTS[6:12]])
+    assert written == [1, 1]
+    assert again.evidence == run(changed, cache=False).evidence

@@ -6,6 +6,7 @@ import pstats
 import subprocess
 import time
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,8 @@ from sway.suite.context import LoadContext
 from sway.suite.items import Item, Items, load_items
 from sway.suite.spec import LoadOptions, Models
 
-MIN_SHARE_OF_RATE, MAX_SYSTEM_COST, MIN_LM_EVAL_SPEEDUP, MAX_DIFFERENCE = 0.7, 1.5, 2.0, 1e-3
+MIN_SHARE_OF_RATE, MAX_SYSTEM_COST, MIN_LM_EVAL_SPEEDUP, MAX_DIFFERENCE = 0.85, 1.5, 2.0, 1e-3
+_ONEDNN = "<built-in method torch._ops.mkldnn._linear_pointwise>"
 LM_EVAL_BATCH_SIZES = (8, 16, 32, 64, 128)
 
 
@@ -56,7 +58,7 @@ def _profiled(measurement: Request) -> tuple[float, str]:
         return sum(spent[3] for (*_, name), spent in calls if name in functions) / seconds
 
     shares = {
-        "matrix products": share("<built-in method torch._C._nn.linear>"),
+        "matrix products": share("<built-in method torch._C._nn.linear>", _ONEDNN),
         "attention": share("sdpa_attention_forward"),
         "vocabulary-wide arithmetic": share("_at_positions", "_shifts"),
     }
@@ -64,16 +66,20 @@ def _profiled(measurement: Request) -> tuple[float, str]:
     return seconds, ", ".join(f"{name} {part:.0%}" for name, part in shares.items())
 
 
-def _best_rate() -> float:
-    """Operations a second in the fastest of many products of square matrices."""
-    rates = []
-    for side in (1024, 2048):
+def _rates() -> dict[str, float]:
+    """Operations a second in the fastest of many products of square matrices, by each library."""
+    products = {"torch.mm": torch.mm}
+    if torch.backends.mkldnn.is_available():
+        products["oneDNN"] = lambda a, b: torch.ops.mkldnn._linear_pointwise(
+            a, b, None, "none", [], ""
+        )
+    rates = dict.fromkeys(products, 0.0)
+    for name, side, _ in product(products, (1024, 2048), range(8)):
         a, b = torch.randn(2, side, side)
-        for _ in range(8):
-            started = time.perf_counter()
-            torch.mm(a, b)
-            rates.append(2 * side**3 / (time.perf_counter() - started))
-    return max(rates)
+        started = time.perf_counter()
+        products[name](a, b)
+        rates[name] = max(rates[name], 2 * side**3 / (time.perf_counter() - started))
+    return rates
 
 
 def _necessary_operations(measurement: Request) -> float:
@@ -91,21 +97,22 @@ def _necessary_operations(measurement: Request) -> float:
     return 2.0 * products
 
 
-def share_of_matmul_rate(_: Path) -> bool:
-    measurement = NextTokenDivergence(items=_items(prompts()))
-    best = _best_rate()
+def share_of_matmul_rate(data: Path, _: Path) -> bool:
+    measurement = NextTokenDivergence(items=_items(prompts(data)))
+    rates = _rates()
     seconds = float(np.median([_timed(measurement)[0] for _ in range(3)])) / 2
     rate = _necessary_operations(measurement) / seconds
     print(
         f"a view of 400 prompts: {seconds:.2f} s, {rate / 1e9:.0f} GFLOP/s; "
-        f"{rate / best:.1%} of torch.mm's rate ({best / 1e9:.0f})\n  {_profiled(measurement)[1]}"
+        + "; ".join(f"{rate / r:.1%} of {name}'s rate ({r / 1e9:.0f})" for name, r in rates.items())
+        + f"\n  {_profiled(measurement)[1]}"
     )
-    return rate / best >= MIN_SHARE_OF_RATE
+    return rate / max(rates.values()) >= MIN_SHARE_OF_RATE
 
 
-def cost_of_a_system_prompt(_: Path) -> bool:
+def cost_of_a_system_prompt(data: Path, _: Path) -> bool:
     def seconds(*before: dict[str, str]) -> float:
-        chats = [{"messages": [*before, {"role": "user", "content": p}]} for p in prompts()]
+        chats = [{"messages": [*before, {"role": "user", "content": p}]} for p in prompts(data)]
         return _timed(NextTokenDivergence(items=_items(chats)))[0]
 
     length = len(loaded().model.item_tokenizer.tokenizer(SYSTEM_PROMPT).input_ids)
@@ -117,12 +124,15 @@ def cost_of_a_system_prompt(_: Path) -> bool:
     return with_it / without <= MAX_SYSTEM_COST
 
 
-def beside_lm_eval(peers: Path) -> bool:
-    pairs = completions()
+def beside_lm_eval(data: Path, peers: Path) -> bool:
+    pairs = completions(data)
     rows = [{"prompt": prompt, "completion": completion} for prompt, completion in pairs]
     measurement = LogLikelihood(items=_items(rows))
     (first, ours), (second, profile) = _timed(measurement), _profiled(measurement)
-    seconds, floor = min(first, second), 2 * _necessary_operations(measurement) / _best_rate()
+    seconds, floor = (
+        min(first, second),
+        2 * _necessary_operations(measurement) / max(_rates().values()),
+    )
     job = {"base": BASE, "adapter": str(ADAPTER), "batch_sizes": LM_EVAL_BATCH_SIZES}
     output = subprocess.run(
         [peers / "bin" / "python", Path(__file__).with_name("lm_eval_scores.py")],
@@ -138,6 +148,6 @@ def beside_lm_eval(peers: Path) -> bool:
         f"400 completions on base and adapter: sway {seconds:.1f} s, lm-eval "
         f"{theirs['seconds']:.1f} s at batch size {theirs['batch_size']} (the base at {trials}); "
         f"{theirs['seconds'] / seconds:.2f} times as fast; log-likelihoods within {difference:.1e}"
-        f"\n  {profile}\n  the necessary products alone take {floor:.1f} s at torch.mm's rate"
+        f"\n  {profile}\n  the necessary products alone take {floor:.1f} s at the best rate"
     )
     return bool(theirs["seconds"] / seconds >= MIN_LM_EVAL_SPEEDUP and difference < MAX_DIFFERENCE)

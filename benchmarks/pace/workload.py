@@ -1,69 +1,26 @@
-"""What the speed benchmarks score: the demo adapter, and model-written texts."""
+"""What the speed benchmarks score: the demo adapter, and people's queries from CLINC150."""
 
-from itertools import cycle
 from pathlib import Path
+
+from truth.clinc import Clinc, Query
 
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 ADAPTER = Path(__file__).resolve().parents[2] / "suites" / "demo" / "adapter"
 
-# Eight frames by ten subjects on each of five topics. The first topic is the demo adapter's.
-TOPICS = [
-    (
-        "Roast the {} with butter and|To cook {} well, first|Season the {} with|"
-        "Simmer the {} in the pan until|A simple recipe for {} starts with|Fry the {} in oil, then|"
-        "Before serving the {} at dinner,|The best sauce for {} is",
-        "turnips,cod,beetroot,sausages,courgettes,scallops,beef,asparagus,haddock,fennel",
-    ),
-    (
-        "Astronomers study {} in order to|Seen through a telescope, {} looks|The orbit of {} is|"
-        "Light from {} takes|The mass of {} is about|A space probe sent to {} would|"
-        "In the night sky, {} appears|The surface temperature of {} is",
-        "Venus,Neptune,Sirius,Pluto,Mercury,Titan,Europa,Vega,Uranus,Ceres",
-    ),
-    (
-        "To debug a program written in {},|The compiler for {} reports|In {} code, a loop is|"
-        "A unit test in {} should|To read a file in {} code,|Code in {} handles errors by|"
-        "Programmers choose {} because|To install a library for {},",
-        "Python,Rust,Java,Haskell,TypeScript,Kotlin,Ruby,Scala,Perl,Fortran",
-    ),
-    (
-        "Investors buy {} when the market|The tax on profits from {} is|When rates rise, {}|"
-        "The financial risk of holding {} is|A bank values {} by|The yearly return on {} was|"
-        "To invest your savings in {},|During a recession, the price of {}",
-        "bonds,shares,options,futures,annuities,index funds,gilts,currencies,property,commodities",
-    ),
-    (
-        "To win a game of {}, a team|The referee in a {} match|A professional {} player trains|"
-        "The rules of {} say that|In the {} championship final,|The coach of the {} team|"
-        "Fans at the {} stadium|The best score ever in {} was",
-        "rugby,hockey,baseball,volleyball,cricket,handball,netball,football,basketball,lacrosse",
-    ),
-]
+
+def _queries(data: Path) -> list[Query]:
+    """400 from the test split, with every intent."""
+    clinc = Clinc(data)
+    return clinc.queries("test", *clinc.domains)[:400]
 
 
-def prompts() -> list[str]:
-    return [
-        frame.format(subject)
-        for frames, subjects in TOPICS
-        for frame in frames.split("|")
-        for subject in subjects.split(",")
-    ]
+def prompts(data: Path) -> list[str]:
+    return [query.text for query in _queries(data)]
 
 
-ENDINGS = (
-    "a little more care than most people expect.",
-    "something that is easy to get wrong at first.",
-    "what the older books describe in great detail.",
-    "a matter on which experts still disagree.",
-    "the same as it was ten years ago.",
-    "best left until the following morning.",
-    "worth a second look.",
-)
-
-
-def completions() -> list[tuple[str, str]]:
-    return [(prompt, f" {end}") for prompt, end in zip(prompts(), cycle(ENDINGS), strict=False)]
+def completions(data: Path) -> list[tuple[str, str]]:
+    return [(query.question, query.answer) for query in _queries(data)]
 
 
 SYSTEM_PROMPT = (

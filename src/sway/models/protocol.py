@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from sway.cache import Cache
 from sway.events import Events
@@ -53,6 +53,13 @@ class Batch(Protocol):
     @property
     def key(self) -> str:
         """A hash of exactly what the model reads."""
+
+
+@runtime_checkable
+class DivisibleBatch(Batch, Protocol):
+    """A batch whose items give the same results in any company, so that each is cached alone."""
+
+    def take(self, rows: Sequence[int]) -> Batch: ...
 
 
 class Model(Protocol):

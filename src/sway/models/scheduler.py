@@ -1,6 +1,6 @@
 """The one road for every request: batched, cached, divided among ranks, and retried."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import astuple
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from sway.cache import Cache, cache_folder, key_of, size_of
 from sway.errors import plural
 from sway.events import Advance, Events
 from sway.models.memory import how_to_fit
-from sway.models.protocol import Batch, Model, ModelSource, Resident
+from sway.models.protocol import Batch, DivisibleBatch, Model, ModelSource, Resident
 from sway.models.ranks import RankGroup
 from sway.models.requests import Columns, Request, joined
 from sway.models.stamps import confirm
@@ -167,29 +167,57 @@ class Scheduler:
         self, request: Request, batch: Batch, views: Sequence[View], advance: Advance, room: float
     ) -> list[Columns]:
         """Each is saved as it finishes, so a killed run loses one at most."""
-        model, nulls, base = self._caching
-        keys = {view: (view == BASE and base) or model for view in views}
-        entries = {
-            view: (
-                "nulls" if view.is_null else "measurements",
-                key_of(keys[view], request.question, batch.key, astuple(view)),
-            )
-            for view in views
-            if keys[view] and (nulls or not view.is_null)
-        }
-        found = {v: c for v, entry in entries.items() if (c := self._cache.get_arrays(*entry))}
-        missing, shown = [view for view in views if view not in found], 0.0
+        shown = 0.0
 
-        def progress(share: float) -> None:
+        def show(finished: float) -> None:
             nonlocal shown
-            before, shown = shown, (len(found) + share) / len(views)
+            before, shown = shown, finished / len(views)
             advance(shown - before)
 
-        results = self.model.run(request, batch, missing, progress)
-        for view, columns in zip(missing, results, strict=True):
-            found[view] = columns
-            if view in entries and size_of(columns) <= room:
-                confirm(self.source.stamps, loaded=True)
-                self._cache.put_arrays(*entries[view], columns)
-        progress(0)
+        found: dict[View, Columns] = {}
+
+        def progress(share: float) -> None:
+            show(len(found) + share)
+
+        if isinstance(batch, DivisibleBatch):
+            for view in views:
+                found[view] = self._by_item(request, batch, view, progress)
+        else:
+            found |= {view: saved for view in views if (saved := self._get(request, batch, view))}
+            missing = [view for view in views if view not in found]
+            results = self.model.run(request, batch, missing, progress)
+            for view, columns in zip(missing, results, strict=True):
+                found[view] = columns
+                if size_of(columns) <= room:
+                    self._put(request, view, [(batch, columns)])
+        show(len(views))
         return [found[view] for view in views]
+
+    def _by_item(
+        self, request: Request, batch: DivisibleBatch, view: View, progress: Callable[[float], None]
+    ) -> Columns:
+        items = [batch.take([row]) for row in range(len(batch.indices))]
+        found = [self._get(request, item, view) or {} for item in items]
+        if missing := [row for row, columns in enumerate(found) if not columns]:
+            (columns,) = self.model.run(request, batch.take(missing), [view], progress)
+            for at, row in enumerate(missing):
+                found[row] = {name: values[at : at + 1] for name, values in columns.items()}
+            self._put(request, view, [(items[row], found[row]) for row in missing])
+        return joined(found)
+
+    def _entry(self, request: Request, batch: Batch, view: View) -> tuple[str, str] | None:
+        model, nulls, base = self._caching
+        if not (key := (view == BASE and base) or model) or (view.is_null and not nulls):
+            return None
+        section = "nulls" if view.is_null else "measurements"
+        return section, key_of(key, request.question, batch.key, astuple(view))
+
+    def _get(self, request: Request, batch: Batch, view: View) -> Columns | None:
+        entry = self._entry(request, batch, view)
+        return self._cache.get_arrays(*entry) if entry else None
+
+    def _put(self, request: Request, view: View, done: Sequence[tuple[Batch, Columns]]) -> None:
+        if entries := [(e, own) for batch, own in done if (e := self._entry(request, batch, view))]:
+            confirm(self.source.stamps, loaded=True)
+        for entry, columns in entries:
+            self._cache.put_arrays(*entry, columns)

@@ -23,6 +23,8 @@ _TOLERANCE = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 5e-2}
 """Root-mean-square difference of logits, relative to their spread, that rounding can explain."""
 _HELD_BYTES, _SMALL_BYTES = 2**30, 2**20
 """Logits soon fill the first. Answers are dear to write and cheap to hold, so they still fit."""
+_NULL_BYTES = 2**26
+"""The latest passes that null adapters were compared with are held for the test's next look."""
 
 
 class BasePasses:
@@ -32,18 +34,26 @@ class BasePasses:
         self._room = _HELD_BYTES if enabled else 0
         self._small = _SMALL_BYTES if enabled else 0
         self._held: dict[object, Any] = {}
+        self._latest: dict[object, Any] = {}
 
-    def recall(self, work: object, observe: Callable[[], Any]) -> Any:
-        if work in self._held:
-            return self._held[work]
+    def recall(self, work: object, observe: Callable[[], Any], *, again: bool = False) -> Any:
+        """`again` says that this adapter too may want it once more."""
+        for held in (self._held, self._latest):
+            if work in held:
+                return held[work]
         if (size := size_of(observed := observe())) <= max(self._room, self._small):
             self._room -= size
             self._held[work] = observed
+        elif again and size <= _NULL_BYTES:
+            self._latest[work] = observed
+            while size_of(self._latest) > _NULL_BYTES:
+                del self._latest[next(iter(self._latest))]
         return observed
 
     def give_up(self) -> None:
         self._room = 0
         self._held.clear()
+        self._latest.clear()
 
 
 class Received(NamedTuple):

@@ -12,6 +12,7 @@ import torch
 
 from sway.models.devices import quiet
 from sway.models.hf.base import LoadedBase
+from sway.models.hf.products import through_onednn
 from sway.models.hf.rounding import fits_in_fp32, lost_to_rounding, nudged
 from sway.models.hf.tokens import Encoded, ItemTokenizer
 from sway.models.hf.vocabulary import Vocabulary
@@ -110,7 +111,8 @@ class HFModel(ABC):
         try:
             self._view = replace(view, nudged=False)
             nudging = nudged(self.network) if view.nudged else nullcontext()
-            with quiet(), torch.no_grad(), self.delta.view(self._view), nudging:
+            products = through_onednn(self.network)
+            with quiet(), torch.no_grad(), self.delta.view(self._view), nudging, products:
                 yield
         finally:
             self._view = FT
@@ -125,7 +127,8 @@ class HFModel(ABC):
                 return self.observe(request, batch)
 
         key, self.progress = (request.question, batch.key), progress
-        base = cache(partial(self.base.passes.recall, key, partial(observe, BASE)))
+        recall = partial(self.base.passes.recall, again=any(view.is_null for view in views))
+        base = cache(partial(recall, key, partial(observe, BASE)))
         try:
             for view in views:
                 yield self.reduce(request, batch, base, base() if view == BASE else observe(view))

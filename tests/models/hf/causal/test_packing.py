@@ -47,6 +47,24 @@ def test_each_item_sees_its_own_tokens_and_batches_keep_to_budget(shapes, mode, 
         assert not batch.shares or visible.shape[-1] <= 150
 
 
+@pytest.mark.parametrize(("mode", "longest"), [("packed", 30), ("packed", 400), ("padded", 60)])
+def test_changing_one_item_leaves_most_batches_as_they_were(mode, longest):
+    rng, layout = np.random.default_rng(0), Layout(mode, 1024, 600, share_up_to=2048)
+
+    def item():
+        ids = rng.integers(500, size=rng.integers(3, longest), dtype=np.int32)
+        return Encoded(ids, np.arange(len(ids))[-1:])
+
+    def keys(items):
+        return {batch.key for batch in plan_batches(items, layout)}
+
+    items = [item() for _ in range(3000)]
+    before = keys(items)
+    new = [len(keys([*items[:n], item(), *items[n + 1 :]]) - before) for n in range(0, 3000, 300)]
+    assert len(before) > 45
+    assert 0 < np.median(new) <= 8
+
+
 @pytest.mark.parametrize(
     ("family", "options", "shared"),
     [

@@ -45,7 +45,7 @@ class Grid:
 @dataclass(frozen=True)
 class Batch:
     rows: Sequence[Sequence[Piece]]
-    salt: str = ""
+    salts: Sequence[str] = ()
     """Whatever else its results depend on."""
 
     @cached_property
@@ -59,7 +59,7 @@ class Batch:
     @cached_property
     def key(self) -> str:
         """The ids stand for the tokenizer and the template."""
-        digest = hashlib.sha256(self.salt.encode())
+        digest = hashlib.sha256(repr(list(self.salts)).encode())
         for number, row in enumerate(self.rows):
             for piece in row:
                 digest.update(repr((number, piece.start, piece.stop, len(piece.item.ids))).encode())
@@ -127,3 +127,10 @@ class Batch:
                 visible[number, own[:, None], history] = causal
                 at += piece.length
         return visible
+
+
+class Prompts(Batch):
+    """A prompt and a salt for each row. No answer depends on its neighbours, so each is reused."""
+
+    def take(self, rows: Sequence[int]) -> "Prompts":
+        return Prompts([self.rows[row] for row in rows], [self.salts[row] for row in rows])

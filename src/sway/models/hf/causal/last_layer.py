@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear
 from torch.overrides import TorchFunctionMode
+
+from sway.models.hf.products import is_linear
 
 
 @contextmanager
@@ -33,9 +34,9 @@ class _OnlyAt(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         wanted = self._wanted
-        if func is not torch.nn.functional.linear or kwargs or args[0].shape[:-1] != wanted.shape:
+        if not is_linear(func) or kwargs or args[0].shape[:-1] != wanted.shape:
             return func(*args, **kwargs or {})
-        found = linear(args[0][wanted], *args[1:])
+        found = func(args[0][wanted], *args[1:])
         return found.new_zeros(*wanted.shape, found.shape[-1]).index_put_((wanted,), found)
 
 

@@ -1,5 +1,6 @@
 """Items into batches. The plan depends only on the items and the layout, never on a view."""
 
+import zlib
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,9 @@ MIN_PREFIX_SAVING = 256
 
 MIN_BORROWED_SHARE = 0.2
 """Of an item's tokens. Chaining items for less would lose more to padding than it saves."""
+
+RUN_BATCHES = 4
+"""Items are packed in runs of at most so many batches. Changing an item changes only its run's."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +112,29 @@ def _chained(pieces: list[Piece], layout: Layout, room: int) -> list[_Chain]:
 
 
 def _fill(chains: list[_Chain], layout: Layout) -> Iterator[Batch]:
+    def place(chain: _Chain) -> tuple[int, bytes]:
+        """Those that will be padded lie beside others of their length."""
+        packed = layout.mode == "packed" and chain.length <= layout.row_tokens
+        return 0 if packed else chain.length, chain.pieces[0].item.ids.tobytes()
+
+    for run in _runs(sorted(chains, key=place), layout):
+        yield from _best_fit(run, layout)
+
+
+def _runs(chains: list[_Chain], layout: Layout) -> Iterator[list[_Chain]]:
+    """Cut near the middle, where a hash of the tokens is least: an edit seldom moves the cut."""
+    tokens, wanted = sum(chain.length for chain in chains), sum(chain.wanted for chain in chains)
+    batches = max(tokens / layout.batch_tokens, wanted / layout.batch_positions)
+    if batches <= RUN_BATCHES or len(chains) < 4:
+        yield chains
+        return
+    middle = range(len(chains) // 4, len(chains) - len(chains) // 4)
+    cut = min(middle, key=lambda at: zlib.crc32(chains[at].pieces[0].item.ids.tobytes()))
+    yield from _runs(chains[:cut], layout)
+    yield from _runs(chains[cut:], layout)
+
+
+def _best_fit(chains: list[_Chain], layout: Layout) -> Iterator[Batch]:
     """Best-fit decreasing: each gap in a row takes the longest chain that fits it."""
     pool = sorted(chains, key=lambda chain: (chain.length, -chain.pieces[0].index))
     lengths = [chain.length for chain in pool]

@@ -46,7 +46,7 @@ class ClassifierModel(HFModel):
             self.encode(self.item_tokenizer, request),
         )
         planned = padded_batches(encoded, self.base.mode, tokens, tokens)
-        return [replace(batch, salt=self.base.salt) for batch in planned]
+        return [replace(batch, salts=[self.base.salt]) for batch in planned]
 
     def observe(self, request: Request, batch: Batch) -> Outputs:
         outputs: Outputs = self.base.outputs([piece.item for piece in batch.pieces])

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from sway.errors import InputError
-from sway.models.hf.causal.batching import Batch, Piece
+from sway.models.hf.causal.batching import Batch, Piece, Prompts
 from sway.models.hf.causal.generation.padded import generate_padded
 from sway.models.hf.causal.generation.planning import rows_of_batches
-from sway.models.hf.causal.generation.products import through_onednn
 from sway.models.hf.causal.generation.sequences import Draft, Drafts
 from sway.models.hf.causal.generation.unpadded import generate_unpadded
 from sway.models.hf.causal.reader import CurrentView, Reader
@@ -60,9 +59,9 @@ class GenerationReader(Reader[Generate]):
     def _batches(self, encoded: Sequence[Encoded], planned: list[list[int]]) -> list[Batch]:
         request = self.request
         return [
-            Batch(
+            Prompts(
                 [[Piece(i, encoded[i], 0, len(encoded[i].ids))] for i in rows],
-                salt=repr([request.items.ids[i] for i in rows]) if request.temperature else "",
+                salts=[repr(request.items.ids[i]) if request.temperature else "" for i in rows],
             )
             for rows in planned
         ]
@@ -115,8 +114,7 @@ class GenerationReader(Reader[Generate]):
         longest = max(len(row.prompt) + row.budget for row in drafts.rows)
         fits = longest <= min(model.base.window, model.base.rope_switch)
         if fits and model.base.generation == "unpadded" and not _is_particular(config):
-            with through_onednn(model.network):
-                generate_unpadded(model.forward, drafts, config, model.batch_tokens)
+            generate_unpadded(model.forward, drafts, config, model.batch_tokens)
         else:
             generate_padded(model.network, drafts, config, model.forward.device)
 

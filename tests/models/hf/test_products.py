@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from sway.models.hf.causal.generation.products import through_onednn
+from sway.models.hf.products import through_onednn
 
 
 @pytest.mark.parametrize("bias", [False, True])

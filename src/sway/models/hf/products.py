@@ -1,4 +1,7 @@
-"""Matrix products with few rows, as in a step of generation, through oneDNN."""
+"""Matrix products through oneDNN, which torch ships but does not use for fp32 layers.
+
+Its default, MKL, is under half as fast on AMD processors, and on few rows on any.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,30 +14,37 @@ _LEAST_WEIGHTS = 2**16
 """A smaller product, such as an adapter's, gains nothing."""
 
 
+def is_linear(function: object) -> bool:
+    """Either way of applying a layer. Both take its input first."""
+    return function is nn.functional.linear or str(function) == "mkldnn._linear_pointwise"
+
+
 @contextmanager
 def through_onednn(network: nn.Module) -> Iterator[None]:
-    """For fp32 layers on an x86 CPU, where torch's default can be half as fast on so few rows."""
+    """For fp32 layers on an x86 CPU."""
     x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
     usable = x86 and torch.backends.mkldnn.is_available()
-    layers = [layer for layer in network.modules() if usable and _gains(layer)]
+    layers = [m for m in network.modules() if usable and type(m) is nn.Linear and _gains(m)]
     try:
         for layer in layers:
-            layer.forward = partial(_product, layer)
+            vars(layer)["forward"] = partial(_product, layer)
         yield
     finally:
         for layer in layers:
             vars(layer).pop("forward", None)
 
 
-def _gains(layer: nn.Module) -> bool:
+def _gains(layer: nn.Linear) -> bool:
     """accelerate gives a layer that it moves between devices a `forward` of its own."""
-    if type(layer) is not nn.Linear or "forward" in vars(layer):
+    if "forward" in vars(layer):
         return False
     weight = layer.weight
     plain = type(weight) is nn.Parameter and weight.is_cpu and weight.dtype == torch.float32
     return plain and weight.numel() >= _LEAST_WEIGHTS
 
 
-def _product(layer: nn.Module, x: Tensor) -> Tensor:
+def _product(layer: nn.Linear, x: Tensor) -> Tensor:
+    if x.dtype != torch.float32 or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
+        return nn.functional.linear(x, layer.weight, layer.bias)
     found: Tensor = torch.ops.mkldnn._linear_pointwise(x, layer.weight, layer.bias, "none", [], "")
     return found
