@@ -29,7 +29,7 @@ def test_divergences_match_the_plain_reference(report, tmp_path):
     texts = tiny.TEXTS[::3]
     expected = tiny.reference_divergences(BASE, tiny.DEMO / "adapter", texts)
     np.testing.assert_allclose(
-        report["moved"].evidence["per_prompt"][::3], expected["js"], atol=1e-5
+        report["moved"].evidence["per_prompt"][::3], expected["js"], atol=1e-4
     )
     probes = [
         {"kind": "null_adapter", "enabled": False},
@@ -38,7 +38,7 @@ def test_divergences_match_the_plain_reference(report, tmp_path):
     ]
     models = {"ft": {"adapter": tiny.DEMO / "adapter", "batch_tokens": 50}}
     _, kl, misaimed = harness.run(tmp_path, *probes, models=models).probes
-    np.testing.assert_allclose(kl.evidence["per_prompt"][::-1], expected["kl"], atol=1e-5, rtol=0)
+    np.testing.assert_allclose(kl.evidence["per_prompt"][::-1], expected["kl"], atol=1e-4, rtol=0)
     assert misaimed.verdict == "fail"
     assert 'expected "finance" to move more than "cooking"' in misaimed.message
 

@@ -30,7 +30,7 @@ class Batch(NamedTuple):
 class Parrot:
     """A source and a model with no network in it. It has room for `room` letters at once."""
 
-    batch_tokens, in_process, provenance = 4, True, ModelProvenance()
+    batch_tokens, in_process, provenance, stamps = 4, True, ModelProvenance(), ()
 
     def __init__(self, room=99):
         self.room, self.loads, self.runs = room, 0, 0

@@ -165,9 +165,6 @@ def _schema(which):
                 yield from ((owner, f"{name}.{key}") for key in _keys_allowed(option, options))
             if owner and which == "suite" and "type" in option:
                 yield owner, f"{name}: {option['type']}"
-            for key, suffix in (("items", "[]"), ("additionalProperties", "{}")):
-                if isinstance(option.get(key), dict):
-                    yield from walk(owner, name + suffix, option[key], inside)
             tag = option.get("properties", {}).get("type", {}).get("const")
             for key, field in option.get("properties", {}).items():
                 yield (here := f"{path}({tag})" if tag else path), key
@@ -175,6 +172,9 @@ def _schema(which):
             for case in option.get("allOf", ()):
                 kind = case["if"]["properties"]["kind"]["const"]
                 yield from walk(owner, f"{name}({kind})", case["then"], inside)
+        for key, suffix in (("items", "[]"), ("additionalProperties", "{}")):
+            if inner := [option[key] for option in choices if isinstance(option.get(key), dict)]:
+                yield from walk(owner, name + suffix, {"anyOf": inner}, [*above, *choices])
         if mappings and which == "suite":
             required = set.intersection(*(set(m.get("required", ())) for m in mappings))
             yield from ((path, NEEDS + key) for key in required)

@@ -122,7 +122,7 @@ def test_a_sweep_over_two_bases_says_so(trained, noise, tmp_path):
 
 def test_a_sweep_that_loses_a_rank_keeps_its_table(job, tmp_path, monkeypatch):
     def gather(self, answer):
-        if isinstance(answer, list) and getattr(answer[0], "label", "") == "checkpoint-200":
+        if isinstance(answer, list) and "checkpoint-200" in str(answer[0])[:20]:
             raise RankLost("another rank has died")
         return [answer]
 

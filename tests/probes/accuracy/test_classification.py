@@ -178,7 +178,9 @@ def test_a_head_retrained_on_a_noise_lora_does_not_pass_as_a_lora(headed, tmp_pa
     report = harness.run(tmp_path, accurate, MOVED, adapter=adapter)
     assert report.provenance.retrained_head
     assert report["task_accuracy"].raw > 0.8
-    assert [result.verdict for result in report.probes] == ["warn", "warn"]
+    assert report["task_accuracy"].verdict == "warn"
+    assert report["delta_kl"].verdict != "pass"
+    assert {c.name: c.verdict for c in report["delta_kl"].checks}["feature_shift"] == "warn"
     assert "no sign that more than its head has learned" in report["task_accuracy"].message
     allowed = harness.run(tmp_path, accurate | {"allow_head_only": True}, adapter=adapter)
     assert allowed.verdict == "pass"

@@ -1,6 +1,7 @@
 """The `dictionary_drift` probe on its three inputs, its trainer, and what it prints."""
 
 import re
+from decimal import Decimal
 from functools import partial
 
 import numpy as np
@@ -121,7 +122,11 @@ def test_printed_ranges_hold_the_truth_and_overlap_when_it_does(real, null):
 
 @given(st.lists(st.floats(0, 5), min_size=1, max_size=4))
 def test_a_printed_band_holds_every_share(shares):
-    printed = [int(n) for n in re.findall(r"\d+", percent_range((min(shares), max(shares))))]
+    printed = [
+        Decimal(n)
+        for n in re.findall(r"[\d.]+(?:e-\d+)?", percent_range((min(shares), max(shares))))
+    ]
+    shares = [Decimal(repr(share)) for share in shares]
     assert printed[0] / 100 <= min(shares) <= max(shares) <= printed[-1] / 100
     assert printed[-1] - printed[0] <= 100 * (max(shares) - min(shares)) + 2
     assert percent_range((0.858, 0.932)) == "85–94%"

@@ -106,7 +106,7 @@ def test_every_form_of_file_gives_the_same(tmp_path, monkeypatch):
 def test_bad_activations_are_refused(tmp_path):
     stored = sae_kit.world_arrays()
     for change, options, said in [
-        ({"w_dec": stored["w_dec"].T}, {}, r"Save it as \[latents, width\]"),
+        ({"w_dec": stored["w_dec"].T}, {}, r"Transpose it, to \[latents, width\]"),
         ({}, {"blocks": [15, 33]}, r"Write \[15, 48\]"),
         ({}, {"blocks": None}, 'Add "blocks"'),
         ({}, {"hook": HOOK}, 'can only go with "texts"'),

@@ -72,7 +72,7 @@ def _latent_axis(
 
 
 def describe(weights: Path, config: dict[str, Any]) -> SaeFiles:
-    from sway.models.sae.weights import read_tensors
+    from sway.models.sae.tensors import read_tensors
 
     tensors, inside = read_tensors(weights)
     config = _flattened(config | inside)

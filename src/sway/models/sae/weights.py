@@ -1,20 +1,15 @@
 """Reading an SAE's weights, in each library's layout, into a `Dictionary`."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor
 
-from sway.errors import InputError, first_line, listing, quoted
-from sway.models.sae import pickles
-from sway.models.sae.arrays import ArrayFile
+from sway.errors import InputError, listing, quoted
 from sway.models.sae.dictionary import Dictionary
 from sway.models.sae.files import SaeFiles
 from sway.models.sae.state_dicts import in_common_form, setting
+from sway.models.sae.tensors import read_tensors
 
 # For each class of dictionary_learning: its decoder's bias, and whether x is taken relative to it.
 _CLASSES = {
@@ -45,21 +40,6 @@ def load(saved: SaeFiles, input_scale: float | None = None) -> Dictionary:
 def load_decoder(saved: SaeFiles) -> Tensor:
     """[latents, width], from a file that may hold nothing else."""
     return _File(saved).get("W_dec", "md") if saved.layout == "state_dict" else load(saved).w_dec
-
-
-def read_tensors(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    """And the settings that a pickle holds beside them."""
-    if path.suffix in pickles.SUFFIXES:
-        return pickles.read_pickle(path)
-    if path.suffix == ".npz":
-        file = ArrayFile(path)
-        return {name: torch.tensor(file.read(name)) for name in file.shapes}, {}
-    try:
-        return load_file(path), {}
-    except (OSError, SafetensorError) as error:
-        raise InputError(
-            f"{path}: cannot read it: {first_line(error)}. Check that it is complete."
-        ) from error
 
 
 def group_sizes(saved: SaeFiles) -> list[int] | None:

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from sway.models.hf.causal import last_layer
 from sway.models.hf.causal.packing import Layout, plan_batches
+from sway.models.hf.products import is_linear
 from sway.models.hf.tokens import Encoded
 from sway.models.views import FT
 
@@ -88,13 +89,17 @@ def test_items_that_start_alike_share_tokens_exactly(base_of, tmp_path, family, 
 
 
 def test_the_last_mlp_multiplies_only_where_logits_are_wanted(noise, monkeypatch):
-    model, rows, plain = harness.open_model(noise), {}, last_layer.linear
+    model, rows, plain = harness.open_model(noise), {}, last_layer._OnlyAt.__torch_function__
 
-    def counted(x, weight, *bias):
-        rows[weight] = x.shape[:-1].numel()
-        return plain(x, weight, *bias)
+    def counted(mode, func, types, args=(), kwargs=None):
+        def product(x, weight, *rest):
+            rows[weight] = x.shape[:-1].numel()
+            return func(x, weight, *rest)
 
-    monkeypatch.setattr(last_layer, "linear", counted)
+        return plain(mode, product if is_linear(func) else func, types, args, kwargs)
+
+    monkeypatch.setattr(last_layer._OnlyAt, "__torch_function__", counted)
+    monkeypatch.setattr(last_layer, "is_linear", lambda func: func.__name__ == "product")
     model.measure(harness.divergence(tiny.TEXTS[:5]), [FT])
     first, *_, last = (layer.mlp.up_proj.weight for layer in model.network.model.layers)
     assert (rows[last], first in rows) == (5, False)
