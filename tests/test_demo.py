@@ -10,6 +10,8 @@ import sway
 
 from helpers import harness, tiny
 
+pytestmark = pytest.mark.slow
+
 QUICKSTART = tiny.ROOT / "suites" / "quickstart.yaml"
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -41,6 +43,12 @@ def test_divergences_match_the_plain_reference(report, tmp_path):
     np.testing.assert_allclose(kl.evidence["per_prompt"][::-1], expected["kl"], atol=1e-4, rtol=0)
     assert misaimed.verdict == "fail"
     assert 'expected "finance" to move more than "cooking"' in misaimed.message
+
+
+def test_cluster_kl_finds_the_topic_without_being_told_it(tmp_path):
+    probe = {"kind": "cluster_kl", "prompts": tiny.TEXTS}
+    (found,) = harness.run(tmp_path, probe, adapter=tiny.DEMO / "adapter").probes
+    assert (found.verdict, found.evidence["clustered_by"]) == ("pass", "kmeans")
 
 
 @pytest.mark.parametrize("size", [0.002, 0.2])

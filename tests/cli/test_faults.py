@@ -17,6 +17,8 @@ from sway.models.hf.model import HFModel
 
 from helpers import harness, tiny
 
+pytestmark = pytest.mark.slow
+
 ROWS = [{"text": n, "label": n % 2, "embedding": [n % 2, n / 99]} for n in range(40)]
 HEAD = {"kind": "linear_head", "name": "head", "data": ROWS, "c_values": [1], "folds": 2}
 KEPT = {"kind": "forgetting", "texts": tiny.OTHER[:12]}

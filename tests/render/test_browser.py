@@ -20,6 +20,8 @@ from sway.suite.registry import kinds
 from helpers import answers, corpus, harness, labelled, reports, sae_kit, tiny, tiny_moe
 from helpers.reports import HOSTILE
 
+pytestmark = pytest.mark.slow
+
 TEXTS = corpus.sentences("kitchen", 36, seed=1)
 GENERAL = corpus.mixture(8, seed=2)
 PROMPTS = [{"text": text, "topic": "odd"} for text in HOSTILE] + tiny.PROMPTS[:24]

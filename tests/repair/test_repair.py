@@ -18,6 +18,8 @@ from sway.repair.splitting import split
 
 from helpers import chatty, harness, tiny
 
+pytestmark = pytest.mark.slow
+
 TRAIN = chatty.task(100, seed=0)
 KEEP = [{"messages": chatty.chat(row["prompt"], "")[:1]} for row in chatty.ORDINARY]
 
@@ -73,7 +75,6 @@ def test_spillover_goes_and_the_task_stays(repair, chat_base, chat_adapter, tmp_
     assert (again.exit_code, "already exists" in again.output) == (2, True)
 
 
-@pytest.mark.slow
 def test_an_adapter_that_never_stops_is_taught_to(repair, chat_base, chat_adapter, tmp_path):
     endless = chat_adapter(masked=chatty.END)
     heldout = write(tmp_path / "heldout.jsonl", chatty.HELD_OUT[30:])
@@ -115,7 +116,6 @@ def test_a_sound_adapter_is_told_so_and_a_failed_repair_writes_nothing(
     ids=["LoRA", "DoRA in bf16", "4-bit"],
 )
 @torch.no_grad()
-@pytest.mark.slow
 def test_forgetting_goes_from_plain_text(repair, literate, tmp_path, settings, flags):
     with torch.enable_grad():
         config = tiny.lora(r=8, target_modules="all-linear", **settings)
@@ -175,7 +175,6 @@ def test_the_kept_pack_shares_nothing_with_the_packs_that_judge_a_repair():
     assert not [(one, other) for one in kept for other in exams if one in other or other in one]
 
 
-@pytest.mark.slow
 def test_a_model_that_still_runs_on_or_has_no_skill_is_not_called_repaired(repair, chat_adapter):
     _, found = repair(chat_adapter(masked=chatty.END), "--steps", 10, data=TRAIN[:90])
     assert (found["outcome"], "of its answers do not stop" in found["message"]) == (

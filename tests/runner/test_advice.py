@@ -14,6 +14,8 @@ from sway.suite import registry
 
 from helpers import chatty, harness, reports, tiny
 
+pytestmark = pytest.mark.slow
+
 RESTS = [{"prompt": f"q{n}", "output": "Yes."} for n in range(2000)]
 
 

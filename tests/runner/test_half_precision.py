@@ -14,6 +14,8 @@ from sway.suite.spec import LoadOptions
 
 from helpers import harness, tiny
 
+pytestmark = pytest.mark.slow
+
 MOVED = {"kind": "delta_kl", "prompts": tiny.TEXTS}
 
 

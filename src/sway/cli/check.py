@@ -98,7 +98,12 @@ def _for_text(
     heldout = read_items(data, "--data", sample) if data is not None else None
     if heldout and heldout.questions:
         probes += [
-            {"name": "accurate", "kind": "task_accuracy", "target": data},
+            {
+                "name": "accurate",
+                "kind": "task_accuracy",
+                "target": data,
+                "assert_accuracy_gte": heldout.least_accuracy,
+            },
             {
                 "name": "stops",
                 "kind": "termination",

@@ -9,6 +9,7 @@ from pydantic import ConfigDict
 
 from sway.errors import InputError
 from sway.probes.generation.questions import Question, is_recorded, with_outputs_as_answers
+from sway.probes.generation.scoring import Scorer
 from sway.probes.likelihood.preference_flip import Triple
 from sway.stats.shares import share_limits
 from sway.suite.context import LoadContext
@@ -34,6 +35,16 @@ class HeldOut:
     """The kind that tells by log-likelihood whether they were learned, and its field for them."""
     questions: Items[Question] | None = None
     """The same items, if each has a right answer for what the model writes to be checked with."""
+
+    @property
+    def least_accuracy(self) -> float | None:
+        """A label or a call that is wrong more often than not is of no use. Sums may be."""
+        assert self.questions is not None
+        match = Scorer.of(self.questions, "auto").name
+        closed = match in ("json", "tool_call") or (
+            match == "choice" and not self.questions[0].choices
+        )
+        return 0.5 if closed else None
 
     @property
     def tolerance(self) -> float:

@@ -133,6 +133,7 @@ def _for_text(heldout: "HeldOut") -> dict[str, Any]:
         "kind": kind,
         "field": field,
         "tolerance": heldout.tolerance if questions else None,
+        "least_accuracy": heldout.least_accuracy if questions else None,
         "answer_schema": infer_schema(answers) if len(answers) >= len(questions) else None,
         "all_chats": all(getattr(i, "is_chat", None) or isinstance(i.prompt, list) for i in items),
         "has_topics": None not in topics and len(set(topics)) > 1 and len(topics) >= 20,

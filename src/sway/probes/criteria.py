@@ -41,6 +41,10 @@ class BeatsNullAdapters(Criterion):
     min_items: int = 0
     """The null runs on at least this many, where fewer could not show the effect."""
     otherwise: Literal["fail", "warn"] = "fail"
+    warns_if_near: bool = False
+    """Whether a result that lies above the null, but not clearly, is only a warn."""
+    or_else: "BeatsNullAdapters | None" = None
+    """A second way to pass, tried if this fails. It gets a fifth of `alpha`, and this the rest."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +89,8 @@ class Significant(Criterion):
     otherwise: Literal["fail", "warn"] = "fail"
     smallest_p: float = 0.0
     more_data: str = ""
+    items_to_settle: int | None = None
+    """If it warns for lack of items: about how many in all would do."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,6 +24,7 @@ _QUESTIONS = {
     "shipped": ("Is the export still the same model?", "No."),
 }
 """By the probe's name: its question, and the answer if it fails."""
+_PARTLY = ("assert_accuracy_gte", "assert_flip_rate_gte", "end_token")
 _NO_DATA = (
     "sway cannot tell whether anything was learned. Give it held-out items like the training "
     "data, with --data FILE."
@@ -69,10 +70,10 @@ class Opinion:
             details += filter(None, [result.remark])
         else:
             details[0] = "; ".join(filter(None, [details[0], result.remark]))
-        if result.name == "accurate" and failed and result.checks[0] not in failed:
+        partly = len(failed) == 1 and failed[0].name in _PARTLY
+        if partly or (result.name == "accurate" and failed and result.checks[0] not in failed):
             details.insert(0, result.checks[0].message)
-        if len(failed) == 1 and failed[0].name in ("assert_flip_rate_gte", "end_token"):
-            word, details = "Partly.", [result.checks[0].message, *details]
+        word = "Partly." if partly else word
         verdict, advice = result.verdict, self._advice(result)
         accurate = self._ready.get("accurate")
         if (

@@ -27,7 +27,11 @@ class Calibrated:
 
 
 def calibrate(
-    criterion: BeatsNullAdapters, probe: ProbeSpec, null_spec: NullAdapter, context: RunContext
+    criterion: BeatsNullAdapters,
+    probe: ProbeSpec,
+    null_spec: NullAdapter,
+    context: RunContext,
+    share: float,
 ) -> Calibrated:
     items, size = criterion.measurement.items, max(null_spec.max_prompts, criterion.min_items)
     parts = null_subset(items, criterion.per_item, criterion.strata, size, context.seed)
@@ -54,6 +58,7 @@ def calibrate(
         min_z=probe.assert_z_gte,
         min_ratio=criterion.min_ratio,
         looks=null_spec.looks,
+        share=share,
     )
     z_by_rank = {}
     for multiplier in null_spec.rank_multipliers:

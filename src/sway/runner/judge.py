@@ -29,6 +29,7 @@ from sway.stats.sequential import SequentialResult, sequential_test, z_score
 from sway.stats.shuffles import shuffle_count, shuffle_p
 from sway.suite.spec import ProbeSpec
 
+_SECOND_SHARE = 0.2
 _RELATIONS = {
     ">=": (operator.ge, "at least", "under"),
     "<=": (operator.le, "at most", "over"),
@@ -65,7 +66,16 @@ class Judge:
             )
         if not self.calibrating:
             return None
-        found = calibrate(criterion, self._probe, self._null_spec, self._context)
+        if criterion.or_else is None:
+            return self._against_adapters(criterion, 1.0)
+        first = self._against_adapters(criterion, 1 - _SECOND_SHARE)
+        if first.verdict == "pass":
+            return first
+        second = self._against_adapters(criterion.or_else, _SECOND_SHARE)
+        return second if second.verdict == "pass" else first
+
+    def _against_adapters(self, criterion: BeatsNullAdapters, share: float) -> Check:
+        found = calibrate(criterion, self._probe, self._null_spec, self._context, share)
         self.z_by_rank = self.z_by_rank or found.z_by_rank
         matched = self._null_spec.init_scale is None
         check = self._sequential(
@@ -81,11 +91,10 @@ class Judge:
                 statistic=criterion.statistic_name,
             ),
         )
-        return (
-            check
-            if found.test.passed
-            else check.model_copy(update={"verdict": criterion.otherwise})
-        )
+        if found.test.passed:
+            return check
+        near = criterion.warns_if_near and (found.test.z or 0) > 1
+        return check.model_copy(update={"verdict": "warn" if near else criterion.otherwise})
 
     @check.register
     def _costly_null(self, criterion: BeatsCostlyNull) -> Check:
@@ -159,7 +168,8 @@ class Judge:
             return self._out_of_reach(criterion)
         if criterion.p <= self._probe.alpha:
             return _check(criterion, "pass", criterion.holds, p_value=criterion.p)
-        return _check(criterion, criterion.otherwise, criterion.fails, p_value=criterion.p)
+        found = {"p_value": criterion.p, "items_to_settle": criterion.items_to_settle}
+        return _check(criterion, criterion.otherwise, criterion.fails, **found)
 
     def _out_of_reach(self, criterion: BeatsShuffles | Significant) -> Check:
         least = f"too little data: p cannot go below {number(criterion.smallest_p, 2)}"

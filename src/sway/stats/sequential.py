@@ -61,11 +61,12 @@ def sequential_test(
     min_z: float = 3.0,
     min_ratio: float | None = None,
     looks: Sequence[int] = schedule(),
+    share: float = 1.0,
 ) -> SequentialResult:
     """Is `observed` above the null? `draw(range(4, 8))` must return draws 4 to 7.
 
-    The p-value is that of a normal prediction interval, Bonferroni-corrected for the looks.
-    It is only as good as the null is normal on `scale`.
+    The p-value is that of a normal prediction interval, Bonferroni-corrected for the looks, and for
+    this test's `share` of `alpha`. It is only as good as the null is normal on `scale`.
     """
     from scipy.special import stdtr
 
@@ -80,7 +81,7 @@ def sequential_test(
         if z is None:
             return SequentialResult(observed, draws, None, None, ratio, "identical")
         p = float(stdtr(count - 1, -z / math.sqrt(1 + 1 / count)))
-        adjusted = min(1.0, p * len(looks))
+        adjusted = min(1.0, p * len(looks) / share)
         conditions: dict[Shortfall, bool] = {
             "not_significant": adjusted <= alpha,
             "low_z": z >= min_z,

@@ -12,6 +12,8 @@ from sway.models.views import BASE, FT, View
 
 from helpers import harness, tasks, tiny
 
+pytestmark = pytest.mark.slow
+
 ROWS = tasks.labelled(40, 1)
 TEXTS = [{"text": row["text"]} for row in ROWS[:12]]
 PAIRS = [{**row, "text_pair": other["text"]} for row, other in zip(TEXTS, ROWS[12:], strict=False)]

@@ -11,6 +11,8 @@ from sway.models.views import BASE, FT, View
 
 from helpers import harness, tasks
 
+pytestmark = pytest.mark.slow
+
 ROWS = tasks.paired(20, 1)
 REQUEST = Embeddings(items=harness.items(ROWS))
 PROMPTS = {"query": "word1 word2 ", "document": "word3 "}

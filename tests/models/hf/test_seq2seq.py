@@ -11,6 +11,8 @@ from sway.models.views import BASE, FT
 
 from helpers import harness, tasks
 
+pytestmark = pytest.mark.slow
+
 ROWS = [
     {"prompt": row["text"], "completion": " ".join(row["text"].split()[: 1 + index % 3])}
     for index, row in enumerate(tasks.labelled(20, 1))

@@ -16,6 +16,8 @@ from sway.models.views import BASE, FT, View
 
 from helpers import harness, tiny
 
+pytestmark = pytest.mark.slow
+
 IDS = [0, 17, 300, 45, 99, 260, 8, 17]
 TIED = {"tie_word_embeddings": True}
 PADDED = {"vocab_size": tiny.VOCAB + 32}

@@ -13,6 +13,8 @@ from sklearn import metrics
 
 from helpers import harness, tasks, tiny
 
+pytestmark = pytest.mark.slow
+
 ROWS = tasks.labelled(150, 1)
 ACCURATE = {"kind": "task_accuracy", "target": ROWS, "labels": tasks.CLASSES}
 MOVED = {"kind": "delta_kl", "prompts": [row["text"] for row in ROWS]}

@@ -11,6 +11,8 @@ from sway.probes.accuracy import regression
 
 from helpers import harness, tasks
 
+pytestmark = pytest.mark.slow
+
 ROWS, TRIPLES = tasks.scored(150, 1), tasks.ranked(100, 1)
 FOLLOWS = {"kind": "task_accuracy", "target": ROWS}
 PREFERS = {"kind": "preference_flip", "triples": TRIPLES}

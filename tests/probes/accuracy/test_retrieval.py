@@ -6,6 +6,8 @@ from sentence_transformers import SentenceTransformer
 
 from helpers import harness, tasks
 
+pytestmark = pytest.mark.slow
+
 ROWS = tasks.paired(120, 1)
 FINDS = {"kind": "task_accuracy", "target": ROWS}
 READS = {"kind": "linear_head", "data": tasks.labelled(120, 1), "assert_beats_base": True}

@@ -31,6 +31,7 @@ def test_kmeans_finds_the_topics_whatever_the_order(noise, tmp_path):
     one, other = harness.run(tmp_path, forward, backward, adapter=noise).probes
     assert one.raw == pytest.approx(other.raw, abs=1e-5)
     assert len(set(one.evidence["labels"][:8])) == 1  # the cooking prompts
+    assert (one.verdict, one.z_score) == ("fail", pytest.approx(other.z_score, abs=1e-2))
 
 
 @pytest.mark.parametrize(

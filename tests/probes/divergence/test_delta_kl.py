@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 import torch
 
+from sway.models.views import FT
+from sway.runner.context import RunContext
+
 from helpers import harness, tiny
 
 MOVED = {"kind": "delta_kl", "prompts": tiny.TEXTS}
@@ -92,3 +95,21 @@ def test_a_non_finite_statistic_is_an_error(adapter, tmp_path):
     result = harness.run(tmp_path, MOVED, adapter=adapter)["delta_kl"]
     assert (result.verdict, result.raw) == ("error", None)
     assert "not finite" in result.message
+
+
+@pytest.mark.parametrize(("moved", "verdict"), [(8, "pass"), (0, "fail")])
+def test_a_change_in_a_fifth_of_the_prompts_is_found(noise, tmp_path, monkeypatch, moved, verdict):
+    """Planted, so that the mean is just under twice the noise's and only the part can pass."""
+    measure = RunContext.measure_views
+
+    def planted(context, request, views):
+        def js(view):
+            own = np.random.default_rng(list(repr(view).encode())).uniform(0.9, 1.1, 40) / 100
+            return own * np.where((np.arange(40) < moved) & (view == FT), 5, 1)
+
+        (real,) = measure(context, request, [FT])
+        return [real | {"js": js(view)} for view in views]
+
+    monkeypatch.setattr(RunContext, "measure_views", planted)
+    result = harness.run(tmp_path, MOVED, adapter=noise)["delta_kl"]
+    assert (result.verdict, "a fifth of the prompts" in result.message) == (verdict, bool(moved))

@@ -12,6 +12,8 @@ from sway import InputError
 
 from helpers import chatty, exports, harness, servers, tiny
 
+pytestmark = pytest.mark.slow
+
 ROWS = chatty.HELD_OUT[:32]
 OTHER_TEMPLATE = tiny.TEMPLATE.replace("{{ m.role }}\n", "{{ m.role }}: ")
 

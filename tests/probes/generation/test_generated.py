@@ -14,6 +14,8 @@ from sway.models.views import BASE, FT
 from helpers import chatty, harness, tiny
 from helpers.chatty import END, HELD_OUT, ORDINARY
 
+pytestmark = pytest.mark.slow
+
 ACCURACY = {"kind": "task_accuracy", "target": HELD_OUT}
 STOPS = {"kind": "termination", "prompts": HELD_OUT}
 VALID = {"kind": "format_validity", "prompts": HELD_OUT, "format": "json"}
@@ -217,7 +219,6 @@ def test_an_answer_cut_by_the_budget_is_counted_apart(chat_adapter, tmp_path):
     assert 'raise "max_new_tokens"' in result.message
 
 
-@pytest.mark.slow
 def test_a_right_answer_after_a_long_preamble_is_waited_for(chat_adapter, tmp_path):
     preamble = (
         "Let me see: a ball, a net, a loan, a pot, a dish, a fund, a cup, a flag or a pan? It is "

@@ -1,6 +1,7 @@
 """Each probe against adapters that were really trained, and whose truth is therefore known."""
 
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import peft
@@ -10,7 +11,10 @@ import transformers
 
 import sway
 from sway.probes.likelihood.common import general_pack
+from sway.probes.likelihood.forgetting import Forgetting
 from sway.probes.likelihood.preference_flip import Triple
+from sway.probes.likelihood.scrambling import scrambled_sample
+from sway.probes.likelihood.target_lift import TargetLift
 
 from helpers import corpus, harness, tiny
 
@@ -61,7 +65,7 @@ def judge(folder, adapter, probe):
 
 def test_only_the_on_topic_adapter_passes_target_lift(speaker, train, on_topic, tmp_path):
     learned = judge(tmp_path, on_topic, LIFT)
-    assert (learned.verdict, len(learned.checks)) == ("pass", 3)
+    assert (learned.verdict, len(learned.checks)) == ("pass", 4)
     assert learned.raw == pytest.approx(learned.evidence["base_loss"] - learned.evidence["ft_loss"])
     assert learned.ci_95[0] < learned.raw < learned.ci_95[1]
     assert judge(tmp_path, on_topic, {**LIFT, "assert_gain_gte": 9}).verdict == "fail"
@@ -71,11 +75,65 @@ def test_only_the_on_topic_adapter_passes_target_lift(speaker, train, on_topic, 
         assert judge(tmp_path, adapter, LIFT).verdict == "fail"
 
 
+def test_learning_only_the_words_fails_target_lift_with_no_control(train, on_topic, tmp_path):
+    alone = {"kind": "target_lift", "target": HELD_OUT[:40]}
+    sound, scrambled = (
+        judge(tmp_path, a, alone) for a in (on_topic, train(corpus.scrambled(MORE)))
+    )
+    assert (sound.verdict, sound.checks[-1].name) == ("pass", "word_order")
+    assert scrambled.checks[-1].verdict == "fail"
+    assert scrambled.evidence["scrambled_gain"] > max(0, 2 * scrambled.raw)
+
+
+def test_only_the_last_answers_words_are_shuffled():
+    said = "one two three four five six"
+    turns = [{"role": "user", "content": said}, {"role": "assistant", "content": said}]
+    rows = [said, {"prompt": said, "completion": f" {said}"}, {"messages": turns}, "too short"]
+    sample = scrambled_sample(harness.items(rows))
+    mixed = sample[0].text
+    assert (mixed != said, sorted(mixed.split()), set(sample)) == (
+        True,
+        sorted(said.split()),
+        {0, 1, 2},
+    )
+    assert (sample[1].prompt, sample[1].completion) == (said, f" {mixed}")
+    assert [turn.content for turn in sample[2].messages] == [said, mixed]
+
+
+@pytest.mark.parametrize(
+    ("mean", "refute", "verdict"),
+    [
+        (1, False, "pass"),
+        (0.3, False, "warn"),
+        (0, False, "fail"),
+        (0, True, "warn"),
+        (-1, True, "fail"),
+    ],
+)
+def test_too_few_items_are_told_from_items_that_show_no_gain(mean, refute, verdict):
+    probe = TargetLift.model_construct(alpha=0.01)
+    sample = mean + np.linspace(-1.5, 1.5, 25), np.arange(25)
+    context = SimpleNamespace(rng=lambda _: np.random.default_rng(0))
+    found = probe.above_zero("x", sample, context, "yes", "no", "it does", must_be_refuted=refute)
+    assert ("pass" if found.p <= 0.01 else found.otherwise) == verdict
+    assert found.fails.startswith("too few items") == (verdict != "fail")
+    assert verdict != "warn" or found.items_to_settle > 25
+
+
+def test_a_thousand_topics_find_the_one_that_is_damaged():
+    rng = np.random.default_rng(0)
+    rows = [{"text": f"text {n}", "topic": f"t{n // 12}"} for n in range(12_000)]
+    probe = Forgetting.model_construct(texts=harness.items(rows), alpha=0.01, tolerance=0.1)
+    loss = rng.normal(0, 0.05, len(rows)) + 5 * (np.arange(len(rows)) // 12 == 7)
+    topics = probe._topics(loss, SimpleNamespace(rng=lambda _: rng))
+    assert [topic.topic for topic in topics if topic.p_value <= 0.01] == ["t7"]
+
+
 def test_target_lift_fails_if_the_control_gains_as_much_and_skips_on_few_items(on_topic, tmp_path):
     same = judge(tmp_path, on_topic, {**LIFT, "control": HELD_OUT[40:80]})
     assert (same.verdict, [check.verdict for check in same.checks]) == (
         "fail",
-        ["pass", "pass", "fail"],
+        ["pass", "pass", "fail", "pass"],
     )
     few = judge(tmp_path, on_topic, {**LIFT, "target": HELD_OUT[:4]})
     assert (few.verdict, "needs 3 more" in few.message) == ("skip", True)
@@ -258,6 +316,11 @@ def test_ablation_finds_the_right_strength(on_topic, tmp_path):
     too_weak = judge(tmp_path, weak, probe)
     assert (too_weak.verdict, too_weak.raw) == ("fail", 1.25)
     assert "λ = 1.25 gains clearly more" in too_weak.message
+
+    tiny.reconfigure(weak, lora_alpha=0.02)
+    barely = judge(tmp_path, weak, probe | {"lambdas": [1]})
+    assert (barely.verdict, "barely learned" in barely.message) == ("fail", True)
+    assert judge(tmp_path, weak, probe | {"lambdas": [1], "assert_gain_gte": 0}).verdict == "pass"
 
 
 @pytest.mark.parametrize(

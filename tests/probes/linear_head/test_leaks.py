@@ -8,6 +8,8 @@ from sway.probes.linear_head.folds import FoldShuffler, inner_folds
 
 from helpers import labelled
 
+pytestmark = pytest.mark.slow
+
 
 def paraphrases():
     """Groups of near copies, whose labels have nothing to do with where they lie."""

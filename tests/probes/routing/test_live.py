@@ -14,6 +14,8 @@ from sway.models.views import BASE, FT
 
 from helpers import harness, tiny, tiny_moe
 
+pytestmark = pytest.mark.slow
+
 TEXTS = ["a", *tiny.TEXTS[::3], "Salt the water"]
 SHIFT = {"kind": "routing_shift", "prompts": tiny.PROMPTS}
 ATLAS = {"kind": "routing_affinity", "prompts": tiny.PROMPTS}

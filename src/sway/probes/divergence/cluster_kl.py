@@ -17,7 +17,9 @@ from sway.results.exhibits import Bars
 from sway.results.report import ProbeResult
 from sway.results.text import excerpt
 from sway.stats.arrays import Floats, Ints, codes, group_means
-from sway.stats.scales import share_of
+from sway.stats.autocorrelation import Autocorrelation
+from sway.stats.intervals import units_for_limits
+from sway.stats.scales import LINEAR, share_of
 from sway.stats.shuffles import LabelShuffler, units_needed
 from sway.suite.context import PathOrHubId
 from sway.suite.mapping import Name
@@ -51,6 +53,8 @@ class Clusters:
     labels: Ints
     names: list[str]
     exemplars: list[list[str]]
+    embeddings: Floats | None
+    """If k-means found the clusters."""
 
 
 def variances(values: Floats, labels: Ints) -> tuple[float, float]:
@@ -78,6 +82,7 @@ class ClusterKL(DivergenceProbe):
 
     evidence_type: ClassVar = ClusterKLEvidence
     statistic: ClassVar = "topic specificity, 0 to 1"
+    version: ClassVar = 2
     advice: ClassVar = {
         "": 'It moves other topics about as much as its own. Give each prompt a "topic" '
         "if it has none. To confine it, give the other topics to a repair as --keep "
@@ -124,9 +129,7 @@ class ClusterKL(DivergenceProbe):
         labels = clusters.labels
         measured = context.measure(*self.measurements())[self.divergence]
         same = codes(self.prompts.content_hashes)
-        values = group_means(measured, same)[
-            same
-        ]  # copies of a prompt round differently in a batch
+        values = group_means(measured, same)[same]  # copies round differently in a batch
         means = group_means(values, labels)
         between, within = variances(values, labels)
         order = np.argsort(-means, kind="stable")
@@ -173,6 +176,15 @@ class ClusterKL(DivergenceProbe):
         shuffler = LabelShuffler(labels, self.prompts.units)
         needed = units_needed(len(clusters.names), self.alpha)
         more_data = f"about {needed} independent prompts in each cluster"
+        floor = Threshold(
+            name="assert_specificity_gte",
+            what="specificity",
+            value=raw,
+            limit=self.assert_specificity_gte,
+            fallback="assert_specificity_gte" not in self.model_fields_set,
+        )
+        if clusters.embeddings is not None:
+            return [*self._like_prompts_move_alike(values, clusters.embeddings), floor]
         criteria: list[Criterion] = [
             BeatsNullAdapters(
                 claim="singles out topics",
@@ -189,13 +201,7 @@ class ClusterKL(DivergenceProbe):
                 smallest_p=shuffler.smallest_p(),
                 more_data=more_data,
             ),
-            Threshold(
-                name="assert_specificity_gte",
-                what="specificity",
-                value=raw,
-                limit=self.assert_specificity_gte,
-                fallback="assert_specificity_gte" not in self.model_fields_set,
-            ),
+            floor,
         ]
         if self.expect_topics is None:
             return criteria
@@ -226,6 +232,34 @@ class ClusterKL(DivergenceProbe):
         )
         return [*criteria, in_order, beyond_chance]
 
+    def _like_prompts_move_alike(self, values: Floats, embeddings: Floats) -> list[Criterion]:
+        """k-means misplaces some prompts, which hides a topic. So its clusters decide nothing.
+
+        The square root of a divergence is a distance, which one prompt does not dominate.
+        """
+        units, distances = self.prompts.units, np.sqrt(values)
+        overall = Autocorrelation(embeddings, units)
+        return [
+            BeatsNullAdapters(
+                claim="singles out topics",
+                measurement=self.measurements()[0],
+                statistic=lambda columns, rows: Autocorrelation(embeddings[rows], units[rows])(
+                    np.sqrt(columns[self.divergence])
+                ),
+                per_item=values,
+                scale=LINEAR,
+                statistic_name="how alike similar prompts move",
+            ),
+            BeatsShuffles(
+                claim="similar prompts move alike",
+                against="shuffled ones",
+                observed=overall(distances),
+                draws=lambda rng, count: overall.shuffled(distances, rng, count),
+                smallest_p=0.5**overall.num_units,
+                more_data=f"{units_for_limits(self.alpha)} independent prompts",
+            ),
+        ]
+
     def _clusters(self, context: base.ProbeContext) -> Clusters:
         topics, count = self._topics, len(self.prompts)
         wanted = len(set(topics)) if topics else self.num_clusters
@@ -236,6 +270,7 @@ class ClusterKL(DivergenceProbe):
                 f"{plural(count, 'prompt')} in {wanted} clusters is too few: add {needed - count}"
             )
         texts = [item.plain for item in self.prompts]
+        vectors = None
         if topics:
             labels, closeness = codes(topics), np.zeros(count)
         else:
@@ -244,7 +279,9 @@ class ClusterKL(DivergenceProbe):
                     f'"{self.name}": only {labelled} of {count} prompts have a topic, so k-means '
                     "found the clusters."
                 )
-            labels, closeness = self._kmeans(texts, context)
+            vectors = context.embed(texts, self.embedding_model).astype(np.float64)
+            vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-300)
+            labels, closeness = self._kmeans(vectors, context)
         nearest = np.argsort(closeness, kind="stable")
         exemplars = [
             [excerpt(texts[i]) for i in nearest[labels[nearest] == label][:2]]
@@ -255,15 +292,13 @@ class ClusterKL(DivergenceProbe):
             raise base.TooLittleData(
                 f"each topic needs two prompts: add one to {listing(map(quoted, lone))}"
             )
-        return Clusters(labels, names, exemplars)
+        return Clusters(labels, names, exemplars, vectors)
 
-    def _kmeans(self, texts: list[str], context: base.ProbeContext) -> tuple[Ints, Floats]:
+    def _kmeans(self, vectors: Floats, context: base.ProbeContext) -> tuple[Ints, Floats]:
         """Each prompt's cluster, and its distance from that cluster's centre."""
         from sklearn.cluster import KMeans
         from sklearn.exceptions import ConvergenceWarning
-        from sklearn.preprocessing import normalize
 
-        vectors = normalize(context.embed(texts, self.embedding_model).astype(np.float64))
         order = np.argsort(self.prompts.content_hashes, kind="stable")  # not the file's order
         kmeans = KMeans(self.num_clusters, n_init=10, random_state=context.seed)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

@@ -1,6 +1,7 @@
 """`delta_kl`: did the adapter change the predictions?"""
 
 import math
+from dataclasses import replace
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -19,6 +20,8 @@ from sway.stats.intervals import mean_interval, mean_limits
 from sway.stats.scales import LOG
 
 MOST_MOVED = 5
+_LEAST_FOR_PARTS = 20
+"""With fewer prompts, a fifth is too few to be a part rather than an outlier."""
 
 
 class TokenShift(Record):
@@ -54,6 +57,7 @@ class DeltaKL(DivergenceProbe):
     """Did the adapter change what the model predicts? Shows change, not improvement."""
 
     evidence_type: ClassVar = DeltaKLEvidence
+    version: ClassVar = 2
     advice: ClassVar = {
         "": "It has hardly changed the model on these prompts. Try prompts like its "
         f"training data. {TRAIN_MORE}",
@@ -139,6 +143,14 @@ class DeltaKL(DivergenceProbe):
                 scale=LOG,
                 min_ratio=2,
             )
+            if len(values) >= _LEAST_FOR_PARTS:
+                in_part = replace(
+                    noise,
+                    claim="moves a fifth of the prompts",
+                    statistic=lambda columns, _: _top_fifth(columns[self.divergence]),
+                    statistic_name=f"{self.statistic} of the most-moved fifth",
+                )
+                noise = replace(noise, or_else=in_part)
             return [noise, *self.under_a_new_head(context), floor]
         units = self.prompts.units
         bound = Bound(
@@ -172,6 +184,10 @@ class DeltaKL(DivergenceProbe):
             for index in np.argsort(-values, kind="stable")[:MOST_MOVED].tolist()
             if values[index] > 0
         ]
+
+
+def _top_fifth(values: Floats) -> float:
+    return float(np.sort(values)[-math.ceil(len(values) / 5) :].mean())
 
 
 def _first(shifts: list[TokenShift]) -> str | None:

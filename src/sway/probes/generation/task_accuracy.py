@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -26,18 +27,19 @@ from sway.probes.criteria import (
 )
 from sway.probes.generation.answers import Answer, Transcript, generated
 from sway.probes.generation.common import GenerationEvidence, GenerationProbe
+from sway.probes.generation.diagnosis import Cause, Symptoms
 from sway.probes.generation.questions import Question, Questions
 from sway.probes.generation.scoring import MatchName, Scorer
 from sway.probes.likelihood.common import rows_by_topic
 from sway.results.exhibits import Exhibit, Table, Tag
 from sway.results.record import Record
-from sway.results.report import ProbeResult
+from sway.results.report import ProbeResult, Verdict
 from sway.results.text import excerpt, number
 from sway.stats.arrays import Floats, codes
 from sway.stats.intervals import mean_interval, mean_limits
 from sway.stats.scales import LINEAR
 from sway.stats.shares import share_limits
-from sway.stats.shuffles import LabelShuffler
+from sway.stats.shuffles import MIN_SHUFFLES, LabelShuffler, shuffle_p
 from sway.suite.context import LoadContext, PathOrHubId
 from sway.suite.items import Items
 from sway.suite.items.rows import Label
@@ -83,6 +85,8 @@ class TaskAccuracyEvidence(GenerationEvidence, CalibratedEvidence):
     confusions: list[Confusion]
     stages: dict[str, int]
     """For `tool_call`: how many answers fall off at each stage."""
+    cause: Cause | None = None
+    """The likely reason for a fail, where one was found."""
 
 
 class TaskAccuracy(GenerationProbe, AccuracyFields):
@@ -199,10 +203,11 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
         else:
             spread = share_limits(scores.mean(), self.num_units, 0.025)
         notes = [f"fails at: {stage.replace('_', ' ')}" if stage else "" for stage in stages]
-        return Finding(
+        criteria = self._criteria(context, scorer, written, scores, before)
+        finding = Finding(
             raw=scores.mean(),
             ci_95=spread,
-            criteria=self._criteria(context, scorer, written, scores, before),
+            criteria=criteria,
             remark=self._remark(scorer, written, scores),
             advice=_RUNS_ON if evidence.unfinished > np.sum(scores < 1) / 2 else "",
             evidence=evidence,
@@ -213,6 +218,20 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
             ],
             artifacts=written.artifacts(scores),
         )
+        return replace(finding, conclude=partial(self._with_cause, finding, context))
+
+    def _with_cause(self, finding: Finding, context: ProbeContext, verdict: Verdict) -> Finding:
+        explainable = not (self.recorded or context.models.engines) and self.assert_drop_lte is None
+        if verdict != "fail" or not explainable:
+            return finding
+        unrelated = any(
+            shuffle_p(test.observed, test.draws(context.rng(test.name), MIN_SHUFFLES)) > self.alpha
+            for test in finding.criteria
+            if isinstance(test, BeatsShuffles) and test.smallest_p <= self.alpha
+        )
+        found = Symptoms(context, self.target, finding.advice == _RUNS_ON, unrelated).diagnose()
+        evidence = finding.evidence.model_copy(update={"cause": found.cause})
+        return replace(finding, evidence=evidence, advice=found.advice or finding.advice)
 
     def _criteria(
         self,

@@ -284,6 +284,13 @@ def _advice(evidence: TerminationEvidence, end: _End) -> str:
             if end.ft is not None and end.base is not None:
                 chances = f" (its chance after a right answer is {number(math.exp(end.ft), 2)}; "
                 chances += f"the base's is {number(math.exp(end.base), 2)})"
+                if end.ft >= end.base:
+                    return (
+                        f"It has not learned to end an answer with {token}{chances}. Training did "
+                        "not make that token less likely, so first see whether it learned the "
+                        "answers at all. If it did, check that the token is in the labels. "
+                        + REPAIR
+                    )
             return (
                 f"It has not learned to end an answer with {token}{chances}. That token "
                 "was probably left out of the loss, as happens when the pad token is the end "

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, NonNegativeFloat, ValidationInfo, model_validator
 
-from sway.models.requests import NextTokenDivergence, Request
+from sway.models.requests import Columns, NextTokenDivergence, Request
 from sway.models.views import View
 from sway.probes.advice import REPAIR, TRAIN_MORE
 from sway.probes.base import Evidence, Finding, ProbeContext
@@ -27,6 +27,8 @@ from sway.suite.items import Item, Items
 from sway.suite.problems import Located
 
 WORTHWHILE = 1.1
+_LEAST_SHARE = 0.01
+"""Of the base's loss. A smaller gain can be significant, yet shows in no answer."""
 
 
 class AblationEvidence(Evidence):
@@ -57,10 +59,11 @@ class AdapterAblation(RetentionProbe, GenerationFields):
     statistic: ClassVar = "best strength λ"
     better: ClassVar = None
     idle: ClassVar[tuple[str, ...]] = ("min_effect",)  # no items for `sway compare` to pair
-    version: ClassVar = 2
+    version: ClassVar = 3
     advice: ClassVar = {
         "": "It may have learned too little, or these items may be unlike its training "
         f"data. {TRAIN_MORE}",
+        "assert_gain_gte": f"No strength will make up for so little learning. {TRAIN_MORE}",
         "tolerance": "At full strength it forgets too much. A weaker λ in the table may "
         f"do, at some cost to the task. {REPAIR}",
         "strength": "Multiply lora_alpha in adapter_config.json by that λ, and run the "
@@ -75,6 +78,9 @@ class AdapterAblation(RetentionProbe, GenerationFields):
     match: MatchName = "auto"
     """As in `task_accuracy`. `auto` judges by accuracy where answers are right or wrong, and by
     log-likelihood where they are free text."""
+    assert_gain_gte: float | None = None
+    """The least gain at λ = 1, in nats a token. Unset: a hundredth of the base's loss on `target`,
+    or none where accuracy decides."""
 
     @cached_property
     def questions(self) -> Items[Question]:
@@ -131,6 +137,7 @@ class AdapterAblation(RetentionProbe, GenerationFields):
             raw=judged.best,
             criteria=[
                 judged.helps,
+                *self._gains_enough(target[lambdas.index(1)]),
                 self.within_tolerance(loss[1], context),
                 Holds(
                     name="strength",
@@ -159,6 +166,18 @@ class AdapterAblation(RetentionProbe, GenerationFields):
             ],
         )
 
+    def _gains_enough(self, at_one: Columns) -> list[Holds]:
+        gain, least = at_one["gain"].mean(), self.assert_gain_gte
+        said = f"λ = 1 gains {number(gain, 2)} nats a token"
+        if least is not None:
+            fails = f"{said}, under {least:g} (assert_gain_gte)"
+        elif self._by_accuracy or gain <= 0:
+            return []
+        else:
+            least = -_LEAST_SHARE * (at_one["base"] / at_one["tokens"]).mean()
+            fails = f"it has barely learned: {said}, under {_LEAST_SHARE:.0%} of the base's loss"
+        return [Holds(name="assert_gain_gte", condition=gain >= least, holds=said, fails=fails)]
+
     def _likelihood(
         self, context: ProbeContext, gain: dict[float, Floats], allowed: list[float]
     ) -> _Judged:
@@ -176,7 +195,8 @@ class AdapterAblation(RetentionProbe, GenerationFields):
             (gain[1], self.target.units),
             context,
             holds=f"λ = 1 {at_one} and on average forgets within the tolerance",
-            fails=f"λ = 1 does not clearly help the target (it {at_one})",
+            fails=f"λ = 1 shows no sign of helping the target (it {at_one})",
+            unsure=f"λ = 1 helps the target (on these, it {at_one})",
         )
         return _Judged(
             helps, best, better, "" if best in (1, better) else f"λ = {best:g} scores best"

@@ -16,7 +16,8 @@ from sway.results.exhibits import Bars
 from sway.results.record import Record
 from sway.results.text import excerpt
 from sway.stats.arrays import Floats, Ints
-from sway.stats.intervals import Sample, bootstrap_mean, units_for_limits
+from sway.stats.intervals import Sample, bootstrap_mean, units_for_limits, units_to_settle
+from sway.stats.sequential import FUTILE_P
 from sway.suite.context import LoadContext
 from sway.suite.items import Item, Items, load_items
 from sway.suite.problems import Located
@@ -68,15 +69,27 @@ class LikelihoodProbe(ModelProbe):
         context: ProbeContext,
         holds: str,
         fails: str,
+        unsure: str,
         minus: Sample | None = None,
+        *,
+        must_be_refuted: bool = False,
     ) -> Significant:
-        """The criterion that a mean over items, less that of other items, is above zero."""
+        """The criterion that a mean over items, less that of other items, is above zero.
+
+        It only warns, as `unsure`, where the items lean that way but are too few to tell; or, if
+        it `must_be_refuted`, wherever the mean is not shown to be below zero.
+        """
         units = min(len(np.unique(units)) for _, units in (sample, minus or sample))
+        test = bootstrap_mean(sample, context.rng(name), self.alpha, minus)
+        p, limits = test.p_above(0), test.limits(self.alpha)
+        in_doubt = limits[1] >= 0 if must_be_refuted else p <= FUTILE_P
         return Significant(
             name=name,
-            p=bootstrap_mean(sample, context.rng(name), self.alpha, minus).p_above(0),
+            p=p,
             holds=holds,
-            fails=fails,
+            fails=f"too few items to tell whether {unsure}" if in_doubt else fails,
+            otherwise="warn" if in_doubt else "fail",
+            items_to_settle=units_to_settle(test.mean, limits, 0, units) if in_doubt else None,
             smallest_p=0.5**units,
             more_data=f"{units_for_limits(self.alpha) - units} more independent items",
         )

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from sway.models.requests import LogLikelihood
+from sway.probes.advice import TRAIN_MORE
 from sway.probes.base import CalibratedEvidence, Finding, PerItem, ProbeContext, item_values
 from sway.probes.criteria import BeatsNullAdapters
 from sway.probes.likelihood.common import LikelihoodProbe, completions
@@ -73,9 +74,14 @@ class ParaphraseInvariance(LikelihoodProbe):
     category: ClassVar[Category] = "attribution"
     evidence_type: ClassVar[type[ParaphraseEvidence]] = ParaphraseEvidence
     statistic: ClassVar = "paraphrase gain over verbatim gain"
+    version: ClassVar = 2
     advice: ClassVar = {
-        "": "It may have learned the wording rather than the fact, or there are too few "
-        "cases to tell; 60 are usually enough. Train on several wordings of each.",
+        "": "Add cases: about 60 are usually enough to tell.",
+        "verbatim": f"Check that these are the cases that it was trained on. {TRAIN_MORE}",
+        "min_generalization_ratio": "It has learned the wording rather than the fact. Train on "
+        "several wordings of each.",
+        "null_adapters": "Noise of its size could do as much on so few cases. About 60 are usually "
+        "enough to tell.",
     }
 
     kind: Literal["paraphrase_invariance"] = "paraphrase_invariance"
@@ -152,8 +158,9 @@ class ParaphraseInvariance(LikelihoodProbe):
             (self._adjusted_net(as_trained), units),
             context,
             holds="",
-            fails="does not clearly favour each prompt's own answer over other cases' answers, "
+            fails="shows no sign of favouring each prompt's own answer over other cases' answers, "
             "so it may have learned only their style",
+            unsure="it favours each prompt's own answer over other cases' answers",
         )
         kept = f"paraphrases keep {number(100 * ratio, 2)}% of the gain"
         return Finding(
@@ -165,9 +172,12 @@ class ParaphraseInvariance(LikelihoodProbe):
                     (self._adjusted_net(as_reworded - floor * as_trained), units),
                     context,
                     holds=f"{kept}, clearly over {floor:.0%}",
-                    fails=f"{kept}, not clearly over {floor:.0%}"
+                    fails=f"{kept}, clearly under {floor:.0%}"
                     if learned.p <= self.alpha
-                    else f"paraphrases do not clearly keep {floor:.0%} of the verbatim gain",
+                    else f"paraphrases clearly keep under {floor:.0%} of the verbatim gain",
+                    unsure=f"paraphrases keep over {floor:.0%} of the gain"
+                    + f" (on these, {kept})" * (learned.p <= self.alpha),
+                    must_be_refuted=True,
                 ),
                 BeatsNullAdapters(
                     claim="favours each prompt's own answer",
@@ -177,6 +187,7 @@ class ParaphraseInvariance(LikelihoodProbe):
                     scale=LINEAR,
                     statistic_name="verbatim gain, nats a token",
                     rows_per_item=self._width,
+                    warns_if_near=True,
                 ),
             ],
             items=item_values(self.cases, paraphrase),

@@ -12,15 +12,18 @@ from sway.probes.advice import REPAIR, TRAIN_MORE
 from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, item_values
 from sway.probes.criteria import BeatsNullAdapters, Criterion, Holds, Threshold
 from sway.probes.likelihood.common import LikelihoodProbe, TopicMean, topic_bars, topic_means
+from sway.probes.likelihood.scrambling import scrambled_sample
 from sway.results.report import Category
 from sway.results.text import number
 from sway.stats.arrays import Floats, Ints
-from sway.stats.intervals import bootstrap_mean, mean_interval
+from sway.stats.intervals import bootstrap_mean, mean_interval, units_for_limits
 from sway.stats.scales import LINEAR
 from sway.suite.items import Item, Items
 
 _CLEARLY_LESS = math.log(4)
 """An answer still ends when its end token loses a little. Masking that token costs many nats."""
+_ORDER_LOST = 0.25
+"""The share of the base's liking for words in their order that a fine-tune may lose."""
 
 
 class TargetLiftEvidence(CalibratedEvidence):
@@ -39,6 +42,8 @@ class TargetLiftEvidence(CalibratedEvidence):
     """The rest, gained on the tokens that tell the answers apart."""
     end_token_gain: float | None = None
     """The mean gain on the token that ends the turn, where the items are chats."""
+    scrambled_gain: float | None = None
+    """The mean gain on some of the target with its words shuffled, unless its answers are short."""
 
 
 class TargetLift(LikelihoodProbe):
@@ -48,10 +53,12 @@ class TargetLift(LikelihoodProbe):
     evidence_type: ClassVar[type[TargetLiftEvidence]] = TargetLiftEvidence
     statistic: ClassVar = "gain on the target, nats a token"
 
-    version: ClassVar = 2
+    version: ClassVar = 3
     advice: ClassVar = {
         "": "It may have learned too little, or these items may be unlike its training "
         f"data. {TRAIN_MORE}",
+        "word_order": "It has learned which words occur, but not how they follow one another. "
+        "Read a sample of the training data: its words, lines or columns may be out of order.",
         "end_token": "The end token was probably left out of the loss, as happens when it "
         "is also the pad token. Train again with a separate pad token. "
         f"{REPAIR}",
@@ -83,6 +90,7 @@ class TargetLift(LikelihoodProbe):
                 context,
                 holds=f"predicts the target better, by {mean} nats a token",
                 fails=f"predicts the target {how} (gain {mean} nats a token)",
+                unsure=f"it predicts the target better (on these, by {mean} nats a token)",
             ),
             BeatsNullAdapters(
                 claim="gains",
@@ -103,7 +111,8 @@ class TargetLift(LikelihoodProbe):
                     sample,
                     context,
                     holds="gains more on the target than on the control",
-                    fails="does not clearly gain more on the target than on the control",
+                    fails="gains no more on the target than on the control",
+                    unsure="it gains more on the target than on the control",
                     minus=(control, self.control.units),
                 )
             )
@@ -114,6 +123,8 @@ class TargetLift(LikelihoodProbe):
         ends, shared = _end_token_gains(columns), _shared_gain(columns)
         if len(ends):
             criteria.insert(1, self._still_ends(ends, self.target.units[columns["ends"]], context))
+        scrambled_gain, in_order = self._word_order(context, columns)
+        criteria += in_order
         if len(gain) > 1 and gain.mean() > 0 and 0.5 < (part := shared / gain.mean()) <= 1:
             format_only = f"{part:.0%} of the gain is on tokens that every answer shares"
             remark = "; ".join(filter(None, [remark, format_only]))
@@ -136,9 +147,36 @@ class TargetLift(LikelihoodProbe):
                 shared_gain=shared,
                 differing_gain=gain.mean() - shared,
                 end_token_gain=ends.mean() if len(ends) else None,
+                scrambled_gain=scrambled_gain,
             ),
             exhibits=topic_bars("Gain by topic", by_topic),
         )
+
+    def _word_order(self, context: ProbeContext, real: Columns) -> tuple[float | None, list[Holds]]:
+        """Sound training teaches a topic's words too, and so gains about as much on shuffled text.
+        Only training on disorder gains far more there, and loses the base's liking for order."""
+        sample = scrambled_sample(self.target)
+        rows = np.array(list(sample), int)
+        units = self.target.units[rows]
+        if len(np.unique(units)) < units_for_limits(self.alpha) or context.models.engines:
+            return None, []
+        items = Items(list(sample.values()), [self.target.places[row] for row in sample])
+        shuffled = context.measure(LogLikelihood(items=items, truncate=True))
+        gain, own = shuffled["gain"], real["gain"][rows]
+        liking = (real["base"] / real["tokens"])[rows] - shuffled["base"] / shuffled["tokens"]
+        excess = bootstrap_mean(
+            (gain - 2 * np.abs(own.mean()), units), context.rng("order"), self.alpha
+        )
+        lost = (gain - own).mean() > _ORDER_LOST * abs(liking.mean())
+        return gain.mean(), [
+            Holds(
+                name="word_order",
+                condition=not (lost and excess.p_above(0) <= self.alpha),
+                holds="does not gain far more on the target's words shuffled",
+                fails=f"gains {number(gain.mean(), 2)} nats a token on the target with its words "
+                f"shuffled, and only {number(own.mean(), 2)} on the target itself",
+            )
+        ]
 
     def _still_ends(self, gains: Floats, units: Ints, context: ProbeContext) -> Holds:
         fall = bootstrap_mean((-gains, units), context.rng("end token"), self.alpha)

@@ -15,6 +15,8 @@ from sway.models.views import BASE, FT, View
 
 from helpers import harness, tiny, tiny_moe
 
+pytestmark = pytest.mark.slow
+
 SYSTEM = " ".join(tiny.OTHER[:2])
 PROMPTS = [f"{SYSTEM} {text}" for text in (*tiny.TEXTS[:9], " ".join(tiny.COOKING[:4]), "a")]
 STOPS = list(range(1, 400, 16))  # so many that a random model's answers end at mixed lengths

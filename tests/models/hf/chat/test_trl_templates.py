@@ -16,6 +16,8 @@ from sway.suite.items import Item
 
 from helpers.chats import TOOLS, assistant, call, system, tool, user
 
+pytestmark = pytest.mark.slow
+
 FOLDER = Path(find_spec("trl").origin).with_name("chat_templates")
 SOURCES = {path.stem: path.read_text() for path in sorted(FOLDER.glob("*.jinja"))}
 SPECIAL = re.compile(

@@ -16,6 +16,7 @@ from sway.models.hf.base import LoadedBase, relative_error
 from sway.models.hf.causal.batching import Batch, Mode, Piece
 from sway.models.hf.causal.forward import Forward
 from sway.models.hf.causal.generation.checks import Way, fastest_way
+from sway.models.hf.products import through_onednn
 from sway.models.hf.tokens import Encoded, ItemTokenizer
 
 _LENGTHS = (7, 1, 5, 9)
@@ -67,7 +68,8 @@ class CausalBase(LoadedBase):
     def plain(self, ids: Any, network: Any = None) -> Tensor:
         tokens = torch.tensor(ids, device=self.device if network is None else network.device)
         network = self.network if network is None else network
-        logits: Tensor = network(input_ids=tokens.long()[None], use_cache=False).logits[0]
+        with through_onednn(network):
+            logits: Tensor = network(input_ids=tokens.long()[None], use_cache=False).logits[0]
         return logits.float().cpu()
 
     def states(self, batch: Batch) -> Tensor:
@@ -118,7 +120,8 @@ class CausalBase(LoadedBase):
 
     def _batch_error(self, batch: Batch, expected: Tensor) -> float:
         try:
-            found = self.forward(batch)
+            with through_onednn(self.network):
+                found = self.forward(batch)
         except (TypeError, ValueError, RuntimeError, IndexError, AttributeError):
             return np.inf  # the architecture does not take these inputs
         return (

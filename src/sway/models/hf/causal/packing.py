@@ -139,6 +139,8 @@ def _best_fit(chains: list[_Chain], layout: Layout) -> Iterator[Batch]:
     pool = sorted(chains, key=lambda chain: (chain.length, -chain.pieces[0].index))
     lengths = [chain.length for chain in pool]
     row_tokens = min(layout.row_tokens, layout.batch_tokens)
+    if lengths and lengths[-1] <= row_tokens // 2 and np.median(lengths) <= row_tokens / 8:
+        row_tokens //= 2  # short items fill a narrower row as well, for half of the attention
     while pool:
         packed = layout.mode == "packed" and lengths[-1] <= row_tokens
         width = row_tokens if packed else lengths[-1]

@@ -1,0 +1,53 @@
+"""`task_accuracy` names the mistake that an adapter was really trained with."""
+
+import json
+import random
+import shutil
+
+import pytest
+
+import sway
+
+from helpers import chatty, harness, tiny
+from helpers.chatty import HELD_OUT
+
+pytestmark = pytest.mark.slow
+
+CHATS = [row["messages"] for row in chatty.task(100, seed=0)]
+
+
+def judged(folder, adapter, target=HELD_OUT):
+    probe = {"kind": "task_accuracy", "target": target, "assert_accuracy_gte": 0.7}
+    (result,) = harness.run(folder, probe, adapter=adapter).probes
+    return result.verdict, result.evidence["cause"]
+
+
+def test_a_sound_adapter_has_no_cause(chat_adapter, tmp_path):
+    assert judged(tmp_path, chat_adapter()) == ("pass", None)
+
+
+@pytest.mark.parametrize(("factor", "cause"), [(0, "untrained"), (0.3, "undertrained")])
+def test_too_little_training(chat_adapter, tmp_path, factor, cause):
+    adapter = shutil.copytree(chat_adapter(), tmp_path / "adapter")
+    tiny.rewrite(adapter, lambda ts: {n: t * factor if "lora_B" in n else t for n, t in ts.items()})
+    assert judged(tmp_path, adapter) == ("fail", cause)
+
+
+def test_shuffled_labels(chat_base, tmp_path):
+    answers = random.Random(0).sample([chat[1] for chat in CHATS], len(CHATS))
+    chats = [[chat[0], answer] for chat, answer in zip(CHATS, answers, strict=True)]
+    adapter = chatty.train(tmp_path / "adapter", chat_base, chats, steps=60)
+    assert judged(tmp_path, adapter) == ("fail", "ignores_question")
+
+
+def test_plain_items_for_an_adapter_that_was_trained_on_chats(chat_adapter, tmp_path):
+    pairs = [[turn["content"] for turn in row["messages"]] for row in HELD_OUT]
+    plain = [{"prompt": asked, "completion": said} for asked, said in pairs]
+    assert judged(tmp_path, chat_adapter(), plain) == ("fail", "prompt_format")
+
+
+def test_init_asks_that_most_labels_be_right(chat_adapter, tmp_path):
+    (data := tmp_path / "heldout.jsonl").write_text("\n".join(map(json.dumps, HELD_OUT)))
+    harness.cli("init", chat_adapter(), "--data", data, "--out", suite := tmp_path / "suite.yaml")
+    assert "\n    assert_accuracy_gte: 0.5 " in suite.read_text()
+    assert sway.load_suite(suite)
