@@ -6,7 +6,7 @@ CONDA ?= micromamba
 WITH_LLAMA := PATH="$$PATH:$(CURDIR)/.venv-llama/bin"
 
 .PHONY: demo test test-slow test-oldest lint lint-workflow schemas test-sae-files
-.PHONY: bench-speed bench-verdicts bench-generation bench-exports bench-repair bench-tasks bench-routing bench-hierarchy
+.PHONY: bench-zoo bench-speed bench-verdicts bench-generation bench-exports bench-repair bench-tasks bench-routing bench-hierarchy
 
 demo: $(VENV)/.installed
 	$(BIN)/sway run suites/answers.yaml
@@ -61,6 +61,9 @@ bench-speed: $(VENV)/.installed .venv-peer/.installed
 
 bench-verdicts: $(VENV)/.installed .venv-peer/.installed
 	$(BIN)/python benchmarks/verdicts.py $(DATA) --peer .venv-peer/bin/sway
+
+bench-zoo: $(VENV)/.installed
+	$(BIN)/python benchmarks/zoo.py $(DATA)
 
 bench-generation: $(VENV)/.installed-dev .venv-peer/.installed
 	$(BIN)/python benchmarks/matching.py $(DATA)

@@ -42,7 +42,9 @@ def test_links_lead_somewhere(page):
 
 def test_suites_in_the_manual_follow_the_schema():
     documents = [yaml.safe_load(block) for page in PAGES for block in blocks(page, "yaml")]
-    suites = [document for document in documents if "suite" in document]
+    suites = [
+        document for document in documents if isinstance(document, dict) and "suite" in document
+    ]
     assert len(suites) >= 2
     validator = jsonschema.Draft202012Validator(suite_schema(registry.kinds()))
     for suite in suites:

@@ -105,7 +105,7 @@ def test_a_request_inside_a_stream_is_refused_and_one_after_it_is_served():
 
 def test_only_the_model_in_use_is_kept_alive():
     class Source:
-        in_process = True
+        in_process, stamps = True, ()
 
         def load(self, *_):
             return Parrot()

@@ -173,8 +173,9 @@ def _schema(which):
                 kind = case["if"]["properties"]["kind"]["const"]
                 yield from walk(owner, f"{name}({kind})", case["then"], inside)
         for key, suffix in (("items", "[]"), ("additionalProperties", "{}")):
-            if inner := [option[key] for option in choices if isinstance(option.get(key), dict)]:
-                yield from walk(owner, name + suffix, {"anyOf": inner}, [*above, *choices])
+            if holders := [option for option in choices if isinstance(option.get(key), dict)]:
+                inner = {"anyOf": [option[key] for option in holders]}
+                yield from walk(owner, name + suffix, inner, [*above, *holders])
         if mappings and which == "suite":
             required = set.intersection(*(set(m.get("required", ())) for m in mappings))
             yield from ((path, NEEDS + key) for key in required)

@@ -54,7 +54,11 @@ def test_a_sweep_loads_and_runs_the_base_once_and_survives_a_broken_checkpoint(
     monkeypatch.setattr(CausalModel, "logits", counted)
     suite = harness.write_suite(tmp_path, *PROBES)
     result = harness.cli("sweep", suite, *sorted(job.iterdir()), "--out", tmp_path / "out")
-    assert (result.exit_code, len(loads), len(base_passes)) == (3, 1, len(PROBES))
+    assert (result.exit_code, len(loads), len(base_passes)) == (
+        3,
+        1,
+        len(PROBES) + 1,
+    )  # shuffled words
     assert "the file is empty" in " ".join(result.stdout.split())
     rows = list(csv.DictReader((tmp_path / "out" / "sweep.csv").read_text().splitlines()))
     assert [row["adapter"] for row in rows] == [f"checkpoint-{n}" for n in (50, 200, 600, 1000)]
@@ -129,7 +133,7 @@ def test_a_sweep_that_loses_a_rank_keeps_its_table(job, tmp_path, monkeypatch):
     monkeypatch.setattr(RankGroup, "gather", gather)
     result = harness.cli("sweep", harness.write_suite(tmp_path, PROBES[1]), job, "--out", job / "o")
     assert (result.exit_code, "another rank has died" in result.stderr) == (3, True)
-    assert (job / "o" / "sweep.csv").read_text().count("checkpoint-") == 1
+    assert (job / "o" / "sweep.csv").read_text().count("incomplete") == 3
 
 
 def test_a_clusters_variables_alone_make_no_team(monkeypatch):

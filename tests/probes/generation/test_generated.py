@@ -307,7 +307,7 @@ def test_check_tells_the_adapters_apart_and_init_writes_the_same_questions(
 
     harness.cli("init", chat_adapter(), "--data", "data.jsonl", "--single-purpose")
     assert harness.cli("gate", "suite.yaml").exit_code == 0
-    assert "# assert_accuracy_gte:" in (tmp_path / "suite.yaml").read_text()
+    assert "assert_accuracy_gte: 0.5" in (tmp_path / "suite.yaml").read_text()
     harness.cli("init", chat_adapter(), "--data", "data.jsonl", "--out", "all.yaml")
     single, whole = (
         {p.kind: p for p in sway.load_suite(name).probes} for name in ("suite.yaml", "all.yaml")

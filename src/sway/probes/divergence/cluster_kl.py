@@ -1,7 +1,5 @@
 """`cluster_kl`: did the adapter move some topics and leave the rest?"""
 
-import warnings
-from dataclasses import dataclass
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -9,9 +7,11 @@ from pydantic import Field, model_validator
 
 from sway.errors import did_you_mean, listing, plural, quoted
 from sway.models.embeddings import DEFAULT_ENCODER
+from sway.models.requests import Columns
 from sway.probes import base
 from sway.probes.advice import REPAIR
 from sway.probes.criteria import BeatsNullAdapters, BeatsShuffles, Criterion, Holds, Threshold
+from sway.probes.divergence.clusters import Clusters, kmeans
 from sway.probes.divergence.fields import DivergenceProbe
 from sway.results.exhibits import Bars
 from sway.results.report import ProbeResult
@@ -19,7 +19,7 @@ from sway.results.text import excerpt
 from sway.stats.arrays import Floats, Ints, codes, group_means
 from sway.stats.autocorrelation import Autocorrelation
 from sway.stats.intervals import units_for_limits
-from sway.stats.scales import LINEAR, share_of
+from sway.stats.scales import LINEAR, LOG, LOG_FLOOR, share_of
 from sway.stats.shuffles import LabelShuffler, units_needed
 from sway.suite.context import PathOrHubId
 from sway.suite.mapping import Name
@@ -46,15 +46,6 @@ class ClusterKLEvidence(base.CalibratedEvidence):
     per_prompt: list[float]
     labels: list[int]
     """Each prompt's cluster, as an index into the per-cluster lists."""
-
-
-@dataclass(frozen=True)
-class Clusters:
-    labels: Ints
-    names: list[str]
-    exemplars: list[list[str]]
-    embeddings: Floats | None
-    """If k-means found the clusters."""
 
 
 def variances(values: Floats, labels: Ints) -> tuple[float, float]:
@@ -193,6 +184,7 @@ class ClusterKL(DivergenceProbe):
                 per_item=values,
                 scale=share_of,
                 strata=labels,
+                or_else=self._expected_topics_lead(values, clusters),
             ),
             BeatsShuffles(
                 claim="topics differ",
@@ -231,6 +223,26 @@ class ClusterKL(DivergenceProbe):
             more_data=f"about {units_needed(2, self.alpha)} independent prompts in each cluster",
         )
         return [*criteria, in_order, beyond_chance]
+
+    def _expected_topics_lead(self, values: Floats, clusters: Clusters) -> BeatsNullAdapters | None:
+        """Noise singles out topics too, but seldom those that were named beforehand."""
+        if self.expect_topics is None:
+            return None
+        expected = np.isin(clusters.names, self.expect_topics)[clusters.labels]
+
+        def lead(columns: Columns, rows: Ints) -> float:
+            moved, inside = columns[self.divergence], expected[rows]
+            return float(moved[inside].mean() / max(moved[~inside].mean(), LOG_FLOOR))
+
+        return BeatsNullAdapters(
+            claim="singles out the expected topics",
+            measurement=self.measurements()[0],
+            statistic=lead,
+            per_item=values,
+            scale=LOG,
+            strata=clusters.labels,
+            statistic_name="the expected topics' divergence over the others'",
+        )
 
     def _like_prompts_move_alike(self, values: Floats, embeddings: Floats) -> list[Criterion]:
         """k-means misplaces some prompts, which hides a topic. So its clusters decide nothing.
@@ -281,7 +293,7 @@ class ClusterKL(DivergenceProbe):
                 )
             vectors = context.embed(texts, self.embedding_model).astype(np.float64)
             vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-300)
-            labels, closeness = self._kmeans(vectors, context)
+            labels, closeness = kmeans(vectors, wanted, self.prompts.content_hashes, context.seed)
         nearest = np.argsort(closeness, kind="stable")
         exemplars = [
             [excerpt(texts[i]) for i in nearest[labels[nearest] == label][:2]]
@@ -293,22 +305,6 @@ class ClusterKL(DivergenceProbe):
                 f"each topic needs two prompts: add one to {listing(map(quoted, lone))}"
             )
         return Clusters(labels, names, exemplars, vectors)
-
-    def _kmeans(self, vectors: Floats, context: base.ProbeContext) -> tuple[Ints, Floats]:
-        """Each prompt's cluster, and its distance from that cluster's centre."""
-        from sklearn.cluster import KMeans
-        from sklearn.exceptions import ConvergenceWarning
-
-        order = np.argsort(self.prompts.content_hashes, kind="stable")  # not the file's order
-        kmeans = KMeans(self.num_clusters, n_init=10, random_state=context.seed)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            kmeans.fit(vectors[order])
-        labels = codes(kmeans.predict(vectors).tolist())
-        if labels.max() + 1 < self.num_clusters:
-            raise base.TooLittleData(
-                f"the prompts repeat too much to form {self.num_clusters} clusters: add new ones"
-            )
-        return labels, kmeans.transform(vectors).min(axis=1)
 
 
 def _no_variance(values: Floats, context: base.ProbeContext) -> Holds:

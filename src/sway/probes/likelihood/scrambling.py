@@ -28,7 +28,7 @@ def _scrambled(item: Item) -> Item | None:
     # Markup, such as a thinking block or a tool call, may not survive the template when shuffled.
     if len(words) < _LEAST_WORDS or "<" in text or item.train_detail or (last and not last.trained):
         return None
-    random.Random(stable_hash(text)).shuffle(words)
+    random.Random(stable_hash(*words)).shuffle(words)
     text = text[: len(text) - len(text.lstrip())] + " ".join(words)
     value = [*value[:-1], last.model_copy(update={"content": text})] if last else text
     return item.model_copy(update={field: value})
