@@ -33,8 +33,10 @@ def calibrate(
     context: RunContext,
     share: float,
 ) -> Calibrated:
-    items, size = criterion.measurement.items, max(null_spec.max_prompts, criterion.min_items)
-    parts = null_subset(items, criterion.per_item, criterion.strata, size, context.seed)
+    items, size = criterion.measurement.items, null_spec.max_prompts
+    parts = null_subset(
+        items, criterion.per_item, criterion.strata, size, context.seed, criterion.min_items
+    )
     rows = np.concatenate(parts)
     measurements = [criterion.measurement.on(part) for part in parts]
     scale = criterion.scale
@@ -49,7 +51,10 @@ def calibrate(
         seeds = [stable_hash(context.seed, null_spec.seed_base + draw) for draw in draws]
         return [View(size, seed, null_spec.init_scale) for seed in seeds]
 
-    observed, *_ = statistics([FT, *nulls(range(null_spec.looks[0]))])  # one pass of the base
+    if whole := context.already_measured(criterion.measurement):
+        observed = float(criterion.statistic({k: v[rows] for k, v in whole.items()}, rows))
+    else:
+        observed, *_ = statistics([FT, *nulls(range(null_spec.looks[0]))])  # one pass of the base
     test = sequential_test(
         observed,
         lambda draws: statistics(nulls(draws)),

@@ -12,27 +12,26 @@ PER_STRATUM = 8
 
 
 def null_subset(
-    items: Items[Any], per_item: Floats, strata: Ints | None, size: int, seed: int
+    items: Items[Any], per_item: Floats, strata: Ints | None, size: int, seed: int, least: int = 0
 ) -> list[Ints]:
     """Indices in one or two parts, each of which is measured on its own.
 
     The first part depends only on the items, so probes on the same items share it, and no probe's
-    numbers depend on what else is in the suite. The second tops up thin strata.
+    numbers depend on what else is in the suite. The second tops it up to `least`, and thin strata.
     """
     everything = [np.arange(len(items))]
-    if len(items) <= size:
+    if len(items) <= max(size, least):
         return everything
     units = _units_by_priority(items, seed)
-    enough = int(np.searchsorted(np.cumsum([len(unit) for unit in units]), size)) + 1
-    parts = [np.sort(np.concatenate(units[:enough]))]
+    core, enough = np.searchsorted(np.cumsum([len(u) for u in units]), [size, max(size, least)]) + 1
+    parts, extra = [np.sort(np.concatenate(units[:core]))], units[core:enough]
     if strata is not None:
-        have = np.bincount(strata[parts[0]], minlength=strata.max() + 1)
-        extra = []
+        have = np.bincount(strata[np.concatenate(units[:enough])], minlength=strata.max() + 1)
         for unit in units[enough:]:
             if (have[strata[unit]] < PER_STRATUM).any():
                 np.add.at(have, strata[unit], 1)
                 extra.append(unit)
-        parts += [np.sort(np.concatenate(extra))] if extra else []
+    parts += [np.sort(np.concatenate(extra))] if extra else []
     return parts if _stands_for(per_item[np.concatenate(parts)], per_item) else everything
 
 

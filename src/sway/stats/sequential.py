@@ -12,6 +12,8 @@ from sway.stats.scales import Scale, floored_log
 
 FUTILE_P = 0.2
 MIN_DRAWS = 4
+_HOPE = 2.33
+"""Drawing stops once z lies so many standard errors under what the last look would need."""
 
 Shortfall = Literal["identical", "not_significant", "low_z", "beaten", "small_effect"]
 
@@ -68,8 +70,10 @@ def sequential_test(
     The p-value is that of a normal prediction interval, Bonferroni-corrected for the looks, and for
     this test's `share` of `alpha`. It is only as good as the null is normal on `scale`.
     """
-    from scipy.special import stdtr
+    from scipy.special import stdtr, stdtrit
 
+    last = looks[-1]
+    needed = max(min_z, -stdtrit(last - 1, alpha * share / len(looks)) * math.sqrt(1 + 1 / last))
     draws = np.empty(0)
     for count in looks:
         draws = np.append(draws, draw(range(len(draws), count)))
@@ -91,6 +95,7 @@ def sequential_test(
         shortfall = next((name for name, holds in conditions.items() if not holds), None)
         finite_z = z if math.isfinite(z) else None
         result = SequentialResult(observed, draws, finite_z, adjusted, ratio, shortfall)
-        if result.passed or p > FUTILE_P:
+        hoped = z + _HOPE * math.sqrt((1 + z * z / 2) / count)
+        if result.passed or p > FUTILE_P or hoped < needed:
             break
     return result

@@ -18,6 +18,8 @@ SLICE = 16
 def measured(adapter, requests):
     """Every column, and the most positions that the output layer was given at once."""
     model, widths = harness.open_model(adapter), []
+    for request in requests:  # planning tries its shortcuts on a sample, once
+        model.batches(request)
     model.network.get_output_embeddings().register_forward_hook(
         lambda _, __, logits: widths.append(logits.shape[:-1].numel())
     )

@@ -1,5 +1,6 @@
 """`cluster_kl`: did the adapter move some topics and leave the rest?"""
 
+import math
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -27,6 +28,9 @@ from sway.suite.spec import Share
 
 ROUNDING = 1e-5
 """About how far single precision moves a logit."""
+_Z_FOR_NULLS = 8
+"""The autocorrelation grows with the number of prompts. Nulls run on enough of them for it to lie
+about so many standard deviations above chance."""
 
 
 class ClusterKLEvidence(base.CalibratedEvidence):
@@ -132,7 +136,7 @@ class ClusterKL(DivergenceProbe):
             raw=specificity(values, labels),
             criteria=[_no_variance(values, context)]
             if flat
-            else [*self._criteria(values, clusters), *self.under_a_new_head(context)],
+            else [*self._criteria(values, clusters, context), *self.under_a_new_head(context)],
             remark="" if flat else f"{most} moved most and {least} least",
             items=base.item_values(self.prompts, values),
             evidence=ClusterKLEvidence(
@@ -162,7 +166,9 @@ class ClusterKL(DivergenceProbe):
             lambda values, labels: specificity(values, np.unique(labels, return_inverse=True)[1]),
         )
 
-    def _criteria(self, values: Floats, clusters: Clusters) -> list[Criterion]:
+    def _criteria(
+        self, values: Floats, clusters: Clusters, context: base.ProbeContext
+    ) -> list[Criterion]:
         labels, raw = clusters.labels, specificity(values, clusters.labels)
         shuffler = LabelShuffler(labels, self.prompts.units)
         needed = units_needed(len(clusters.names), self.alpha)
@@ -175,7 +181,7 @@ class ClusterKL(DivergenceProbe):
             fallback="assert_specificity_gte" not in self.model_fields_set,
         )
         if clusters.embeddings is not None:
-            return [*self._like_prompts_move_alike(values, clusters.embeddings), floor]
+            return [*self._like_prompts_move_alike(values, clusters.embeddings, context), floor]
         criteria: list[Criterion] = [
             BeatsNullAdapters(
                 claim="singles out topics",
@@ -244,13 +250,17 @@ class ClusterKL(DivergenceProbe):
             statistic_name="the expected topics' divergence over the others'",
         )
 
-    def _like_prompts_move_alike(self, values: Floats, embeddings: Floats) -> list[Criterion]:
+    def _like_prompts_move_alike(
+        self, values: Floats, embeddings: Floats, context: base.ProbeContext
+    ) -> list[Criterion]:
         """k-means misplaces some prompts, which hides a topic. So its clusters decide nothing.
 
         The square root of a divergence is a distance, which one prompt does not dominate.
         """
         units, distances = self.prompts.units, np.sqrt(values)
         overall = Autocorrelation(embeddings, units)
+        by_chance = overall.shuffled(distances, context.rng("spread"), 200).std()
+        z = overall(distances) / max(by_chance, 1e-300)
         return [
             BeatsNullAdapters(
                 claim="singles out topics",
@@ -261,6 +271,7 @@ class ClusterKL(DivergenceProbe):
                 per_item=values,
                 scale=LINEAR,
                 statistic_name="how alike similar prompts move",
+                min_items=math.ceil(len(values) * _Z_FOR_NULLS / z) if z > 2 else 0,
             ),
             BeatsShuffles(
                 claim="similar prompts move alike",
