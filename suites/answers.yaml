@@ -13,7 +13,7 @@ suite:
   - name: stops  # Does it stop when it has answered?
     kind: termination
     prompts: chat/heldout.jsonl
-    tolerance: 0.11  # as `sway init` sets it: the least that 41 groups of paraphrases can show
+    tolerance: 0.11  # the least that 41 groups of paraphrases can show
 
   - name: valid  # Can a program read its answers?
     kind: format_validity

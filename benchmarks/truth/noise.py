@@ -40,7 +40,7 @@ def judge_all(steps: Steps, clinc: Clinc) -> None:
         report = steps.run(folder, folder / "adapter", probes, seed=trial)
         shutil.rmtree(folder / "adapter")
         results = {
-            probe.kind: {
+            probe.name: {
                 "verdict": probe.verdict,
                 "null_test": {c.name: c.verdict for c in probe.checks}.get("null_adapters"),
                 "z": probe.z_score,
@@ -78,6 +78,7 @@ def _probes(clinc: Clinc, seed: int) -> dict[str, Any]:
     return {
         "delta_kl": {"prompts": prompts},
         "cluster_kl": {"prompts": prompts},
+        "cluster_kl, no topics": {"kind": "cluster_kl", "prompts": [p["text"] for p in prompts]},
         "target_lift": {"target": target[::thinning]},
         "preference_flip": {"triples": clinc.triples(24 // thinning, seed)},
         "paraphrase_invariance": {"cases": clinc.cases(8, 1, seed)},

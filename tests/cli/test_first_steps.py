@@ -87,3 +87,18 @@ def test_init_recognises_preference_data_and_writes_nothing_for_a_faulty_adapter
     tiny.reconfigure(adapter, use_dora=True)
     assert cli("init", adapter, "--data", "pairs.jsonl", "--out", "no.yaml").exit_code == 2
     assert not (folder / "no.yaml").exists()
+
+
+@pytest.mark.parametrize(("count", "strays"), [(40, 1), (100, 2), (400, 8)])
+def test_a_stray_answer_does_not_fail_the_suite_that_init_writes(tmp_path, count, strays):
+    rows = [{"prompt": f"Question {n}?", "completion": f" {n}"} for n in range(count)]
+    (file := tmp_path / "items.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    tolerance = read_items(str(file), "--data").tolerance
+
+    def verdict(looping):
+        said = [r | {"output": "no " * 300, "stopped": False} for r in rows[:looping]]
+        said += [r | {"output": r["completion"]} for r in rows[looping:]]
+        probe = {"kind": "termination", "prompts": said, "tolerance": tolerance}
+        return harness.run(tmp_path, probe).verdict
+
+    assert (verdict(strays), verdict(count // 2)) == ("pass", "fail")

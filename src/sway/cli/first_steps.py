@@ -16,6 +16,9 @@ from sway.suite.context import LoadContext
 from sway.suite.items import Item, Items, Row, load_items, preferences
 from sway.suite.spec import Defaults
 
+_STRAY_SHARE = 0.02
+"""Of a sound model's answers, so many may loop or be malformed."""
+
 
 class _AnyRow(Row):
     model_config = ConfigDict(extra="allow")
@@ -48,10 +51,11 @@ class HeldOut:
 
     @property
     def tolerance(self) -> float:
-        """The usual 0.05, unless the items are so few that not even a flawless model shows that."""
+        """The usual 0.05, unless the items are so few that a stray answer would put it in doubt."""
         assert self.questions is not None
         units = Items([item.asked for item in self.questions], self.questions.places).units
-        least = share_limits(0, int(units.max()) + 1, Defaults().alpha)[1]
+        count = int(units.max()) + 1
+        least = share_limits(max(_STRAY_SHARE, 1 / count), count, Defaults().alpha)[1]
         return min(max(0.05, math.ceil(100 * least) / 100), 0.25)
 
 
