@@ -80,7 +80,7 @@ def test_sizes_as_people_write_them(monkeypatch, given, size):
     assert size_limit() == size
 
 
-@pytest.mark.parametrize("given", ["lots", "-1GB", "1,5GB", "3 parsecs"])
+@pytest.mark.parametrize("given", ["lots", "-1GB", "1,5GB", "1.000.000KB", "3 parsecs"])
 def test_a_size_that_cannot_be_read(monkeypatch, given):
     monkeypatch.setenv("SWAY_CACHE_SIZE", given)
     result = harness.cli("cache", "info")

@@ -43,7 +43,7 @@ def size_limit() -> int:
 
     given = os.environ.get("SWAY_CACHE_SIZE") or DEFAULT_SIZE
     with suppress(ValidationError):
-        if re.fullmatch(r"\s*[\d.]+\s*[a-zA-Z]*\s*", given):  # pydantic would read 1,5GB as 1
+        if re.fullmatch(r"\s*\d*\.?\d+\s*[a-zA-Z]*\s*", given):  # pydantic would read 1,5GB as 1
             return int(
                 TypeAdapter(ByteSize).validate_python(re.sub(r"(?i)(?<=[kmgt])$", "B", given))
             )

@@ -2,9 +2,11 @@
 
 import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ import sway.runner.run
 from sway import files
 from sway.cli import outputs
 from sway.models.hf.model import HFModel
+from sway.runner.run import SuiteRun
 
 from helpers import harness, tiny
 
@@ -46,6 +49,23 @@ def test_a_file_in_the_way_of_an_artifact(tmp_path):
     assert "head.safetensors" in result.stderr
     assert any("head.safetensors" in note for note in report.notes)
     assert (out / "other" / "head.safetensors").exists()
+
+
+def test_a_temporary_folder_that_is_removed_loses_no_report(tmp_path, monkeypatch):
+    (scratch := tmp_path / "tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    finish = SuiteRun._finish
+
+    def and_remove(run, probe, *rest):
+        finish(run, probe, *rest)
+        if probe.name == "head":
+            shutil.rmtree(scratch)
+
+    monkeypatch.setattr(SuiteRun, "_finish", and_remove)
+    suite = harness.write_suite(tmp_path, HEAD, HEAD | {"name": "other"})
+    result = harness.cli("run", suite, "--out", out := tmp_path / "out")
+    assert (result.exit_code, "head/head.safetensors" in result.stderr) == (2, True)
+    assert {"report.json", "other/head.safetensors"} <= written(out)
 
 
 def test_each_write_that_fails_loses_only_its_own_file(tmp_path, monkeypatch):

@@ -3,8 +3,9 @@ import json
 import pytest
 
 import sway
+from sway.cli.first_steps import read_items
 
-from helpers import tiny
+from helpers import harness, tiny
 from helpers.harness import cli
 
 

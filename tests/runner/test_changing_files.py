@@ -99,16 +99,16 @@ def test_other_files_beside_the_weights_may_change(folders, noise, tmp_path, mon
     assert harness.run(tmp_path, KEPT, models=models)["forgetting"].raw is not None
 
 
-def test_a_sweep_loads_the_base_again_if_it_changed_between_adapters(
+def test_a_sweep_stops_if_its_base_changed_between_adapters(
     folders, noise, adapter, tmp_path, monkeypatch
 ):
     models = {"base": {"base": folders["base"]}, "ft": {"adapter": noise}}
     suite = harness.write_suite(tmp_path, KEPT, models=models)
     replace = lambda: (folders["other"] / WEIGHTS).replace(folders["base"] / WEIGHTS)  # noqa: E731
     before_call(monkeypatch, sway.runner.sweep, "_one", replace, number=2)
-    harness.cli("sweep", suite, noise, adapter, "--out", tmp_path / "out")
-    swept = sway.Report.load(tmp_path / "out" / "adapter" / "report.json")["forgetting"].raw
-    assert swept == sway.run(suite, cache=False)["forgetting"].raw
+    result = harness.cli("sweep", suite, noise, adapter, "--out", tmp_path / "out")
+    assert (result.exit_code, "changed during the run" in result.stderr) == (2, True)
+    assert "\nadapter,incomplete" in (tmp_path / "out" / "sweep.csv").read_text()
 
 
 def test_a_probes_own_files(tmp_path, monkeypatch, cache):
@@ -130,3 +130,11 @@ def test_a_cached_result_never_shows_where_an_adapter_used_to_be(adapter, tmp_pa
     said = harness.cli("run", suite, "--out", tmp_path / "out").stderr
     assert "delta_kl (delta_kl): from the cache" in said
     assert str(adapter) not in (tmp_path / "out" / "report.json").read_text()
+
+
+def test_a_loaded_base_is_not_mapped_from_its_file(folders):
+    """Or `cp`, which first empties the file, would end the process with a bus error."""
+    network = harness.open_model(base=folders["base"]).network
+    before = {name: tensor.clone() for name, tensor in network.state_dict().items()}
+    overwrite(folders["other"] / WEIGHTS, folders["base"] / WEIGHTS)
+    assert all(tensor.equal(before[name]) for name, tensor in network.state_dict().items())

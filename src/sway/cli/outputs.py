@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import typer
+
 from sway.cli.artifacts import publish
 from sway.cli.command import report_error
 from sway.cli.flags import RunFlags
@@ -11,6 +13,7 @@ from sway.errors import InputError
 from sway.files import check_writable, is_stream, write_atomically
 from sway.render.formats import SUFFIXES, Format, render
 from sway.results.report import Report
+from sway.results.text import printable
 from sway.runner.run import Finished
 from sway.suite.load import Suite
 
@@ -46,6 +49,8 @@ def write_outputs(report: Report, paths: Iterable[Output], debug: bool) -> list[
             write_atomically(path, texts[name])
         except Exception as error:
             codes.append(report_error(error, debug=debug))
+            if not is_stream(path) and path.is_file():
+                typer.echo(printable(f"{path} still holds an earlier run's report."), err=True)
     return codes
 
 

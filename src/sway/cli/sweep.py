@@ -49,6 +49,7 @@ def sweep(
     from sway.events import Events
     from sway.files import check_writable
     from sway.models.ranks import RankLost, joined_ranks
+    from sway.models.stamps import FilesChanged
     from sway.render import trade_off
     from sway.runner import sweep as sweeping
     from sway.runner.plan import check_hosts, check_trust, plan
@@ -92,6 +93,8 @@ def sweep(
                     codes += write_run(run, paths[label], out / label, loaded, debug)
         except (StopIteration, Stopped):
             pass
+        except FilesChanged as changed:
+            codes.append(report_error(changed, debug=debug))
         except RankLost as lost:
             typer.echo(f"The sweep was stopped: {lost}.", err=True)
             codes.append(Exit.ERROR)

@@ -1,7 +1,7 @@
 """Noticing that files changed while a run was reading them.
 
-Weights are mapped into memory, not copied. So a file that is overwritten changes the model in the
-middle of a run, and one that is replaced before it loads is no longer the one that was hashed.
+A file that is replaced before it loads is no longer the one that was hashed, and weights that are
+offloaded, or loaded again in fp32, are read from it in the middle of a run.
 """
 
 import os
@@ -58,7 +58,7 @@ class Stamp:
             names = sorted({name for name, _ in changed})
             raise FilesChanged(
                 f"{self.path}: {'it' if names == ['.'] else listing(names)} changed during the "
-                "run, so nothing that the run measured is kept. Run again when nothing is writing "
+                "run, so what was being measured is not kept. Run again when nothing is writing "
                 "there, or on a copy."
             )
 

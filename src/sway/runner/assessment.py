@@ -44,6 +44,7 @@ def _written(made: Artifact, name: str, scratch: str | None) -> bytes | Path | O
     if scratch is None:
         return None
     try:
+        Path(scratch).mkdir(parents=True, exist_ok=True)
         made(path := Path(tempfile.mkdtemp(dir=scratch), Path(name).name))
     except OSError as error:  # as on a full disk, which says nothing against the verdict
         return error

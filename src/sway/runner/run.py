@@ -2,10 +2,10 @@
 
 import re
 import shutil
-import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,7 +18,7 @@ from sway.events import Events
 from sway.models.locating import locate
 from sway.models.protocol import ModelIdentity, ModelSource, Resident
 from sway.models.scheduler import Caching
-from sway.models.stamps import FilesChanged, confirm
+from sway.models.stamps import FilesChanged, Stamp, confirm
 from sway.probes.base import Probe
 from sway.results.report import ModelProvenance, ProbeResult, Report, judged, worst
 from sway.runner.advice import for_these_models
@@ -97,6 +97,7 @@ class SuiteRun:
         )
         self._outcomes: dict[str, Outcome] = {}
         self._source = options.source
+        self._artifacts: dict[str, list[Path]] = defaultdict(list)
         self._unsaved: list[str] = []
         self._identity = ModelIdentity()
         self._started = time.perf_counter()
@@ -181,10 +182,17 @@ class SuiteRun:
         """With the artifacts of the probes that have their result in it."""
         artifacts: dict[str, bytes | Path] = {}
         if scratch := self._options.artifacts:
-            for name in self._outcomes:
-                paths = filter(Path.is_file, sorted((scratch / folder_name(name)).rglob("*")))
-                artifacts |= {path.relative_to(scratch).as_posix(): path for path in paths}
+            paths = sorted(path for name in self._outcomes for path in self._artifacts[name])
+            artifacts |= {path.relative_to(scratch).as_posix(): path for path in paths}
         return Finished(report, artifacts, self._unsaved)
+
+    @property
+    def base_stamps(self) -> list[Stamp]:
+        """Of a local base, as this run found it."""
+        base = self._source and self._source.base_name
+        return [
+            s for s in self._context.stamps if base and s.path.resolve() == Path(base).resolve()
+        ]
 
     def failed(self, error: Exception) -> Report:
         """The report of a run that an error ended, in which every unfinished probe has it."""
@@ -220,7 +228,8 @@ class SuiteRun:
         started, options = time.perf_counter(), self._options
         context.encoders_used.clear()
         context.views_asked.clear()
-        with tempfile.TemporaryDirectory() if options.artifacts else nullcontext() as scratch:
+        scratch = str(options.artifacts / ".unfinished") if options.artifacts else None
+        try:
             with self._events.task(f"{probe.name} ({probe.kind})"), self._events.apart() as notes:
                 result, files = assess(
                     probe, self._plan.null_spec, context, scratch, debug=options.debug
@@ -230,6 +239,9 @@ class SuiteRun:
             outcome = Outcome(result=result, encoders=context.encoders_used, **loaded)
             outcome.notes += notes
             yield outcome, files
+        finally:
+            if scratch:
+                shutil.rmtree(scratch, ignore_errors=True)
 
     def _finish(self, probe: Probe, outcome: Outcome, files: Files) -> None:
         result = outcome.result
@@ -238,11 +250,14 @@ class SuiteRun:
             own = folder / folder_name(probe.name)
             if self._outcomes.pop(probe.name, None):  # it has been redone in fp32
                 shutil.rmtree(own, ignore_errors=True)
+            self._artifacts[probe.name] = []
             for name, content in files.items():
                 assert content is not None
                 if failure := _kept(content, own / name):
                     cause = failure.strerror or first_line(failure)
                     self._unsaved.append(f"{own.name}/{name} could not be written: {cause}.")
+                else:
+                    self._artifacts[probe.name].append(own / name)
         self._outcomes[probe.name] = outcome  # last, so that a signal leaves none half done
 
     def report(self) -> Report:

@@ -10,6 +10,7 @@ from sway.models.hf.adapter.files import CONFIG, checkpoints, step_of
 from sway.models.locating import as_fine_tune
 from sway.models.protocol import Resident
 from sway.models.ranks import RankGroup
+from sway.models.stamps import Stamp, confirm
 from sway.runner.run import Finished, RunOptions, SuiteRun, folder_name
 from sway.suite.context import adapter_argument
 from sway.suite.load import Suite
@@ -58,12 +59,13 @@ def sweep(
     """
     options = replace(options, resident=Resident(keep_base_passes=True))
     queue = list(adapters.items())
+    bases: set[Stamp] = set()
     for start in range(0, len(queue), ranks.size):
         mine = queue[start + ranks.rank : start + ranks.rank + 1]
         with scratch_for(options.artifacts) as scratch:
             finished: list[tuple[str, Finished]] = []
             for label, adapter in mine:
-                one, stop = _one(suite, label, adapter, replace(options, artifacts=scratch))
+                one, stop = _one(suite, label, adapter, replace(options, artifacts=scratch), bases)
                 if stop:
                     yield from [] if ranks.rank else [(label, one)]
                     raise stop
@@ -81,8 +83,9 @@ def _portable(run: Finished) -> Finished:
 
 
 def _one(
-    suite: Suite, label: str, adapter: str, options: RunOptions
+    suite: Suite, label: str, adapter: str, options: RunOptions, bases: set[Stamp]
 ) -> tuple[Finished, KeyboardInterrupt | None]:
+    """Raises FilesChanged if a base is no longer what it was for the adapters before."""
     run = SuiteRun(replace(suite, models=replace(suite.models, adapter=adapter)), options)
     stop = None
     with options.events.task(label), options.events.apart():
@@ -95,4 +98,6 @@ def _one(
             if options.debug:
                 raise
             report = run.failed(error)
+    bases.update(run.base_stamps)
+    confirm(bases)
     return run.finished(report), stop

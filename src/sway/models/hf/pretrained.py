@@ -119,6 +119,16 @@ def load_with_gaps(
         network, info = auto.from_pretrained(
             checkpoint.name, output_loading_info=True, **_where(checkpoint, options), **how
         )
+    if checkpoint.commit is None:
+        _unmap(network)
     steady_on_cpu(network)
     gaps = {*info["missing_keys"], *(name for name, *_ in info["mismatched_keys"])}
     return network.eval().requires_grad_(False), sorted(gaps)
+
+
+def _unmap(network: Any) -> None:
+    """Weights may still be mapped from their file. If `cp` then empties it, reading them kills the
+    process with a bus error."""
+    for tensor in (*network.parameters(), *network.buffers()):
+        if tensor.is_cpu and type(tensor) in (torch.nn.Parameter, torch.Tensor):
+            tensor.data = tensor.data.clone()
