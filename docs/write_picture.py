@@ -6,8 +6,12 @@ python docs/write_picture.py report.html
 
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 picture, page = Path(__file__).resolve().with_name("report.png"), Path(sys.argv[1]).resolve()
-flags = ["--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1000,760"]
-subprocess.run(["chromium", *flags, f"--screenshot={picture}", page.as_uri()], check=True)
+flags = ["--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1000,735"]
+with tempfile.TemporaryDirectory() as folder:
+    text = page.read_text(encoding="utf-8").replace(f"{page.parent}/", "./")
+    (copy := Path(folder, page.name)).write_text(text, encoding="utf-8")
+    subprocess.run(["chromium", *flags, f"--screenshot={picture}", copy.as_uri()], check=True)

@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -30,13 +31,14 @@ ITEM_SETS = 6
 the first two, they have half the targets and triples, which leaves a null further from normal."""
 
 
-def judge_all(steps: Steps, clinc: Clinc) -> None:
+def judge_all(steps: Steps, clinc: Clinc, only: Collection[str] = ()) -> None:
     def work(folder: Path, model: str, trial: int) -> dict[str, Any]:
         made = save_noise(MODELS.get(model) or _random_moe(steps), model, trial, folder)
         item_set = trial * ITEM_SETS // TRIALS[model]
         probes = _probes(clinc, item_set)
         if model == "moe":
             probes = {"routing_shift": probes["delta_kl"]}
+        probes = {name: fields for name, fields in probes.items() if name in (only or probes)}
         report = steps.run(folder, folder / "adapter", probes, seed=trial)
         shutil.rmtree(folder / "adapter")
         results = {
