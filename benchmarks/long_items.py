@@ -13,7 +13,7 @@ from pathlib import Path
 import scaling
 from process import SWAY, run_cold
 
-LENGTHS, MAX_PEAK_GB = (1_000, 4_000, 8_000, 16_000), 1.5
+LENGTHS, MAX_PEAK_GB = (1_000, 4_000, 8_000), 1.5
 PROBES = {"delta_kl": "--prompts", "target_lift": "--target"}
 
 

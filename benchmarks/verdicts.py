@@ -9,6 +9,7 @@ Exits 1 unless the false passes and the coverage are all measured and meet their
 
 import argparse
 import sys
+from functools import partial
 from pathlib import Path
 
 from truth import coverage, known, noise
@@ -28,7 +29,9 @@ def main() -> int:
     parser.add_argument("--work", type=Path, default=Path("build/verdicts"))
     parser.add_argument("--peer", help="dlm-sway's own `sway` command")
     parser.add_argument("--stages", nargs="*", choices=stages, default=list(stages))
+    parser.add_argument("--probes", nargs="*", default=(), help="judge noise with these only")
     arguments = parser.parse_args()
+    stages["noise"] = partial(noise.judge_all, only=arguments.probes)
 
     steps, clinc = Steps(arguments.work), Clinc(arguments.data)
     for stage in arguments.stages:

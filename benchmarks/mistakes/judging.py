@@ -1,4 +1,4 @@
-"""What a new user is told: by `sway gate` on the suite that `init` writes, and by `check`."""
+"""What a new user is told: by `gate` on the suite that `init` writes, and by `check`."""
 
 import os
 import subprocess
