@@ -10,6 +10,7 @@ import io
 import json
 import os
 import re
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass
@@ -29,6 +30,8 @@ from sway.stats.arrays import objects
 SECTIONS = ("results", "measurements", "nulls", "embeddings", "hashes")
 DEFAULT_SIZE = "10GB"
 _CHECKSUM_BYTES = 32
+_DRAFT_SECONDS = 3600
+"""A newer draft may be one that another run is still writing."""
 _ENDS = "ends of "
 _OURS = re.compile(r"[0-9a-f]{64}|\.?[0-9a-f]{32}\.tmp")
 
@@ -163,7 +166,8 @@ def trim(folder: Path, limit: int) -> int:
             for path in entries(folder, section):
                 with suppress(OSError):
                     stat = path.stat()
-                    found.append((stat.st_mtime_ns, stat.st_size, path))
+                    if path.suffix != ".tmp" or stat.st_mtime < time.time() - _DRAFT_SECONDS:
+                        found.append((stat.st_mtime_ns, stat.st_size, path))
     excess, deleted = sum(size for _, size, _ in found) - limit, 0
     for _, size, path in sorted(found) if excess > 0 else ():
         with suppress(OSError):  # one that cannot be deleted still takes its room

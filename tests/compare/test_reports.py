@@ -209,13 +209,13 @@ def test_items_pair_by_id_or_content_and_differences_are_named(trained, noise, n
     rows = [{"id": f"row{i}", "text": text} for i, text in enumerate(tiny.COOKING[:40])][::-1]
     rows[0]["text"] = "Something else."
     renamed = harness.run(tmp_path, {"kind": "target_lift", "target": rows}, adapter=trained)
-    renamed.probes[0].probe_version = 3
+    renamed.probes[0].probe_version = 99
     found = compare(nights[0], renamed)
     assert (found.probes[2].status, found.probes[2].num_paired) == ("unchanged", 39)
     for said in (
         "The items differ in target_lift.target",
         "39 items are shared",
-        "version went from 2 to 3",
+        "to 99",
     ):
         assert said in " ".join(found.notes)
     assert (

@@ -73,7 +73,7 @@ def sequential_test(
     from scipy.special import stdtr, stdtrit
 
     last = looks[-1]
-    needed = max(min_z, -stdtrit(last - 1, alpha * share / len(looks)) * math.sqrt(1 + 1 / last))
+    needed = -stdtrit(last - 1, alpha * share / len(looks)) * math.sqrt(1 + 1 / last)
     draws = np.empty(0)
     for count in looks:
         draws = np.append(draws, draw(range(len(draws), count)))

@@ -111,5 +111,6 @@ def test_a_change_in_a_fifth_of_the_prompts_is_found(noise, tmp_path, monkeypatc
         return [real | {"js": js(view)} for view in views]
 
     monkeypatch.setattr(RunContext, "measure_views", planted)
+    monkeypatch.setattr(RunContext, "already_measured", lambda *_: None)
     result = harness.run(tmp_path, MOVED, adapter=noise)["delta_kl"]
     assert (result.verdict, "a fifth of the prompts" in result.message) == (verdict, bool(moved))
