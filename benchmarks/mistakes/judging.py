@@ -9,7 +9,7 @@ from process import SWAY
 
 from sway import Report
 
-_CAUSE_OF_KIND = {"spillover": "spillover", "leakage": "memorised", "forgetting": "forgetting"}
+_CAUSE_OF_KIND = {"spillover": "spillover", "forgetting": "forgetting"}
 
 
 def _sway(folder: Path, cache: Path, *arguments: object) -> subprocess.CompletedProcess[str]:
@@ -40,12 +40,12 @@ def check_export(folder: Path, cache: Path, original: Path, export: Path) -> dic
 
 
 def _said(results: list[Any]) -> dict[str, Any]:
-    """The cause is the first that a reader meets, from the top of the report."""
+    """The cause is the first that a fail names, from the top of the report, or else a warn."""
     unmet = [result for result in results if result.verdict != "pass"]
     causes = (
-        result.evidence.get("cause") or _CAUSE_OF_KIND.get(result.kind)
-        for result in unmet
-        if result.verdict == "fail"
+        result.evidence.get("cause")
+        or (result.verdict == "fail" and _CAUSE_OF_KIND.get(result.kind))
+        for result in sorted(unmet, key=lambda result: result.verdict != "fail")
     )
     return {
         "passes": not unmet,

@@ -22,7 +22,8 @@ def advice_for(probe: Probe, finding: Finding, checks: list[Check], verdict: Ver
             "whether that value is acceptable, and set the limit clearly to one side of it."
         )
     if needed:
-        return f"About {int(float(number(needed, 2))):,} independent items in all would settle it."
+        more = f"About {int(float(number(needed, 2))):,} independent items in all would settle it."
+        return f"{more} {finding.advice}".strip()
     by_check = (probe.advice[check.name] for check in deciding if check.name in probe.advice)
     return finding.advice or next(by_check, probe.advice.get("", ""))
 

@@ -1,4 +1,4 @@
-"""`task_accuracy` names the mistake that an adapter was really trained with."""
+"""The probes name the mistake that an adapter was really trained with."""
 
 import json
 import random
@@ -7,9 +7,10 @@ import shutil
 import pytest
 
 import sway
+from sway.probes import diagnosis
 
 from helpers import chatty, harness, tiny
-from helpers.chatty import HELD_OUT
+from helpers.chatty import HELD_OUT, ORDINARY
 
 pytestmark = pytest.mark.slow
 
@@ -33,6 +34,22 @@ def test_too_little_training(chat_adapter, tmp_path, factor, cause):
     assert judged(tmp_path, adapter) == ("fail", cause)
 
 
+def test_no_probe_sends_a_wrecked_adapter_after_a_lesser_fault(chat_adapter, tmp_path, monkeypatch):
+    known = [{"messages": chatty.chat(r["prompt"], f"In {r['references'][0]}.")} for r in ORDINARY]
+    monkeypatch.setattr(diagnosis, "general_pack", lambda: harness.items(known))  # it knows no more
+    adapter = shutil.copytree(chat_adapter(), tmp_path / "adapter")
+    tiny.rewrite(adapter, lambda ts: {n: t * 30 if "lora_B" in n else t for n, t in ts.items()})
+    probes = (
+        {"kind": "task_accuracy", "target": HELD_OUT},
+        {"kind": "termination", "prompts": HELD_OUT},
+        {"kind": "format_validity", "prompts": HELD_OUT, "format": "json"},
+        {"kind": "target_lift", "target": HELD_OUT},
+    )
+    for result in harness.run(tmp_path, *probes, adapter=adapter).probes:
+        assert (result.verdict, result.evidence["cause"]) == ("fail", "diverged"), result.message
+        assert "ten times lower" in result.advice
+
+
 def test_shuffled_labels(chat_base, tmp_path):
     answers = random.Random(0).sample([chat[1] for chat in CHATS], len(CHATS))
     chats = [[chat[0], answer] for chat, answer in zip(CHATS, answers, strict=True)]
@@ -44,6 +61,9 @@ def test_plain_items_for_an_adapter_that_was_trained_on_chats(chat_adapter, tmp_
     pairs = [[turn["content"] for turn in row["messages"]] for row in HELD_OUT]
     plain = [{"prompt": asked, "completion": said} for asked, said in pairs]
     assert judged(tmp_path, chat_adapter(), plain) == ("fail", "prompt_format")
+    probe = {"kind": "format_validity", "prompts": plain, "format": "json"}
+    (result,) = harness.run(tmp_path, probe, adapter=chat_adapter()).probes
+    assert (result.verdict, result.evidence["cause"]) == ("fail", "prompt_format")
 
 
 def test_init_asks_that_most_labels_be_right(chat_adapter, tmp_path):

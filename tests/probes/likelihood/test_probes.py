@@ -158,6 +158,17 @@ def test_under_100_units_a_pass_becomes_a_warn(gentle, tmp_path):
     )
     for result in harness.run(tmp_path, *probes, adapter=gentle).probes:
         assert (result.verdict, "rare disaster" in result.message) == ("warn", True)
+        assert "memorised" not in result.advice
+
+
+def test_leakage_names_memorising_that_its_auc_leaves_in_doubt(train, tmp_path):
+    seen = TRAIN[:20]
+    adapter = train(seen, steps=200, rate=5e-3, config=roomy())
+    lenient = {**LEAKAGE, "train": seen, "assert_auc_lt": 1, "assert_recall_lt": 1}
+    result = judge(tmp_path, adapter, lenient | {"heldout": HELD_OUT[:40]})
+    assert result.verdict != "pass"
+    assert result.evidence["cause"] == "memorised"
+    assert f"recites {result.evidence['train_recall']['ft']:.0%} of its training" in result.advice
 
 
 def test_a_few_memorised_items_fail_leakage_although_the_auc_is_low(train, tmp_path):

@@ -12,7 +12,9 @@ from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 from sway.errors import InputError, first_line, plural
 from sway.probes.advice import TRAIN_MORE
 from sway.probes.base import Finding, ProbeContext, item_values
+from sway.probes.diagnosis import Cause, with_cause
 from sway.probes.generation.common import GenerationEvidence, GenerationProbe
+from sway.probes.generation.diagnosis import RUNS_ON, Symptoms
 from sway.probes.generation.questions import Question, Questions
 from sway.probes.generation.validity import Validator
 from sway.results.exhibits import Tag
@@ -65,6 +67,8 @@ class FormatValidityEvidence(GenerationEvidence):
     """How many answers are invalid for each reason."""
     unfinished: int
     """Invalid answers that looped or were cut off."""
+    cause: Cause | None = None
+    """The likely reason for a fail, where the items have right answers and one was found."""
 
 
 class FormatValidity(GenerationProbe):
@@ -129,7 +133,8 @@ class FormatValidity(GenerationProbe):
         reasons = [f"{reason}: {count:,}" for reason, count in evidence.faults.items()]
         reasons += [f"{evidence.unfinished:,} of those did not stop"] if evidence.unfinished else []
         limit = round(1 - self.assert_valid_gte, 12)
-        return Finding(
+        runs_on = bool(evidence.unfinished > np.sum(valid < 1) / 2)
+        finding = Finding(
             raw=valid.mean(),
             ci_95=share_limits(valid.mean(), self.num_units, 0.025),
             criteria=[
@@ -139,8 +144,16 @@ class FormatValidity(GenerationProbe):
             ],
             remark=f"{evidence.valid:,} of {plural(len(valid), 'answer')} are valid"
             + (f" ({'; '.join(reasons)})" if reasons else ""),
+            advice=RUNS_ON if runs_on else "",
             evidence=evidence,
             items=item_values(self.prompts, valid),
             exhibits=[written.examples(tags, [": ".join(f or ()) for f in faults], ("invalid",))],
             artifacts=written.artifacts(valid),
+        )
+        if self.recorded:
+            return finding
+        return with_cause(
+            finding,
+            context,
+            lambda: Symptoms(context, self.prompts).of_wrong_answers(runs_on=runs_on),
         )

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -25,15 +24,16 @@ from sway.probes.criteria import (
     Criterion,
     Significant,
 )
+from sway.probes.diagnosis import Cause, Diagnosis, with_cause
 from sway.probes.generation.answers import Answer, Transcript, generated
 from sway.probes.generation.common import GenerationEvidence, GenerationProbe
-from sway.probes.generation.diagnosis import Cause, Symptoms
+from sway.probes.generation.diagnosis import RUNS_ON, Symptoms
 from sway.probes.generation.questions import Question, Questions
 from sway.probes.generation.scoring import MatchName, Scorer
 from sway.probes.likelihood.common import rows_by_topic
 from sway.results.exhibits import Exhibit, Table, Tag
 from sway.results.record import Record
-from sway.results.report import ProbeResult, Verdict
+from sway.results.report import ProbeResult
 from sway.results.text import excerpt, number
 from sway.stats.arrays import Floats, codes
 from sway.stats.intervals import mean_interval, mean_limits
@@ -50,10 +50,6 @@ _BLOCK = 32
 """References are shuffled within blocks of this many items, so the work grows only linearly."""
 _CLEAR_CHANGE = 0.2
 """By so much a graded score must move for the answer to count as fixed or broken."""
-_RUNS_ON = (
-    "Most wrong answers did not stop, so the fault may lie there rather than in what it knows. "
-    'A termination probe names the cause; if they are merely long, raise "max_new_tokens".'
-)
 _GAIN_FOR_NULLS = 10
 """Nulls run on enough items for the fine-tune to gain this many right answers, or their like."""
 
@@ -204,12 +200,13 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
             spread = share_limits(scores.mean(), self.num_units, 0.025)
         notes = [f"fails at: {stage.replace('_', ' ')}" if stage else "" for stage in stages]
         criteria = self._criteria(context, scorer, written, scores, before)
+        runs_on = bool(evidence.unfinished > np.sum(scores < 1) / 2)
         finding = Finding(
             raw=scores.mean(),
             ci_95=spread,
             criteria=criteria,
             remark=self._remark(scorer, written, scores),
-            advice=_RUNS_ON if evidence.unfinished > np.sum(scores < 1) / 2 else "",
+            advice=RUNS_ON if runs_on else "",
             evidence=evidence,
             items=item_values(self.target, scores),
             exhibits=[
@@ -218,20 +215,20 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
             ],
             artifacts=written.artifacts(scores),
         )
-        return replace(finding, conclude=partial(self._with_cause, finding, context))
-
-    def _with_cause(self, finding: Finding, context: ProbeContext, verdict: Verdict) -> Finding:
-        explainable = not (self.recorded or context.models.engines) and self.assert_drop_lte is None
-        if verdict != "fail" or not explainable:
+        if self.recorded or self.assert_drop_lte is not None:
             return finding
-        unrelated = any(
-            shuffle_p(test.observed, test.draws(context.rng(test.name), MIN_SHUFFLES)) > self.alpha
-            for test in finding.criteria
-            if isinstance(test, BeatsShuffles) and test.smallest_p <= self.alpha
-        )
-        found = Symptoms(context, self.target, finding.advice == _RUNS_ON, unrelated).diagnose()
-        evidence = finding.evidence.model_copy(update={"cause": found.cause})
-        return replace(finding, evidence=evidence, advice=found.advice or finding.advice)
+
+        def diagnose() -> Diagnosis | None:
+            unrelated = any(
+                shuffle_p(test.observed, test.draws(context.rng(test.name), MIN_SHUFFLES))
+                > self.alpha
+                for test in criteria
+                if isinstance(test, BeatsShuffles) and test.smallest_p <= self.alpha
+            )
+            symptoms = Symptoms(context, self.target)
+            return symptoms.of_wrong_answers(runs_on=runs_on, unrelated=unrelated)
+
+        return with_cause(finding, context, diagnose)
 
     def _criteria(
         self,

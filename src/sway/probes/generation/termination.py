@@ -15,11 +15,13 @@ from sway.errors import plural
 from sway.models.loops import is_loop
 from sway.models.requests import DEFAULT_NEW_TOKENS, EndToken, LogLikelihood, Request
 from sway.models.views import FT
+from sway.probes import diagnosis
 from sway.probes.advice import REPAIR
 from sway.probes.base import Finding, ProbeContext, item_values
 from sway.probes.criteria import Holds
 from sway.probes.generation.answers import Answer
 from sway.probes.generation.common import GenerationEvidence, GenerationProbe
+from sway.probes.generation.diagnosis import Symptoms
 from sway.probes.generation.questions import Question, Questions
 from sway.results.exhibits import Tag
 from sway.results.report import Category
@@ -57,7 +59,7 @@ class TerminationEvidence(GenerationEvidence):
     end_token_log_prob: float | None
     """Its mean log-probability after the references, if there are any."""
     base_end_token_log_prob: float | None
-    cause: Cause | None
+    cause: Cause | diagnosis.Cause | None
 
 
 @dataclass(frozen=True)
@@ -158,7 +160,7 @@ class Termination(GenerationProbe):
             [] if ending == "stops" else ["did not stop"] for ending in endings
         ]
         notes = ["" if ending == "stops" else f"it {ending}" for ending in endings]
-        return Finding(
+        finding = Finding(
             raw=bad.mean(),
             ci_95=share_limits(bad.mean(), self.num_units, 0.025),
             criteria=[
@@ -172,6 +174,11 @@ class Termination(GenerationProbe):
             items=item_values(self.prompts, bad),
             exhibits=[written.examples(tags, notes, ("did not stop",))],
             artifacts=written.artifacts(1 - bad),
+        )
+        if self.recorded or cause in ("end_token_untrained", "end_token_not_in_stop_list"):
+            return finding
+        return diagnosis.with_cause(
+            finding, context, lambda: Symptoms(context, self.prompts).training_fault()
         )
 
     def _end(self, context: ProbeContext) -> _End:

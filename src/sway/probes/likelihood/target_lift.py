@@ -11,6 +11,7 @@ from sway.models.requests import Columns, LogLikelihood
 from sway.probes.advice import REPAIR, TRAIN_MORE
 from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, item_values
 from sway.probes.criteria import BeatsNullAdapters, Criterion, Holds, Threshold
+from sway.probes.diagnosis import Cause, diverged, with_cause
 from sway.probes.likelihood.common import LikelihoodProbe, TopicMean, topic_bars, topic_means
 from sway.probes.likelihood.scrambling import scrambled_sample
 from sway.results.report import Category
@@ -44,6 +45,8 @@ class TargetLiftEvidence(CalibratedEvidence):
     """The mean gain on the token that ends the turn, where the items are chats."""
     scrambled_gain: float | None = None
     """The mean gain on some of the target with its words shuffled, unless its answers are short."""
+    cause: Cause | None = None
+    """For a fail: `untrained` or `diverged`, if either explains it."""
 
 
 class TargetLift(LikelihoodProbe):
@@ -129,7 +132,7 @@ class TargetLift(LikelihoodProbe):
             format_only = f"{part:.0%} of the gain is on tokens that every answer shares"
             remark = "; ".join(filter(None, [remark, format_only]))
         by_topic = topic_means(self.target, gain)
-        return Finding(
+        finding = Finding(
             raw=gain.mean(),
             ci_95=spread,
             criteria=criteria,
@@ -151,6 +154,7 @@ class TargetLift(LikelihoodProbe):
             ),
             exhibits=topic_bars("Gain by topic", by_topic),
         )
+        return with_cause(finding, context, lambda: diverged(context) if gain.mean() < 0 else None)
 
     def _word_order(self, context: ProbeContext, real: Columns) -> tuple[float | None, list[Holds]]:
         """Sound training teaches a topic's words too, and so gains about as much on shuffled text.
