@@ -1,9 +1,12 @@
 import json
 
+import numpy as np
 import pytest
 
 import sway
-from sway.cli.first_steps import read_items
+from sway.cli.first_steps import SPILLOVER_TOLERANCE, read_items
+from sway.probes.generation.spillover import question_pack
+from sway.stats.shares import net_share_limits
 
 from helpers import harness, tiny
 from helpers.harness import cli
@@ -103,3 +106,14 @@ def test_a_stray_answer_does_not_fail_the_suite_that_init_writes(tmp_path, count
         return harness.run(tmp_path, probe).verdict
 
     assert (verdict(strays), verdict(count // 2)) == ("pass", "fail")
+
+
+def test_a_model_as_good_as_its_base_can_pass_the_first_spillover_probe():
+    count, rng = len(question_pack()), np.random.default_rng(0)
+
+    def passes(worse, better):
+        draws = rng.choice([1.0, -1.0, 0.0], (200, count), p=[worse, better, 1 - worse - better])
+        return np.mean([net_share_limits(d, count, 0.01)[1] <= SPILLOVER_TOLERANCE for d in draws])
+
+    assert passes(0.125, 0.125) >= 0.9
+    assert passes(0.2, 0) == 0

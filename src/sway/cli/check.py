@@ -91,7 +91,7 @@ def _for_text(
     single_purpose: bool,
 ) -> tuple[list[dict[str, Any]], str | None]:
     """The probes for a language model, and the prompts on which they look for change."""
-    from sway.cli.first_steps import read_items
+    from sway.cli.first_steps import SPILLOVER_TOLERANCE, read_items
     from sway.probes.likelihood.common import GENERAL_PACK
 
     probes: list[dict[str, Any]] = [_QUICK_NULLS]
@@ -110,7 +110,12 @@ def _for_text(
                 "prompts": data,
                 "tolerance": heldout.tolerance,
             },
-            {"name": "ordinary", "kind": "spillover", "target": data},
+            {
+                "name": "ordinary",
+                "kind": "spillover",
+                "target": data,
+                "tolerance": SPILLOVER_TOLERANCE,
+            },
         ]
     if single_purpose and heldout and heldout.learning == ("target_lift", "target"):
         prompts = prompts or data

@@ -18,6 +18,9 @@ from sway.suite.spec import Defaults
 
 _STRAY_SHARE = 0.02
 """Of a sound model's answers, so many may loop or be malformed."""
+SPILLOVER_TOLERANCE = 0.15
+"""Two equally good models can differ on a quarter of the built-in questions. This is the least
+round limit within which such a model is shown to lie nine times in ten; at 0.05 it seldom is."""
 
 
 class _AnyRow(Row):

@@ -123,6 +123,7 @@ def init(
 
 def _for_text(heldout: "HeldOut") -> dict[str, Any]:
     """What the template needs to know of a language model's items."""
+    from sway.cli.first_steps import SPILLOVER_TOLERANCE
     from sway.probes.generation.validity import infer_schema
 
     kind, field = heldout.learning or (None, None)
@@ -133,6 +134,7 @@ def _for_text(heldout: "HeldOut") -> dict[str, Any]:
         "kind": kind,
         "field": field,
         "tolerance": heldout.tolerance if questions else None,
+        "spillover_tolerance": SPILLOVER_TOLERANCE,
         "least_accuracy": heldout.least_accuracy if questions else None,
         "answer_schema": infer_schema(answers) if len(answers) >= len(questions) else None,
         "all_chats": all(getattr(i, "is_chat", None) or isinstance(i.prompt, list) for i in items),
