@@ -71,8 +71,12 @@ class Judge:
         first = self._against_adapters(criterion, 1 - _SECOND_SHARE)
         if first.verdict == "pass":
             return first
+        of_first, self.z_by_rank = self.z_by_rank, {}
         second = self._against_adapters(criterion.or_else, _SECOND_SHARE)
-        return second if second.verdict == "pass" else first
+        if second.verdict == "pass":
+            return second
+        self.z_by_rank = of_first
+        return first
 
     def _against_adapters(self, criterion: BeatsNullAdapters, share: float) -> Check:
         found = calibrate(criterion, self._probe, self._null_spec, self._context, share)
