@@ -13,6 +13,7 @@ from sway.stats.arrays import generator
 from sway.stats.intervals import bootstrap_mean, mean_limits
 from sway.stats.multiplicity import holm
 from sway.stats.shares import mcnemar_p, net_share_limits
+from sway.suite.registry import probe_class
 
 HARMS = {"termination": "failure to stop", "spillover": "spillover", "forgetting": "forgetting"}
 _ALPHA = 0.01
@@ -37,7 +38,7 @@ def _strictly(result: ProbeResult) -> ProbeResult:
 
 def is_damage(result: ProbeResult) -> bool:
     """Failed; or in doubt, with the estimate itself over the probe's default limit."""
-    limit = 0.1 if result.kind == "forgetting" else 0.05
+    limit = probe_class(result.kind).model_fields["tolerance"].default
     return result.verdict == "fail" or (result.verdict == "warn" and (result.raw or 0) > limit)
 
 

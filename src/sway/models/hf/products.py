@@ -1,6 +1,6 @@
 """Matrix products through oneDNN, which torch ships but does not use for fp32 layers.
 
-Its default, MKL, is under half as fast on AMD processors, and on few rows on any.
+Its default, MKL, has half to two thirds of its speed on AMD processors, and is slow on few rows.
 """
 
 from collections.abc import Iterator

@@ -170,9 +170,6 @@ class ClusterKL(DivergenceProbe):
         self, values: Floats, clusters: Clusters, context: base.ProbeContext
     ) -> list[Criterion]:
         labels, raw = clusters.labels, specificity(values, clusters.labels)
-        shuffler = LabelShuffler(labels, self.prompts.units)
-        needed = units_needed(len(clusters.names), self.alpha)
-        more_data = f"about {needed} independent prompts in each cluster"
         floor = Threshold(
             name="assert_specificity_gte",
             what="specificity",
@@ -182,6 +179,8 @@ class ClusterKL(DivergenceProbe):
         )
         if clusters.embeddings is not None:
             return [*self._like_prompts_move_alike(values, clusters.embeddings, context), floor]
+        shuffler = LabelShuffler(labels, self.prompts.units)
+        needed = units_needed(len(clusters.names), self.alpha)
         criteria: list[Criterion] = [
             BeatsNullAdapters(
                 claim="singles out topics",
@@ -197,7 +196,7 @@ class ClusterKL(DivergenceProbe):
                 observed=raw,
                 draws=lambda rng, n: shuffler.draws(lambda s: specificity(values, s), rng, n),
                 smallest_p=shuffler.smallest_p(),
-                more_data=more_data,
+                more_data=f"about {needed} independent prompts in each cluster",
             ),
             floor,
         ]
@@ -302,8 +301,9 @@ class ClusterKL(DivergenceProbe):
                     f'"{self.name}": only {labelled} of {count} prompts have a topic, so k-means '
                     "found the clusters."
                 )
-            vectors = context.embed(texts, self.embedding_model).astype(np.float64)
-            vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-300)
+            from sklearn.preprocessing import normalize
+
+            vectors = normalize(context.embed(texts, self.embedding_model).astype(np.float64))
             labels, closeness = kmeans(vectors, wanted, self.prompts.content_hashes, context.seed)
         nearest = np.argsort(closeness, kind="stable")
         exemplars = [
