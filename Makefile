@@ -6,7 +6,7 @@ CONDA ?= micromamba
 WITH_LLAMA := PATH="$$PATH:$(CURDIR)/.venv-llama/bin"
 
 .PHONY: demo test test-slow test-oldest lint lint-workflow schemas test-sae-files
-.PHONY: bench-zoo bench-speed bench-verdicts bench-generation bench-exports bench-repair bench-tasks bench-routing bench-hierarchy
+.PHONY: bench-zoo bench-zoo-peers bench-speed bench-verdicts bench-generation bench-exports bench-repair bench-tasks bench-routing bench-hierarchy
 
 demo: $(VENV)/.installed
 	$(BIN)/sway run suites/answers.yaml
@@ -64,6 +64,16 @@ bench-verdicts: $(VENV)/.installed .venv-peer/.installed
 
 bench-zoo: $(VENV)/.installed
 	$(BIN)/python benchmarks/zoo.py $(DATA)
+
+bench-zoo-peers: $(VENV)/.installed .venv-zoo-peers/.installed
+	$(BIN)/python benchmarks/zoo_peers.py .venv-zoo-peers
+
+# finetunecheck needs transformers 4.
+.venv-zoo-peers/.installed:
+	$(PYTHON) -m venv .venv-zoo-peers
+	.venv-zoo-peers/bin/pip install --quiet --no-compile -c constraints.txt torch
+	.venv-zoo-peers/bin/pip install --quiet 'finetunecheck[inference]==2.0.2' 'modeldiffr[hf]==0.9.3'
+	touch $@
 
 bench-generation: $(VENV)/.installed-dev .venv-peer/.installed
 	$(BIN)/python benchmarks/matching.py $(DATA)

@@ -1,0 +1,55 @@
+"""What finetunecheck and modeldiffr say of some of the zoo's models, and how long they take.
+
+    python benchmarks/zoo_peers.py VENV
+
+VENV has both tools. Run zoo.py first. Each gets the check that its README starts with and that
+needs no judge model, on the merged model. What they print is kept in --work, and a run resumes.
+"""
+
+import argparse
+import os
+import subprocess
+import time
+from pathlib import Path
+
+from mistakes import making
+from mistakes.recipes import FAMILIES
+from truth.steps import Steps
+
+FAMILY = "smol"
+MODELS = ("trained-well", "end-token-masked", "labels-shuffled")
+
+
+def merge(folder: Path, adapter: Path) -> bool:
+    making.export(folder / "model", FAMILIES[FAMILY], "merged", adapter)
+    return True
+
+
+def ask(folder: Path, command: list[str]) -> dict[str, float | str]:
+    started, own = time.perf_counter(), {"CUDA_VISIBLE_DEVICES": "", "COLUMNS": "120"}
+    done = subprocess.run(
+        command, cwd=folder, env=os.environ | own, capture_output=True, text=True, check=False
+    )
+    (folder / "stderr.txt").write_text(done.stderr, encoding="utf-8")
+    return {"seconds": time.perf_counter() - started, "exit": done.returncode, "said": done.stdout}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("venv", type=Path)
+    parser.add_argument("--work", type=Path, default=Path("build/zoo"))
+    parser.add_argument("--models", nargs="+", default=MODELS)
+    arguments = parser.parse_args()
+    steps, programs = Steps(arguments.work), arguments.venv.absolute() / "bin"
+    for name in arguments.models:
+        steps.do(f"peers/{name}", merge, steps.folder / "make" / FAMILY / name / "model")
+        pair = [FAMILIES[FAMILY].base, str(steps.folder / "peers" / name / "model")]
+        for program, command in (("modeldiffr", "audit"), ("ftcheck", "quick")):
+            step = f"peers/{name}/{program}"
+            steps.do(step, ask, [str(programs / program), command, *pair])
+            if found := steps.result(step):
+                print("{0}: {seconds:.0f} s, exit code {exit}\n{said}".format(step, **found))
+
+
+if __name__ == "__main__":
+    main()
