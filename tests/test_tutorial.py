@@ -1,8 +1,9 @@
 """The tutorial's commands run in order, with a tiny base and its task in place of the real ones."""
 
-import csv
+import json
 import runpy
 import shlex
+from pathlib import Path
 
 import pytest
 import yaml
@@ -14,21 +15,28 @@ from helpers import chatty, harness, tiny
 
 pytestmark = pytest.mark.slow
 PAGE = tiny.ROOT / "docs" / "tutorial.md"
+FILES = ("train.jsonl", "heldout.jsonl")
+
+
+def test_the_tutorial_holds_out_items_that_it_does_not_train_on(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(tiny.ROOT / "suites/tutorial/write_data.py"))
+    train, heldout = (set(Path(name).read_text().splitlines()) for name in FILES)
+    assert (len(train), len(heldout), train & heldout) == (500, 150, set())
+    assert blocks(PAGE, "json")[0].strip() in heldout
 
 
 def test_the_tutorial_finds_the_fault_and_ships(chat_base, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     script = (tiny.ROOT / "suites/tutorial/train.py").read_text()
     script = script.replace("HuggingFaceTB/SmolLM2-135M-Instruct", str(chat_base))
-    for folder in ("tutorial", "router"):
-        (tmp_path / "suites" / folder).mkdir(parents=True)
-    (tmp_path / "suites/tutorial/train.py").write_text(
-        script.replace("60, 8, 2e-3", "300, 16, 1e-2")
-    )
-    rows = {row["messages"][0]["content"]: row["topic"] for row in chatty.task(300, seed=0)}
-    with (tmp_path / "suites/router/examples.csv").open("w", newline="") as file:
-        table = [(*row, f"g{number}") for number, row in enumerate(rows.items())]
-        csv.writer(file).writerows([("text", "label", "group"), *table])
+    (scripts := tmp_path / "suites/tutorial").mkdir(parents=True)
+    (scripts / "train.py").write_text(script.replace("30, 8, 2e-3", "300, 16, 1e-2"))
+    (scripts / "write_data.py").touch()
+    rows = list({row["messages"][0]["content"]: row for row in chatty.task(300, seed=0)}.values())
+    heldout = rows[::3]
+    for name, part in zip(FILES, ([r for r in rows if r not in heldout], heldout), strict=True):
+        Path(name).write_text("".join(json.dumps(row) + "\n" for row in part))
 
     said = []
     for block in blocks(PAGE, "(?:console|python)"):

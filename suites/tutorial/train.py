@@ -1,9 +1,8 @@
 """Train the tutorial's adapter, as most people would: on its task and nothing else.
 
-It writes train.jsonl, heldout.jsonl and my-adapter/ into the working folder.
+It reads train.jsonl in the working folder, and writes my-adapter/ there.
 """
 
-import csv
 import json
 from pathlib import Path
 
@@ -12,19 +11,9 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
-EXAMPLES = Path(__file__).parents[1] / "router" / "examples.csv"
-STEPS, BATCH, LEARNING_RATE = 60, 8, 2e-3
+STEPS, BATCH, LEARNING_RATE = 30, 8, 2e-3
 
-train, heldout = [], []
-with EXAMPLES.open(encoding="utf-8") as file:
-    for row in csv.DictReader(file):
-        turns = {"user": row["text"], "assistant": json.dumps({"intent": row["label"]})}
-        messages = [{"role": role, "content": text} for role, text in turns.items()]
-        # Paraphrases share a group, and a group stays on one side.
-        side = train if int(row["group"][1:]) % 3 else heldout
-        side.append({"messages": messages, "group": row["group"]})
-for name, items in {"train.jsonl": train, "heldout.jsonl": heldout}.items():
-    Path(name).write_text("".join(json.dumps(item) + "\n" for item in items), encoding="utf-8")
+train = list(map(json.loads, Path("train.jsonl").read_text(encoding="utf-8").splitlines()))
 
 torch.manual_seed(0)
 tokenizer = AutoTokenizer.from_pretrained(BASE)

@@ -13,7 +13,7 @@ from released import surface
 
 import sway
 
-from helpers import labelled, sae_kit, tiny, tiny_moe
+from helpers import exports, labelled, sae_kit, tiny, tiny_moe
 
 
 def write_data(folder):
@@ -50,6 +50,7 @@ def save(release, work):
     base = tiny.save_base(work / "base", "mixtral", **tiny_moe.FAMILIES["mixtral"])
     tiny.fit(base, tiny.load_base(base), base, tiny.OTHER, steps=60, rate=3e-3)
     adapter = tiny.train(work / "adapter", base, tiny.COOKING[:20], config=tiny.lora(), rate=1e-2)
+    exports.merge(work / "merged", base, adapter)
     (release / "reports").mkdir(exist_ok=True)
     for probe in sway.load_suite(work / "suite.yaml").probes:
         if isinstance(probe, sway.Probe):  # the others have a result in every report

@@ -155,12 +155,21 @@ class LoadedBase(ABC):
         return notes
 
 
-def relative_error(found: Tensor, expected: Tensor) -> float:
+def relative_error(found: Tensor, expected: Tensor, *, softmax: bool = False) -> float:
     shared = min(found.shape[-1], expected.shape[-1])
     found, expected = found[:, :shared], expected[:, :shared]
     usable = expected.abs() < 1e20  # some models mask tokens out with a huge negative logit
     centred = expected - expected.where(usable, torch.nan).nanmean(-1, keepdim=True)
-    return float((found - expected)[usable].norm() / centred[usable].norm())
+    error = (found - expected).where(usable, torch.nan)
+    if softmax:
+        error = error - error.nanmean(-1, keepdim=True)
+    return float(error[usable].norm() / centred[usable].norm())
+
+
+def prediction_error(found: Tensor, expected: Tensor) -> float:
+    """Leaves out a shift of all of a position's logits, which changes no probability. Pythia's
+    logits lie around 1,500, and rounding shifts them by more than the tolerance."""
+    return relative_error(found, expected, softmax=True)
 
 
 def snapshot(network: Any) -> Callable[[], None]:

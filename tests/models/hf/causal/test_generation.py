@@ -108,6 +108,17 @@ def test_greedy_text_is_that_of_plain_generate(base_of, tmp_path, family, settin
     assert found[FT]["finish"].tolist() == ["stop" if it else "length" for it in stopped]
 
 
+@pytest.mark.parametrize(("width", "way"), [(1, "unpadded"), (-1, "solo")])
+def test_rounding_that_changes_no_probability_does_not_slow_generation(noise, width, way):
+    def disturb(module, inputs, logits):
+        shape = logits.shape if width < 0 else (*logits.shape[:-1], width)
+        return logits + 0.01 * torch.randn(shape)
+
+    base = harness.open_model(noise).base
+    with base.network.get_output_embeddings().register_forward_hook(disturb):
+        assert base.generation == way
+
+
 @pytest.mark.parametrize("way", ["unpadded", "padded"])
 @pytest.mark.parametrize(
     "setting", [{"repetition_penalty": 1.8}, {"no_repeat_ngram_size": 1}, {"min_new_tokens": 15}]

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from sway.errors import InputError
 from sway.models.devices import quiet
-from sway.models.hf.base import LoadedBase, relative_error
+from sway.models.hf.base import LoadedBase, prediction_error
 from sway.models.hf.causal.batching import Batch, Mode, Piece
 from sway.models.hf.causal.forward import Forward
 from sway.models.hf.causal.generation.checks import Way, fastest_way
@@ -87,7 +87,7 @@ class CausalBase(LoadedBase):
         self._keep_what_works(solo[: _LENGTHS[0]])
         # In half precision a leak between items can hide within the tolerance, so packing must
         # also come much closer than running the items together with no isolation at all.
-        limit = min(self.tolerance, relative_error(self.pristine, solo) / 4)
+        limit = min(self.tolerance, prediction_error(self.pristine, solo) / 4)
         if self._batch_error(Batch([pieces[:3], pieces[3:]]), solo) <= limit:
             return "packed"
         padded = Batch([[piece] for piece in pieces])
@@ -115,7 +115,7 @@ class CausalBase(LoadedBase):
             Piece(0, Encoded(ids, np.arange(_PREFIX, len(ids))), start, len(ids))
             for ids, start in zip(items, starts, strict=True)
         ]
-        limit = min(self.tolerance, relative_error(self.plain(own[0]), solo[: _LENGTHS[0]]) / 4)
+        limit = min(self.tolerance, prediction_error(self.plain(own[0]), solo[: _LENGTHS[0]]) / 4)
         return self._batch_error(Batch([pieces[:2], pieces[2:]]), solo) <= limit
 
     def _batch_error(self, batch: Batch, expected: Tensor) -> float:
@@ -125,7 +125,7 @@ class CausalBase(LoadedBase):
         except (TypeError, ValueError, RuntimeError, IndexError, AttributeError):
             return np.inf  # the architecture does not take these inputs
         return (
-            relative_error(found.float().cpu(), expected)
+            prediction_error(found.float().cpu(), expected)
             if found.shape == expected.shape
             else np.inf
         )

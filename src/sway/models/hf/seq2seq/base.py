@@ -9,7 +9,7 @@ import transformers
 from torch import Tensor
 
 from sway.errors import InputError
-from sway.models.hf.base import LoadedBase, relative_error
+from sway.models.hf.base import LoadedBase, prediction_error
 from sway.models.hf.causal.batching import Batch
 from sway.models.hf.output_layer import input_of_output_layer
 from sway.models.hf.padding import right_padded
@@ -35,7 +35,7 @@ class Seq2SeqBase(LoadedBase):
         super().__init__(network, item_tokenizer, name, keep=keep)
         prompts = [self.sample, self.sample[:_ANSWER_TOKENS]]
         together = self._logits(network, prompts, [prompts[1]] * 2)[1].float().cpu()
-        agrees = relative_error(together, self.plain(prompts[1])) <= self.tolerance
+        agrees = prediction_error(together, self.plain(prompts[1])) <= self.tolerance
         self.mode = "padded" if agrees else "solo"
 
     @staticmethod

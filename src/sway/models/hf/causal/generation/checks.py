@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sway.models.hf.base import LoadedBase, relative_error
+from sway.models.hf.base import LoadedBase, prediction_error
 from sway.models.hf.causal.forward import Forward
 from sway.models.hf.causal.generation.padded import generate_padded
 from sway.models.hf.causal.generation.sequences import Draft, Drafts
@@ -44,13 +44,13 @@ def fastest_way(base: LoadedBase, forward: Forward) -> Way:
             found = torch.stack([s for row in drafts.rows for s in drafts.scores[row]])
         except (TypeError, ValueError, RuntimeError, LookupError, AttributeError):
             return np.inf  # the architecture does not take these inputs
-        return relative_error(found, expected)
+        return prediction_error(found, expected)
 
     written = [row.prompt + sample[_SHARED:][: _STEPS - 1] for row in _Dictated(sample).rows]
     expected = torch.cat([base.plain(ids)[-_STEPS:] for ids in written])
     # In half precision, forgetting the past could hide within the tolerance.
     forgetful = torch.cat([base.plain(ids[-_STEPS:]) for ids in written])
-    limit = min(base.tolerance, relative_error(forgetful, expected) / 4)
+    limit = min(base.tolerance, prediction_error(forgetful, expected) / 4)
     if error_of(lambda drafts: generate_unpadded(forward, drafts, config, 12)) <= limit:
         return "unpadded"
     padded = error_of(lambda drafts: generate_padded(base.network, drafts, config, base.device))
