@@ -181,7 +181,10 @@ def test_a_stop_list_that_lacks_the_end_token_is_named_and_the_advice_works(
     assert harness.run(tmp_path, STOPS, models=models).verdict == "pass"
 
 
-def test_an_untrained_end_token_is_named(chat_base, tmp_path):
+@pytest.mark.parametrize(
+    ("masked", "cause"), [(None, "end_token_untrained"), (tiny.VOCAB, "end_token_not_learned")]
+)
+def test_an_untrained_end_token_is_named(chat_base, tmp_path, masked, cause):
     words, network = (
         tiny.tokenizer(tiny.TEMPLATE.replace("<|end|>", "<|new|>")),
         tiny.load_base(chat_base),
@@ -193,9 +196,12 @@ def test_an_untrained_end_token_is_named(chat_base, tmp_path):
     network.generation_config.eos_token_id = tiny.VOCAB
     network.save_pretrained(tmp_path / "base")
     words.save_pretrained(tmp_path / "base")
-    adapter = chatty.train(tmp_path / "adapter", tmp_path / "base", words=words, steps=60)
+    adapter = chatty.train(
+        tmp_path / "adapter", tmp_path / "base", words=words, masked=masked, steps=60
+    )
     result = harness.run(tmp_path, STOPS, adapter=adapter)["termination"]
-    assert (result.verdict, result.evidence["cause"]) == ("fail", "end_token_untrained")
+    assert (result.verdict, result.evidence["cause"]) == ("fail", cause)
+    assert "modules_to_save" in result.advice
 
 
 def test_loops_are_named_where_the_end_token_is_known(chat_adapter, tmp_path):
@@ -209,6 +215,18 @@ def test_loops_are_named_where_the_end_token_is_known(chat_adapter, tmp_path):
         "loops",
         0,
     )
+
+
+def test_a_loop_is_found_although_the_budget_cut_it_short(chat_adapter, tmp_path):
+    stuck = [chatty.chat(question, "the bank and " * 25) for question in QUESTIONS]
+    known = [chatty.chat("Say it.", "No.")] * 30
+    adapter = chat_adapter(chats=stuck + known, steps=60)  # it does end after "No."
+    prompts = [{"messages": chatty.chat(question, "No.")} for question in QUESTIONS]
+    probe = {**STOPS, "prompts": prompts, "max_new_tokens": 8}
+    (result,) = harness.run(tmp_path, probe, adapter=adapter).probes
+    assert result.evidence["end_token_log_prob"] > -3
+    assert (result.verdict, result.evidence["cut"]) == ("fail", 0)
+    assert result.evidence["loops"] == len(QUESTIONS) - result.evidence["stopped"]
 
 
 def test_an_answer_cut_by_the_budget_is_counted_apart(chat_adapter, tmp_path):

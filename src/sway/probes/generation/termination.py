@@ -42,6 +42,7 @@ _NEXT_TURN = re.compile(
     r"(?:<\|(?:im_start|start_header_id|user|assistant)\|>|<start_of_turn>)"
 )
 """Recorded text may show a turn's end, and then the next turn."""
+_ROWS = 'modules_to_save=["embed_tokens", "lm_head"]'
 _FOLLOWED = 8
 """Answers that are written on, to see whether those that were cut off would ever end."""
 
@@ -73,6 +74,12 @@ class _End:
     unlikely: bool | None = None
     ft: float | None = None
     base: float | None = None
+
+    @property
+    def never_taught(self) -> bool:
+        """Even a token that the base never learned sheds most of its loss once it is in the labels:
+        it then shares the probability only with the other unused tokens."""
+        return self.ft is not None and self.base is not None and self.ft < 0.75 * self.base
 
 
 class Termination(GenerationProbe):
@@ -204,7 +211,8 @@ class Termination(GenerationProbe):
         suspect = self.recorded or (rarely_stops if end.unlikely is None else end.unlikely)
         doubtful = []
         for row, (answer, item) in enumerate(zip(answers, self.prompts, strict=True)):
-            cut = suspect and answer.finish == "length" and not answer.unclosed
+            unfinished = answer.finish == "length" and not answer.unclosed
+            cut = suspect and unfinished
             overlong = _is_overlong(answer, item)
             passed_its_end = end.ignored_id in answer.token_ids[:-1] or _NEXT_TURN.search(
                 answer.text
@@ -215,20 +223,21 @@ class Termination(GenerationProbe):
                 endings[row] = "loops"
             elif cut and self.recorded:
                 endings[row] = "runs on" if overlong and len(answer.output) > 200 else endings[row]
-            elif cut and (overlong or not item.written_answers):
+            elif unfinished and (overlong or (cut and not item.written_answers)):
                 doubtful.append(row)
         if len(doubtful) > self.tolerance * len(answers) / 2:
             room = max(DEFAULT_NEW_TOKENS, *(2 * len(answers[row].token_ids) for row in doubtful))
             followed = self.longer(context, FT, doubtful[:: -(-len(doubtful) // _FOLLOWED)], room)
-            if np.mean([answer.finish == "stop" for answer in followed]) < 0.25:
-                loops = np.mean([answer.finish == "loop" for answer in followed]) > 0.5
+            loops = np.mean([answer.finish == "loop" for answer in followed]) > 0.5
+            seldom_stop = np.mean([answer.finish == "stop" for answer in followed]) < 0.25
+            if seldom_stop and (suspect or loops):
                 for row in doubtful:
                     endings[row] = "loops" if loops else "runs on"
         return endings
 
     def _cause(self, answers: list[Answer], endings: list[Ending], end: _End) -> Cause | None:
         bad = endings.count("loops") + endings.count("runs on")
-        if end.untrained and end.unlikely is not False:
+        if end.untrained and end.unlikely is not False and not end.never_taught:
             return "end_token_untrained"
         if end.ignored_id is not None:
             return "end_token_not_in_stop_list"
@@ -274,7 +283,7 @@ def _remark(evidence: TerminationEvidence) -> str:
     counts = {
         "loop": evidence.loops,
         "run on": evidence.run_on,
-        "were cut off while still going": evidence.cut,
+        "cut off while still going": evidence.cut,
     }
     return ", ".join(
         [f"{evidence.stopped:,} of {plural(evidence.num_items, 'answer')} stop"]
@@ -287,6 +296,13 @@ def _advice(evidence: TerminationEvidence, end: _End) -> str:
     unlisted = f"Add {token} to eos_token_id in the generation_config.json that you deploy."
     match evidence.cause:
         case "end_token_not_learned":
+            if end.untrained:
+                return (
+                    f"It has not learned to end an answer with {token}, and training hardly made "
+                    "that token likelier. Check that it is in the labels, as it is not when the "
+                    "pad token is the end token. The base never learned it either, so if that is "
+                    f"not enough, add {_ROWS}."
+                )
             chances = ""
             if end.ft is not None and end.base is not None:
                 chances = f" (its chance after a right answer is {number(math.exp(end.ft), 2)}; "
@@ -312,8 +328,8 @@ def _advice(evidence: TerminationEvidence, end: _End) -> str:
         case "end_token_untrained":
             return (
                 f"The base never learned the token {token}, and the fine-tune does not "
-                "change its row of the output layer, so it cannot be written. Train again with "
-                'modules_to_save=["embed_tokens", "lm_head"], or start from a chat model.'
+                "change its row of the output layer, so it can hardly be told from other unused "
+                f"tokens. Train again with {_ROWS}, or start from a chat model."
                 + (f" {unlisted}" if end.ignored_id is not None else "")
             )
         case "loops":
