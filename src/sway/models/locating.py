@@ -73,7 +73,8 @@ def alone(model: str | Engine, under: str | Engine | None, options: LoadOptions)
     options = options.model_copy(update={"quantize": None, "chat_template_kwargs": {}})
     if isinstance(model, str):
         if not Path(model, CONFIG).exists():
-            return Models(options, model)
+            dtype = "saved" if options.dtype == "auto" else options.dtype  # as transformers does
+            return Models(options.model_copy(update={"dtype": dtype}), model)
         if isinstance(under, Engine):
             raise InputError(
                 f"{model}: a PEFT adapter cannot go on {under.name}. Convert it first."

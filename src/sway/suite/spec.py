@@ -28,7 +28,7 @@ Alpha = Annotated[float, Field(ge=1e-5, le=0.2)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Weight = Annotated[float, Field(ge=0)]
 Weights = dict[Literal[Category, "baseline"], Weight]
-Dtype = Literal["auto", "fp32", "bf16", "fp16"]
+Dtype = Literal["auto", "saved", "fp32", "bf16", "fp16"]
 Quantize = Literal["4bit", "8bit"]
 
 
@@ -36,7 +36,8 @@ class LoadOptions(Spec):
     """How the one loaded model runs. These may be written under `base`, `ft` or both."""
 
     dtype: Dtype = "auto"
-    """The precision to compute in. `auto` is fp32 on a CPU, and the checkpoint's own elsewhere."""
+    """The precision to compute in. `saved` is the checkpoint's own. `auto` is that too, but
+    fp32 on a CPU, where it is faster."""
     device: str = "auto"
     """`cpu`, `mps`, `cuda`, `cuda:N`, or `auto`, which spreads a model over the GPUs."""
     quantize: Quantize | None = None

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import peft
@@ -9,6 +10,9 @@ import pytest
 import torch
 
 from sway import InputError
+from sway.models.requests import LogLikelihood
+from sway.probes.export.scale import fit_scale
+from sway.probes.export.survival import LogProbs
 
 from helpers import chatty, exports, harness, servers, tiny
 
@@ -141,6 +145,38 @@ def test_another_fine_tune_is_not_blamed_on_rounding(parity, chat_base, chat_ada
     other = chat_adapter(chats=[chatty.chat(text[:24], "Yes.") for text in tiny.COOKING], steps=20)
     result = parity(exports.merge(tmp_path / "x", chat_base, other, torch.bfloat16))
     assert (result.verdict, result.evidence["cause"] != "quantization") == ("fail", True)
+
+
+def test_an_export_runs_in_the_precision_that_it_was_saved_in(chat_base, shipped, tmp_path):
+    network = tiny.load_base(chat_base)
+    with torch.no_grad():  # as in Pythia, a large shift that all logits share
+        network.lm_head.weight.copy_(network.lm_head.weight.bfloat16())
+        network.lm_head.weight[:, :2] = 2048
+    network.save_pretrained(base := shutil.copytree(chat_base, tmp_path / "base"))
+    export = exports.merge(tmp_path / "x", base, shipped.adapter, torch.bfloat16)
+    probe = {"kind": "export_parity", "export": export, "prompts": ROWS}
+
+    def judged(**options):
+        models = {"base": {"base": base}, "ft": {"adapter": shipped.adapter, **options}}
+        return outcome(harness.run(tmp_path, probe, models=models)["export_parity"])
+
+    assert judged(dtype="auto") == ("fail", "quantization")
+    assert judged(dtype="fp32") == ("pass", None)
+
+
+def test_a_token_that_the_base_never_learned_does_not_hide_the_scale():
+    ft, half, base = (
+        [np.array([odds, odds, end])] for odds, end in ((-0.01, -0.01), (-1, -0.01), (-5, -1200))
+    )
+    views = SimpleNamespace(
+        supports=lambda view: False,
+        measure_views=lambda request, views: [
+            {"view_tokens": half if view.scale == 0.5 else ft if view.scale > 0.5 else base}
+            for view in views
+        ],
+    )
+    request = LogLikelihood(items=harness.items(["a b"]))
+    assert fit_scale(views, request, LogProbs(base, ft, half, None)).scale == 0.5
 
 
 def test_too_few_prompts_give_no_pass(parity, shipped):

@@ -77,10 +77,10 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 
 def choose_dtype(options: LoadOptions, config: Any, device: str) -> torch.dtype:
-    if options.dtype != "auto":
+    if options.dtype in DTYPES:
         return DTYPES[options.dtype]
     saved = config.dtype or config.get_text_config().dtype
-    if device == "cpu" or saved not in DTYPES.values():
+    if (device, options.dtype) == ("cpu", "auto") or saved not in DTYPES.values():
         return torch.float32
     on_cuda = device.startswith("cuda")
     if (

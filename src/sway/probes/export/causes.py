@@ -20,8 +20,12 @@ def is_exact(precision: str | None) -> bool:
     return (precision or "").lower() in ("f32", "fp32")
 
 
+def is_half(precision: str | None) -> bool:
+    return (precision or "").lower() in ("f16", "fp16", "bf16")
+
+
 def is_quantised(precision: str | None) -> bool:
-    return (precision or "f32").lower() not in ("f32", "fp32", "f16", "fp16", "bf16")
+    return bool(precision) and not (is_exact(precision) or is_half(precision))
 
 
 def is_coarse(precision: str | None) -> bool:
@@ -94,6 +98,11 @@ def advice(
             )
         case "adapter_scale":
             return "Check lora_alpha, r and any scale given to the merge, converter or server"
+        case "quantization" if is_half(precision):
+            return (
+                f"Rounding to {precision} has cost that. Save the merge in fp32 and run it so, or "
+                "ship the adapter unmerged on top of the base"
+            )
         case "quantization":
             return (
                 f"Rounding its weights{f' to {precision}' * bool(precision)} has cost that. Use "

@@ -193,6 +193,21 @@ def measure(
     return found
 
 
+def in_fp32(context: ProbeContext, export: Models, found: Measured) -> LogProbs | None:
+    """As `found` has them, but with the export computing in fp32. None if it cannot."""
+    if export.engines or found.tokens is None or found.log_probs is None:
+        return None
+    exact = replace(export, options=export.options.model_copy(update={"dtype": "fp32"}))
+    own = context.measure(found.tokens)
+    try:
+        with context.other(exact) as model:
+            theirs = list(model.measure(found.tokens, _view(export))["view_tokens"])
+    except InputError:  # out of memory
+        return None
+    theirs = _on_shared_tokens(theirs, found.tokens, own)
+    return replace(found.log_probs, export=theirs, exported_base=None)
+
+
 def _with_room(models: Models, ft: Columns) -> Models:
     """A GGUF file gets the context that the prompts need, unless the suite sets one."""
     engine = models.base_engine

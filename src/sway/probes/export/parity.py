@@ -18,7 +18,7 @@ from sway.probes.criteria import Holds
 from sway.probes.export import causes
 from sway.probes.export.agreement import Agreement, same_answer
 from sway.probes.export.fields import Export
-from sway.probes.export.measuring import SCORED_TOKENS, Measured, measure
+from sway.probes.export.measuring import SCORED_TOKENS, Measured, in_fp32, measure
 from sway.probes.export.scale import Rescaled, fit_scale
 from sway.probes.export.survival import NO_EFFECT, Survival, within_tolerance
 from sway.probes.export.usage import Cause, Difference
@@ -211,6 +211,8 @@ class ExportParity(GenerationFields):
         """Where the prompts and the stop tokens are right. `verdicts` are of the unmet checks."""
         if "fail" not in verdicts.values() and "scale" not in verdicts:
             return next((fault.cause for fault in found.faults if fault.cause), None)
+        if survival and not rescaled and self._is_right_in_fp32(context, found, survival):
+            return "quantization"
         if agreement and not rescaled and verdicts.get("tolerance") != "fail":
             unlisted = verdicts.get("stops") == "fail" and found.stop_tokens is None
             if unlisted or agreement.ends_early:
@@ -220,6 +222,13 @@ class ExportParity(GenerationFields):
         base = generated(context.measure(self._asked, BASE))
         as_base = agreement and np.mean([*map(same_answer, base, agreement.export)]) > 0.5
         return "adapter_missing" if as_base else None
+
+    def _is_right_in_fp32(self, context: ProbeContext, found: Measured, survival: Survival) -> bool:
+        """A few models cannot bear to compute in 16 bits, although their weights can."""
+        if not causes.is_half(found.precision):
+            return False
+        exact = in_fp32(context, self.other_models(context.models)[0], found)
+        return exact is not None and Survival(exact, survival.units).error < survival.error / 3
 
     def _agreement(
         self, context: ProbeContext, found: Measured

@@ -22,6 +22,9 @@ _EXPLAINED = 0.8
 """The share of the export's squared error that another strength must account for."""
 _SUREST = -1e-4
 """Nearer to 0, a log-probability in single floats says little about the odds."""
+_LEAST = -20.0
+"""A base may give a token that it never learned a log-probability of -1,000, which would outweigh
+all the other tokens."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Rescaled:
 
 
 def _log_odds(log_probs: Sequence[Floats]) -> Floats:
-    capped = np.minimum(np.concatenate(log_probs[:_ITEMS]).astype(float), _SUREST)
+    capped = np.clip(np.concatenate(log_probs[:_ITEMS]).astype(float), _LEAST, _SUREST)
     odds: Floats = capped - np.log(-np.expm1(capped))
     return odds
 
