@@ -47,7 +47,7 @@ def test_the_tutorial_finds_the_fault_and_ships(chat_base, tmp_path, monkeypatch
                 runpy.run_path(str(tmp_path / words[1]))
             elif words[0] == "sway":
                 said.append(result := harness.cli(*words[1:]))
-                assert result.exit_code in ((0, 1) if words[1] == "repair" else (0,)), result.output
+                assert result.exit_code == 0, result.output
     first, _, exported, *_ = (" ".join(result.stdout.split()) for result in said)
     assert "Does it still answer ordinary questions? No." in first
     assert "Is the export still the same model? Yes." in exported
