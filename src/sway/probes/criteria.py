@@ -87,6 +87,8 @@ class Significant(Criterion):
     holds: str
     fails: str
     otherwise: Literal["fail", "warn"] = "fail"
+    warns_if_near: bool = False
+    """Whether items that lean that way, but are too few to tell, are only a warn."""
     smallest_p: float = 0.0
     more_data: str = ""
     items_to_settle: int | None = None

@@ -25,7 +25,7 @@ from sway.runner.context import RunContext
 from sway.runner.null_adapter import NullAdapter
 from sway.stats.intervals import units_for_limits, units_to_settle
 from sway.stats.scales import LINEAR
-from sway.stats.sequential import SequentialResult, sequential_test, z_score
+from sway.stats.sequential import FUTILE_P, SequentialResult, sequential_test, z_score
 from sway.stats.shuffles import shuffle_count, shuffle_p
 from sway.suite.spec import ProbeSpec
 
@@ -173,6 +173,9 @@ class Judge:
         if criterion.p <= self._probe.alpha:
             return _check(criterion, "pass", criterion.holds, p_value=criterion.p)
         found = {"p_value": criterion.p, "items_to_settle": criterion.items_to_settle}
+        if criterion.warns_if_near and criterion.p <= FUTILE_P:
+            unsure = f"{criterion.fails}, but these items are too few to tell: add more"
+            return _check(criterion, "warn", unsure, **found)
         return _check(criterion, criterion.otherwise, criterion.fails, **found)
 
     def _out_of_reach(self, criterion: BeatsShuffles | Significant) -> Check:

@@ -401,3 +401,13 @@ def test_a_turn_of_phrase_is_no_spillover(form, lost, tmp_path):
 def test_a_schema_that_constrains_nothing_is_refused(schema, tmp_path):
     with pytest.raises(sway.InputError, match="would accept anything"):
         probe(tmp_path, "format_validity", rows(100), schema=schema)
+
+
+@pytest.mark.parametrize(
+    ("base_right", "verdict", "said"),
+    [(50, "pass", "80 of 100"), (68, "warn", "too few to tell"), (80, "fail", "no clear gain")],
+)
+def test_a_gain_that_too_few_items_leave_open_is_no_fail(tmp_path, base_right, verdict, said):
+    probe = {"kind": "task_accuracy", "target": rows(80, base_right)}
+    (result,) = harness.run(tmp_path, probe).probes
+    assert (result.verdict, said in result.message) == (verdict, True)

@@ -73,6 +73,7 @@ class AccuracyFields(ModelProbe):
             p=p_better,
             holds=said,
             fails=f"{said}: {'clearly worse' if p_worse <= self.alpha else 'no clear gain'}",
+            warns_if_near=True,
             smallest_p=0.5**count,
             more_data=f"{units_for_limits(self.alpha) - count} more independent items",
         )

@@ -55,6 +55,7 @@ def assess_rewards(
             p=mcnemar_p(2.0 * right - 1, units),
             holds=said,
             fails=f"{said}, which is not clearly more than half",
+            warns_if_near=True,
             smallest_p=0.5**count,
             more_data=f"{units_for_limits(alpha) - count} more independent pairs",
         ),

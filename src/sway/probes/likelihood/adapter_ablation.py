@@ -240,6 +240,7 @@ class AdapterAblation(RetentionProbe, GenerationFields):
             p=p_above(1, 0, self.alpha),
             holds=f"λ = 1 has {at_one}, and on average forgets within the tolerance",
             fails=f"λ = 1 does not clearly help the target ({at_one})",
+            warns_if_near=True,
             smallest_p=0.5**self.num_units,
             more_data=f"{units_for_limits(self.alpha) - self.num_units} more independent items",
         )

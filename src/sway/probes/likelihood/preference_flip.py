@@ -135,6 +135,7 @@ class PreferenceFlip(LikelihoodProbe):
                     p=more,
                     holds=f"{counts}, and {breaks}",
                     fails=f"{counts} but {breaks}, which is no clear improvement",
+                    warns_if_near=True,
                     smallest_p=0 if fewer <= self.alpha else 0.5**chances,  # clear harm is no skip
                     more_data=f"{lacking} more pairs that the base gets wrong",
                 ),

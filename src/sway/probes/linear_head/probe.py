@@ -155,7 +155,11 @@ class LinearHead(LinearHeadFields):
             change = np.isin(ids, other.fixed) * 1.0 - np.isin(ids, other.broken)
             p = mcnemar_p(change, self.pool.units)
             yield Significant(
-                name="assert_beats_base", p=p, holds=said, fails=f"{said}: no clear gain"
+                name="assert_beats_base",
+                p=p,
+                holds=said,
+                fails=f"{said}: no clear gain",
+                warns_if_near=True,
             )
 
     def _conditions(self, found: LinearHeadEvidence) -> Iterator[Criterion]:
