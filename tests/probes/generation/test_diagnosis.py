@@ -3,11 +3,14 @@
 import json
 import random
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
 import sway
 from sway.probes import diagnosis
+from sway.probes.generation import diagnosis as symptoms
+from sway.probes.generation.questions import Question
 
 from helpers import chatty, harness, tiny
 from helpers.chatty import HELD_OUT, ORDINARY
@@ -64,6 +67,17 @@ def test_plain_items_for_an_adapter_that_was_trained_on_chats(chat_adapter, tmp_
     probe = {"kind": "format_validity", "prompts": plain, "format": "json"}
     (result,) = harness.run(tmp_path, probe, adapter=chat_adapter()).probes
     assert (result.verdict, result.evidence["cause"]) == ("fail", "prompt_format")
+
+
+@pytest.mark.parametrize(("loss", "cause"), [(0.011, None), (1.1, "prompt_format")])
+def test_another_format_is_no_cause_if_it_already_knows_the_answers(monkeypatch, loss, cause):
+    def losses(context, items):
+        return [diagnosis.Loss(5, loss if items[0].is_chat else loss / 3)]
+
+    monkeypatch.setattr(symptoms, "losses", losses)
+    context = SimpleNamespace(provenance=SimpleNamespace(task="causal", chat_template="own"))
+    found = symptoms.Symptoms(context, harness.items(HELD_OUT, Question)).training_fault()
+    assert (found and found.cause) == cause
 
 
 def test_init_asks_that_most_labels_be_right(chat_adapter, tmp_path):

@@ -15,6 +15,9 @@ RUNS_ON = (
 _WEAKER, _STRONGER = View(0.8), View(1.25)
 _CLEAR = 0.03
 """Of the loss or the gain, whichever is less: what another strength must save, to count."""
+_NEGLIGIBLE = 0.05
+"""Nats a token. With less loss than this it knows the answers as it is asked, so another format
+may do better still, but cannot be what is wrong."""
 _FORMATS = {
     "Alpaca's format": "Below is an instruction that describes a task. Write a response that "
     "appropriately completes the request.\n\n### Instruction:\n{}\n\n### Response:\n",
@@ -74,6 +77,8 @@ class Symptoms:
     def _other_format(self, own: Loss) -> Diagnosis | None:
         """One in which the fine-tune does twice as well, and not only because its base does."""
         if self._context.provenance.task != "causal" or any(q.tools for q in self._asked):
+            return None
+        if own.ft < _NEGLIGIBLE:
             return None
         pairs = [(item.question, item.target.references[0]) for item in self._asked]
         rewritten = {
