@@ -80,6 +80,24 @@ def test_another_format_is_no_cause_if_it_already_knows_the_answers(monkeypatch,
     assert (found and found.cause) == cause
 
 
+def test_a_space_at_the_end_of_the_prompts(chat_base, tmp_path):
+    labels = {"dish": " the", "bank": " and", "ball": " a"}
+    rows = [(f"{n} {word}:", label) for n in range(12) for word, label in labels.items()]
+    texts = [f"{asked}{label}<|end|>" for asked, label in rows]
+    config = tiny.lora(r=8, target_modules="all-linear")
+    adapter = tiny.train(tmp_path / "a", chat_base, texts, config=config, steps=150, rate=1e-2)
+
+    def asked(space):
+        items = [{"prompt": text + space, "completion": label.strip()} for text, label in rows]
+        probe = {"kind": "task_accuracy", "target": items, "assert_accuracy_gte": 0.9}
+        return harness.run(tmp_path, probe, adapter=adapter).probes[0]
+
+    assert asked("").verdict == "pass"
+    spaced = asked(" ")
+    assert (spaced.verdict, spaced.evidence["cause"]) == ("fail", "prompt_format")
+    assert "end in a space" in spaced.advice
+
+
 def test_init_asks_that_most_labels_be_right(chat_adapter, tmp_path):
     (data := tmp_path / "heldout.jsonl").write_text("\n".join(map(json.dumps, HELD_OUT)))
     harness.cli("init", chat_adapter(), "--data", data, "--out", suite := tmp_path / "suite.yaml")

@@ -411,3 +411,29 @@ def test_a_gain_that_too_few_items_leave_open_is_no_fail(tmp_path, base_right, v
     probe = {"kind": "task_accuracy", "target": rows(80, base_right)}
     (result,) = harness.run(tmp_path, probe).probes
     assert (result.verdict, said in result.message) == (verdict, True)
+
+
+@pytest.mark.parametrize(
+    ("mistaken", "verdict"),
+    [({"billing": "refund", "refund": "billing"}, "warn"), ({"billing": "refund"}, "pass")],
+)
+def test_two_swapped_labels_do_not_pass(tmp_path, mistaken, verdict):
+    items = [row | {"output": mistaken.get(row["output"], row["output"])} for row in rows(100, 0)]
+    result = probe(tmp_path, "task_accuracy", items)
+    assert (result.verdict, "swapped" in result.advice) == (verdict, verdict == "warn")
+
+
+@pytest.mark.parametrize(("base", "verdict"), [("Well, perhaps {}.", "fail"), ("No idea.", "pass")])
+def test_spillover_sees_a_collapse_although_the_base_knows_nothing(tmp_path, base, verdict):
+    items = [
+        {
+            "prompt": f"City {n}?",
+            "references": ["Rome"],
+            "output": "1",
+            "base_output": base.format(n),
+        }
+        for n in range(150)
+    ]
+    target = [{"prompt": "Sort this.", "completion": label} for label in LABELS]
+    result = probe(tmp_path, "spillover", items, target=target)
+    assert (result.verdict, "the base itself gets only 0%" in result.message) == (verdict, True)

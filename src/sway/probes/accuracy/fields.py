@@ -5,6 +5,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
+from sway.errors import plural
 from sway.probes.advice import TRAIN_MORE
 from sway.probes.base import ModelProbe
 from sway.probes.criteria import Bound, Significant, Threshold
@@ -75,7 +76,7 @@ class AccuracyFields(ModelProbe):
             fails=f"{said}: {'clearly worse' if p_worse <= self.alpha else 'no clear gain'}",
             warns_if_near=True,
             smallest_p=0.5**count,
-            more_data=f"{units_for_limits(self.alpha) - count} more independent items",
+            more_data=plural(units_for_limits(self.alpha) - count, "more independent item"),
         )
 
 

@@ -12,6 +12,7 @@ from typing import Protocol
 
 import numpy as np
 
+from sway.errors import plural
 from sway.models.requests import Columns, Request
 from sway.models.views import BASE, FT
 from sway.probes.advice import TRAIN_MORE
@@ -106,7 +107,7 @@ class NewHead:
             fails=f"{said}, but there is no sign that more than its head has learned",
             otherwise="warn",
             smallest_p=0.5**count,
-            more_data=f"{units_for_limits(alpha) - count} more independent items",
+            more_data=plural(units_for_limits(alpha) - count, "more independent item"),
         )
         if better.p > alpha:
             return [better]

@@ -1,9 +1,11 @@
 """Why a fine-tune gets its answers wrong, from a few short measurements on a sample."""
 
+from sway.models.requests import Generate
 from sway.models.views import View
 from sway.probes.advice import TRAIN_MORE
 from sway.probes.base import ProbeContext
 from sway.probes.diagnosis import LEARNED, Diagnosis, Loss, diverged, losses, sample
+from sway.probes.generation.answers import generated
 from sway.probes.generation.questions import Question
 from sway.suite.items import Item, Items
 from sway.suite.items.rows import Message
@@ -15,6 +17,7 @@ RUNS_ON = (
 _WEAKER, _STRONGER = View(0.8), View(1.25)
 _CLEAR = 0.03
 """Of the loss or the gain, whichever is less: what another strength must save, to count."""
+_START_TOKENS = 16
 _NEGLIGIBLE = 0.05
 """Nats a token. With less loss than this it knows the answers as it is asked, so another format
 may do better still, but cannot be what is wrong."""
@@ -46,7 +49,7 @@ class Symptoms:
 
     def of_wrong_answers(self, *, runs_on: bool, unrelated: bool = False) -> Diagnosis | None:
         """`runs_on`: most did not stop. `unrelated`: they fit other questions just as well."""
-        if (found := self.training_fault()) or not self._asked:
+        if (found := self._trailing_space() or self.training_fault()) or not self._asked:
             return found
         (own,) = losses(self._context, self._answered)
         weaker, stronger = losses(self._context, self._answered, [_WEAKER, _STRONGER])
@@ -73,6 +76,33 @@ class Symptoms:
                 "answers better. Train on more varied items, or for fewer epochs.",
             )
         return None
+
+    def _trailing_space(self) -> Diagnosis | None:
+        """The loss cannot show this: scoring tokenises the space together with the answer."""
+        prompts = [item.asked.prompt for item in self._asked]
+        spaced = [prompt for prompt in prompts if isinstance(prompt, str) and prompt.endswith(" ")]
+        if not spaced or len(spaced) < len(prompts):
+            return None
+
+        def start_right(texts: list[str]) -> int:
+            items = Items([Item(prompt=text) for text in texts], self._asked.places)
+            request = Generate(items=items, truncate=True, max_new_tokens=_START_TOKENS)
+            starts = [answer.text.strip() for answer in generated(self._context.measure(request))]
+            rights = (item.target.references[0].strip() for item in self._asked)
+            return sum(
+                bool(start) and (start.startswith(right) or right.startswith(start))
+                for start, right in zip(starts, rights, strict=True)
+            )
+
+        now, without = start_right(spaced), start_right([text.rstrip(" ") for text in spaced])
+        if without - now < len(spaced) / 4:
+            return None
+        return Diagnosis(
+            "prompt_format",
+            "Your prompts end in a space, which in training was part of the answer's first token. "
+            f"Without it, {without} of {len(spaced)} answers start rightly, against {now}. Take "
+            "that space off the prompts, here and where you deploy it.",
+        )
 
     def _other_format(self, own: Loss) -> Diagnosis | None:
         """One in which the fine-tune does twice as well, and not only because its base does."""

@@ -40,6 +40,7 @@ _FAULTS = {
     "format_imposed": "it answers in its training format",
     "other_script": "it answers in another script",
     "loop": "it repeats itself",
+    "stock_answer": "it gives the same wrong answer as to many others",
     "answer_lost": "the right answer is lost",
 }
 """In the order in which they explain one another: an answer in JSON is seldom right as well."""
@@ -56,11 +57,12 @@ class SpilloverEvidence(GenerationEvidence):
     fixed: int
     """Questions on which it has lost one of the base's faults, and gained none."""
     answer_lost: int
-    """As for the next four: the broken questions with this fault. One can have several."""
+    """As for the next five: the broken questions with this fault. One can have several."""
     format_imposed: int
     other_script: int
     empty: int
     loop: int
+    stock_answer: int = 0
     accuracy: float | None
     """On the questions that have references."""
     base_accuracy: float | None
@@ -120,8 +122,9 @@ class Spillover(GenerationProbe):
         scorer = self._scorer(context)
 
         def faults(answers: list[Answer]) -> list[set[str]]:
-            rows = zip(self.prompts, answers, scorer(answers), strict=True)
-            return [_faults(item, answer, score, imposed) for item, answer, score in rows]
+            rows = list(zip(self.prompts, answers, scorer(answers), strict=True))
+            found = [_faults(item, answer, score, imposed) for item, answer, score in rows]
+            return _with_stock_answers(found, answers)
 
         ft, base = written.ft, written.base
         if not self.recorded:  # a wordier answer may reach the right one after the budget
@@ -229,8 +232,24 @@ def _faults(
     return {fault for fault, present in found.items() if present}
 
 
+def _with_stock_answers(faults: list[set[str]], answers: list[Answer]) -> list[set[str]]:
+    """One wrong answer to a quarter of the questions is a fault even where the base is wrong."""
+    wrong = [
+        bare(answer.text) if "answer_lost" in own else ""
+        for own, answer in zip(faults, answers, strict=True)
+    ]
+    stock = {text for text, n in Counter(wrong).items() if text and n >= max(5, len(wrong) / 4)}
+    return [
+        own | {"stock_answer"} if text in stock else own
+        for own, text in zip(faults, wrong, strict=True)
+    ]
+
+
 def _remark(evidence: SpilloverEvidence, notes: Counter[str]) -> str:
     said = f"{evidence.broken:,} of {plural(evidence.num_items, 'question')} got worse"
     said += f", and {evidence.fixed:,} better"
     reasons = ", ".join(f"in {count:,} {note}" for note, count in notes.most_common())
-    return f"{said}: {reasons}" if reasons else said
+    said = f"{said}: {reasons}" if reasons else said
+    if evidence.base_accuracy is not None and evidence.base_accuracy < 0.1:
+        said += f"; the base itself gets only {evidence.base_accuracy:.0%} right"
+    return said

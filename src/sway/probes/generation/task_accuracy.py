@@ -22,6 +22,7 @@ from sway.probes.criteria import (
     BeatsShuffles,
     Bound,
     Criterion,
+    Holds,
     Significant,
 )
 from sway.probes.diagnosis import Cause, Diagnosis, with_cause
@@ -96,6 +97,7 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
     advice: ClassVar = {
         "": "It has not learned the task well enough. Read its wrong answers, and check "
         f"that these items are asked as the training data was. {TRAIN_MORE}",
+        "swapped": "Check that those two are not swapped in the training data, or in these items.",
         "assert_drop_lte": "Training has worn away a skill that it did not practise. Mix "
         "such items into the training data, or give them to a repair "
         f"as --keep FILE. {REPAIR}",
@@ -200,6 +202,7 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
             spread = share_limits(scores.mean(), self.num_units, 0.025)
         notes = [f"fails at: {stage.replace('_', ' ')}" if stage else "" for stage in stages]
         criteria = self._criteria(context, scorer, written, scores, before)
+        criteria += self._swapped(scorer, evidence.confusions)
         runs_on = bool(evidence.unfinished > np.sum(scores < 1) / 2)
         finding = Finding(
             raw=scores.mean(),
@@ -369,6 +372,24 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
             if score < 1 and (expected := scorer.match.answer(item.target.references[0]))
         )
         return [Confusion(expected=a, answered=b, count=n) for (a, b), n in counts.most_common(10)]
+
+    def _swapped(self, scorer: Scorer, confusions: list[Confusion]) -> list[Holds]:
+        """Two labels that are merely alike are mixed up, but not each mostly for the other."""
+        sizes = Counter(scorer.match.answer(item.target.references[0]) for item in self.target)
+        mostly: dict[str | None, Confusion] = {
+            one.expected: one
+            for one in confusions
+            if one.count >= max(4, sizes[one.expected] * 0.6)
+        }
+        for one in mostly.values():
+            if (back := mostly.get(one.answered)) and back.answered == one.expected != one.answered:
+                first, second = (excerpt(own.expected, 40) for own in (one, back))
+                said = (
+                    f"it answers {second} for {one.count} of {sizes[one.expected]} items that are "
+                    f"{first}, and the reverse for {back.count} of {sizes[back.expected]}"
+                )
+                return [Holds(name="swapped", condition=False, fails=said, otherwise="warn")]
+        return []
 
 
 def _unfinished(answers: list[Answer]) -> int:

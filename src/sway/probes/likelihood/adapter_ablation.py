@@ -6,6 +6,7 @@ from typing import ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, NonNegativeFloat, ValidationInfo, model_validator
 
+from sway.errors import plural
 from sway.models.requests import Columns, NextTokenDivergence, Request
 from sway.models.views import View
 from sway.probes.advice import REPAIR, TRAIN_MORE
@@ -242,7 +243,9 @@ class AdapterAblation(RetentionProbe, GenerationFields):
             fails=f"λ = 1 does not clearly help the target ({at_one})",
             warns_if_near=True,
             smallest_p=0.5**self.num_units,
-            more_data=f"{units_for_limits(self.alpha) - self.num_units} more independent items",
+            more_data=plural(
+                units_for_limits(self.alpha) - self.num_units, "more independent item"
+            ),
         )
         return _Judged(helps, best, better, remark, [scores[scale].mean() for scale in lambdas])
 

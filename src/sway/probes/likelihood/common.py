@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import model_validator
 
-from sway.errors import quoted
+from sway.errors import plural, quoted
 from sway.models.requests import LogLikelihood
 from sway.probes.base import ModelProbe, ProbeContext
 from sway.probes.criteria import Significant
@@ -91,7 +91,7 @@ class LikelihoodProbe(ModelProbe):
             otherwise="warn" if in_doubt else "fail",
             items_to_settle=units_to_settle(test.mean, limits, 0, units) if in_doubt else None,
             smallest_p=0.5**units,
-            more_data=f"{units_for_limits(self.alpha) - units} more independent items",
+            more_data=plural(units_for_limits(self.alpha) - units, "more independent item"),
         )
 
 

@@ -328,8 +328,9 @@ def _validate(
             raise InputError(f'{source}: there is no column "{column}" for "{field}". {hint}')
     if problems and not rows and not strict and unused:
         problems[1:] = [
-            f"{source}: no row could be read. Its columns are {listing(seen_columns, 12)}. Say "
-            "which is which with {path: FILE, columns: {FIELD: COLUMN}}."
+            f"{source}: no row could be read. Its columns are {listing(seen_columns, 12)}. "
+            "Rename them, or in a suite say which is which with "
+            "{path: FILE, columns: {FIELD: COLUMN}}."
         ]
     if problems:
         raise InputError(*problems)
