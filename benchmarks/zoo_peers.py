@@ -8,10 +8,12 @@ needs no judge model, on the merged model. What they print is kept in --work, an
 
 import argparse
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
 
+from huggingface_hub import hf_hub_download
 from mistakes import making
 from mistakes.recipes import FAMILIES
 from truth.steps import Steps
@@ -22,6 +24,8 @@ MODELS = ("trained-well", "end-token-masked", "labels-shuffled")
 
 def merge(folder: Path, adapter: Path) -> bool:
     making.export(folder / "model", FAMILIES[FAMILY], "merged", adapter)
+    own = hf_hub_download(FAMILIES[FAMILY].base, "tokenizer_config.json")
+    shutil.copyfile(own, folder / "model" / "tokenizer_config.json")  # for transformers 4
     return True
 
 

@@ -80,6 +80,11 @@ def _probes(clinc: Clinc, seed: int) -> dict[str, Any]:
     return {
         "delta_kl": {"prompts": prompts},
         "cluster_kl": {"prompts": prompts},
+        "cluster_kl, expect_topics": {
+            "kind": "cluster_kl",
+            "prompts": prompts,
+            "expect_topics": [prompts[0]["topic"]],
+        },
         "cluster_kl, no topics": {"kind": "cluster_kl", "prompts": [p["text"] for p in prompts]},
         "target_lift": {"target": target[::thinning]},
         "preference_flip": {"triples": clinc.triples(24 // thinning, seed)},
