@@ -3,14 +3,14 @@
     python benchmarks/zoo_peers.py VENV
 
 VENV has both tools. Run zoo.py first. Each gets the check that its README starts with and that
-needs no judge model, on the merged model. What they print is kept in --work, and a run resumes.
+needs no judge model, on the merged model. The base is saved in fp32 too, as sway runs it. What they
+print is kept in --work, and a run resumes.
 """
 
 import argparse
 import os
 import shutil
 import subprocess
-import time
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download
@@ -22,20 +22,25 @@ FAMILY = "smol"
 MODELS = ("trained-well", "end-token-masked", "labels-shuffled")
 
 
-def merge(folder: Path, adapter: Path) -> bool:
-    making.export(folder / "model", FAMILIES[FAMILY], "merged", adapter)
+def export(folder: Path, how: str, adapter: Path) -> bool:
+    making.export(folder / "model", FAMILIES[FAMILY], how, adapter)
     own = hf_hub_download(FAMILIES[FAMILY].base, "tokenizer_config.json")
     shutil.copyfile(own, folder / "model" / "tokenizer_config.json")  # for transformers 4
     return True
 
 
+def _cpu_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def ask(folder: Path, command: list[str]) -> dict[str, float | str]:
-    started, own = time.perf_counter(), {"CUDA_VISIBLE_DEVICES": "", "COLUMNS": "120"}
+    started, own = _cpu_seconds(), {"CUDA_VISIBLE_DEVICES": "", "COLUMNS": "120"}
     done = subprocess.run(
         command, cwd=folder, env=os.environ | own, capture_output=True, text=True, check=False
     )
     (folder / "stderr.txt").write_text(done.stderr, encoding="utf-8")
-    return {"seconds": time.perf_counter() - started, "exit": done.returncode, "said": done.stdout}
+    return {"seconds": _cpu_seconds() - started, "exit": done.returncode, "said": done.stdout}
 
 
 def main() -> None:
@@ -46,13 +51,19 @@ def main() -> None:
     arguments = parser.parse_args()
     steps, programs = Steps(arguments.work), arguments.venv.absolute() / "bin"
     for name in arguments.models:
-        steps.do(f"peers/{name}", merge, steps.folder / "make" / FAMILY / name / "model")
-        pair = [FAMILIES[FAMILY].base, str(steps.folder / "peers" / name / "model")]
+        adapter = steps.folder / "make" / FAMILY / name / "model"
+        steps.do("peers/base", export, "the base, unmerged", adapter)
+        steps.do(f"peers/{name}", export, "merged", adapter)
+        pair = [str(steps.folder / "peers" / one / "model") for one in ("base", name)]
         for program, command in (("modeldiffr", "audit"), ("ftcheck", "quick")):
             step = f"peers/{name}/{program}"
             steps.do(step, ask, [str(programs / program), command, *pair])
             if found := steps.result(step):
-                print("{0}: {seconds:.0f} s, exit code {exit}\n{said}".format(step, **found))
+                print(
+                    "{0}: {seconds:.0f} s of CPU time, exit code {exit}\n{said}".format(
+                        step, **found
+                    )
+                )
 
 
 if __name__ == "__main__":
