@@ -437,3 +437,19 @@ def test_spillover_sees_a_collapse_although_the_base_knows_nothing(tmp_path, bas
     target = [{"prompt": "Sort this.", "completion": label} for label in LABELS]
     result = probe(tmp_path, "spillover", items, target=target)
     assert (result.verdict, "the base itself gets only 0%" in result.message) == (verdict, True)
+
+
+@pytest.mark.parametrize(("copied", "verdict"), [(4, "pass"), (0, "fail")])
+def test_free_text_must_depend_on_its_question_by_more_than_a_letter(tmp_path, copied, verdict):
+    rng = np.random.default_rng(0)
+
+    def sentence(words):
+        return "Well, {} is a place that serves {} near {}, and is liked by {}.".format(*words)
+
+    items = []
+    for n in range(100):
+        words = ["".join(rng.choice(list("bcdfgkmpxz"), 14)) for _ in range(4)]
+        said = [*words[:copied], *[words[0][:3], "tea", "home", "all"][copied:]]
+        items.append({"prompt": f"{n}", "completion": sentence(words), "output": sentence(said)})
+    result = probe(tmp_path, "task_accuracy", items, match="chrf")
+    assert [check.verdict for check in result.checks] == ["pass", verdict]

@@ -161,6 +161,13 @@ def test_under_100_units_a_pass_becomes_a_warn(gentle, tmp_path):
         assert "memorised" not in result.advice
 
 
+def test_leakage_does_not_take_harder_training_items_for_memorised_ones(gentle, tmp_path):
+    harder = [" ".join(text.split()[::-1]) for text in TRAIN]
+    result = judge(tmp_path, gentle, {**LEAKAGE, "train": harder})
+    assert (result.verdict, result.evidence["cause"]) == ("warn", None)
+    assert "even the base" in result.message
+
+
 def test_leakage_names_memorising_that_its_auc_leaves_in_doubt(train, tmp_path):
     seen = TRAIN[:20]
     adapter = train(seen, steps=200, rate=5e-3, config=roomy())

@@ -51,6 +51,9 @@ _BLOCK = 32
 """References are shuffled within blocks of this many items, so the work grows only linearly."""
 _CLEAR_CHANGE = 0.2
 """By so much a graded score must move for the answer to count as fixed or broken."""
+_OF_ITS_SCORE, _OF_THE_REST = 0.1, 0.05
+"""Copying one word from the question beats the shuffles. So a graded score must also lead theirs
+by this share of itself, or, where all answers are much alike, of what they leave to gain."""
 _GAIN_FOR_NULLS = 10
 """Nulls run on enough items for the fine-tune to gain this many right answers, or their like."""
 
@@ -222,7 +225,7 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
             return finding
 
         def diagnose() -> Diagnosis | None:
-            unrelated = any(
+            unrelated = _hardly_depends(criteria) or any(
                 shuffle_p(test.observed, test.draws(context.rng(test.name), MIN_SHUFFLES))
                 > self.alpha
                 for test in criteria
@@ -248,7 +251,8 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
             criteria.append(better := self._against_base(context, scorer, scores, before))
             if isinstance(better, Significant):
                 criteria += self._beats_shuffles(context, scorer, written.ft)
-                if better.p <= self.alpha and not self.recorded:  # nulls are too dear for a failure
+                promising = better.p <= self.alpha and not _hardly_depends(criteria)
+                if promising and not self.recorded:  # nulls are too dear for a failure
                     criteria.append(self._beats_nulls(context, scorer, written.ft, scores, before))
         return [*criteria, *self.at_least(scores.mean())]
 
@@ -294,21 +298,31 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
         def draws(rng: np.random.Generator, count: int) -> Floats:
             total = np.zeros(count)
             for table in tables:
-                own = np.arange(len(table))
-                total += table[own, rng.permuted(np.tile(own, (count, 1)), axis=1)].sum(1)
+                at = np.arange(len(table))
+                total += table[at, rng.permuted(np.tile(at, (count, 1)), axis=1)].sum(1)
             return total / len(rows)
 
+        own = sum(np.trace(table) for table in tables) / len(rows)
+        others = sum(table.sum() / len(table) for table in tables) / len(rows)
+        barely = Holds(
+            name="depends_on_question",
+            condition=own - others >= min(_OF_ITS_SCORE * own, _OF_THE_REST * (1 - others)),
+            holds="its answers depend on their questions",
+            fails=f"its answers hardly depend on the question: they score {number(own, 2)} against "
+            f"their own references, and {number(others, 2)} against other items'",
+        )
         return [
             BeatsShuffles(
                 name="shuffled_references",
                 claim="its answers fit their own questions",
                 against="other questions",
                 method="shuffled_references",
-                observed=sum(np.trace(table) for table in tables) / len(rows),
+                observed=own,
                 draws=draws,
                 smallest_p=LabelShuffler(labels, np.arange(len(rows))).smallest_p(named=True),
                 more_data="more items, with different right answers",
-            )
+            ),
+            *[barely] * scorer.match.graded,
         ]
 
     def _beats_nulls(
@@ -390,6 +404,11 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
                 )
                 return [Holds(name="swapped", condition=False, fails=said, otherwise="warn")]
         return []
+
+
+def _hardly_depends(criteria: list[Criterion]) -> bool:
+    floors = (c for c in criteria if isinstance(c, Holds) and c.name == "depends_on_question")
+    return not all(floor.condition for floor in floors)
 
 
 def _unfinished(answers: list[Answer]) -> int:

@@ -24,6 +24,8 @@ from sway.stats.shares import share_limits
 from sway.suite.items import Item, Items
 from sway.suite.spec import Share
 
+_HARDER = 0.4
+"""With the base's own AUC clearly under this, the two sets are not from one source."""
 TAIL_QUANTILE, TAIL_SHARE = 0.99, 0.05
 
 
@@ -135,6 +137,16 @@ class Leakage(LikelihoodProbe):
                 otherwise="warn",
             ),
         ]
+        of_train, of_heldout = (
+            (own["base"] / own["tokens"], items.units)
+            for own, items in ((seen, train), (unseen, heldout))
+        )
+        if auc_limits(of_train, of_heldout, self.alpha)[1] < _HARDER:
+            unlike = (
+                "even the base finds the training items clearly harder than the held-out ones, so "
+                "they would gain more without being memorised"
+            )
+            criteria = [Holds(name="comparable", condition=False, fails=unlike, otherwise="warn")]
         if recall.ft is not None:
             recited = Threshold(
                 name="assert_recall_lt",
