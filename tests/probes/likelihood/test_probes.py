@@ -168,6 +168,14 @@ def test_leakage_does_not_take_harder_training_items_for_memorised_ones(gentle, 
     assert "even the base" in result.message
 
 
+def test_a_model_that_predicts_the_target_worse_is_not_told_to_train_more(gentle, tmp_path):
+    adapter = shutil.copytree(gentle, tmp_path / "reversed")
+    tiny.rewrite(adapter, lambda ts: {n: -t if "lora_B" in n else t for n, t in ts.items()})
+    result = judge(tmp_path, adapter, {"kind": "target_lift", "target": HELD_OUT})
+    assert (result.verdict, result.raw < 0) == ("fail", True)
+    assert "unlikely to help" in result.advice
+
+
 def test_leakage_names_memorising_that_its_auc_leaves_in_doubt(train, tmp_path):
     seen = TRAIN[:20]
     adapter = train(seen, steps=200, rate=5e-3, config=roomy())

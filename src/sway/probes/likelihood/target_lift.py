@@ -25,6 +25,10 @@ _CLEARLY_LESS = math.log(4)
 """An answer still ends when its end token loses a little. Masking that token costs many nats."""
 _ORDER_LOST = 0.25
 """The share of the base's liking for words in their order that a fine-tune may lose."""
+_WORSE = (
+    "More training is unlikely to help. Either these items are unlike its training data, or it has "
+    "memorised a small training set, which a leakage probe would show."
+)
 
 
 class TargetLiftEvidence(CalibratedEvidence):
@@ -132,8 +136,10 @@ class TargetLift(LikelihoodProbe):
             format_only = f"{part:.0%} of the gain is on tokens that every answer shares"
             remark = "; ".join(filter(None, [remark, format_only]))
         by_topic = topic_means(self.target, gain)
+        explained = any(isinstance(one, Holds) and not one.condition for one in criteria)
         finding = Finding(
             raw=gain.mean(),
+            advice=_WORSE if spread and spread[1] < 0 and not explained else "",
             ci_95=spread,
             criteria=criteria,
             remark=remark,
