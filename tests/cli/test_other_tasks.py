@@ -83,3 +83,11 @@ def test_what_does_not_suit_the_task_is_refused(
     tasks.save_rows("rows.jsonl", tasks.answered(300, 1))
     result = harness.cli(arguments[0], tuned_for(task), *arguments[1:])
     assert (result.exit_code, said in " ".join(result.stderr.split())) == (2, True), result.output
+
+
+@pytest.mark.parametrize("columns", [("sentence1", "sentence2"), ("question1", "question2")])
+def test_scored_pairs_are_named_as_such_for_an_encoder(tuned_for, tmp_path, columns):
+    rows = [dict.fromkeys(columns, f"word{n}") | {"label": n % 2} for n in range(20)]
+    data = tasks.save_rows(tmp_path / "pairs.jsonl", rows)
+    result = harness.cli("check", tuned_for("embedding"), "--data", data)
+    assert "these are scored pairs" in " ".join(result.stderr.split())

@@ -115,3 +115,16 @@ def test_only_the_model_in_use_is_kept_alive():
     first = weakref.ref(one.model)
     echoes(other)
     assert first() is None
+
+
+def test_batches_that_cannot_be_halved_are_not_tried_again():
+    class Served(Parrot):
+        batch_tokens = 0
+
+        def batches(self, request, batch_tokens, fewest):
+            self.runs += 1
+            assert self.runs == 1
+            return super().batches(request, 4, fewest)
+
+    with pytest.raises(MemoryError):
+        echoes(Scheduler(Served(room=2), Resident(), Events()))

@@ -96,3 +96,15 @@ def test_a_report_on_stdout_is_alone_there_and_is_added_to_a_log(tmp_path):
     earlier, _, added = log.read_text().partition("\n")
     assert (earlier, json.loads(added)["regressed"]) == ("last night", False)
     assert b"No regression" in done.stderr
+
+
+@pytest.mark.parametrize("inside", ["report.json", "seed-1.json", "seed-1/report.json"])
+def test_a_comparison_never_replaces_a_report_in_a_folder_that_it_reads(tmp_path, inside):
+    (report := reports.every_verdict()).save(path := tmp_path / inside)
+    assert "one of the inputs" in cli("compare", tmp_path, tmp_path, "--json", path).stderr
+    assert path.read_text() == report.as_json()
+
+
+def test_a_scorecard_on_stdout_is_alone_there():
+    command = [sys.executable, "-m", "sway", "selftest", "--json", "/dev/stdout"]
+    assert json.loads(subprocess.check_output(command))["total"] == 17

@@ -73,9 +73,17 @@ def followed(folder, probes, said, before, after):
     return [(one.raw, other.raw) for one, other in zip(was, now, strict=True)]
 
 
-def test_no_repair_is_advised_for_an_adapter_that_cannot_have_one(base, tmp_path):
-    config = peft.IA3Config(target_modules=["v_proj"], feedforward_modules=[])
-    tiny.save_noise(tmp_path / "a", base, config, size=3)
+@pytest.mark.parametrize(
+    ("family", "config"),
+    [
+        ("llama", peft.IA3Config(target_modules=["v_proj"], feedforward_modules=[])),
+        ("qwen3_moe", tiny.lora(target_parameters=["mlp.experts.down_proj"])),
+    ],
+)
+def test_no_repair_is_advised_for_an_adapter_that_cannot_have_one(
+    base_of, tmp_path, family, config
+):
+    tiny.save_noise(tmp_path / "a", base_of(family), config, size=3)
     result = harness.run(
         tmp_path, {"kind": "forgetting", "tolerance": 0}, adapter=tmp_path / "a"
     ).probes[0]

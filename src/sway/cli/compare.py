@@ -28,13 +28,13 @@ def compare(
     """
     from rich.console import Console
 
-    from sway.compare.recipes import compare_recipes, is_one_run, read_seeds
+    from sway.compare.recipes import compare_recipes, is_one_run, read_seeds, report_files
     from sway.compare.reports import compare as compare_reports
     from sway.files import check_writable, takes_stdout, write_atomically
     from sway.render.comparison import show
 
     if json:
-        check_writable(json, inputs=[baseline, candidate])
+        check_writable(json, inputs=[*report_files(baseline), *report_files(candidate)])
     sides = read_seeds(baseline), read_seeds(candidate)
     if is_one_run(baseline) and is_one_run(candidate):
         comparison = compare_reports(sides[0][0], sides[1][0])

@@ -11,6 +11,7 @@ from sway.probes.likelihood.preference_flip import Triple
 from sway.results.report import Task
 from sway.suite.context import LoadContext
 from sway.suite.items import preferences
+from sway.suite.items.layouts import SECOND_TEXTS
 from sway.suite.items.load import first_columns
 from sway.suite.load import models_from_flags
 
@@ -49,7 +50,7 @@ def probes_for(
     )
     labelled = bool(columns.intersection(LABEL_COLUMNS))
     accurate: dict[str, Any] = {"name": "accurate", "kind": "task_accuracy", "target": data}
-    if task == "embedding" and labelled and columns & {"sentence2", "text_pair", "hypothesis"}:
+    if task == "embedding" and labelled and columns & SECOND_TEXTS:
         raise InputError(
             f"{data}: these are scored pairs, on which sway cannot judge a sentence encoder. Keep "
             'the pairs that match, as "anchor" and "positive".'

@@ -18,7 +18,7 @@ def selftest(json: JsonFlag = None, seed: SeedFlag = 0) -> int:
     from rich.table import Table
     from rich.text import Text
 
-    from sway.files import check_writable, write_atomically
+    from sway.files import check_writable, takes_stdout, write_atomically
     from sway.probes.sae.hierarchy.selftest import selftest as grade
     from sway.results.text import cell
 
@@ -38,7 +38,7 @@ def selftest(json: JsonFlag = None, seed: SeedFlag = 0) -> int:
             f"{check.margin:+.2f}",
             "; ".join(untrue) or detail,
         )
-    console = Console(highlight=False)
+    console = Console(highlight=False, stderr=takes_stdout(json))
     console.print(table)
     console.print(
         "\n* These plants look like true edges, or like none, and pass when they are missed."

@@ -22,12 +22,15 @@ def is_one_run(path: Path) -> bool:
     return not path.is_dir() or (path / "report.json").is_file()
 
 
-def read_seeds(path: Path) -> list[Report]:
-    """A folder's reports, directly in it or each in a folder of its own."""
+def report_files(path: Path) -> list[Path]:
+    """A folder's reports lie directly in it, or each in a folder of its own."""
     if is_one_run(path):
-        return [Report.load(path / "report.json" if path.is_dir() else path)]
-    files = sorted([*path.glob("*.json"), *path.glob("*/report.json")])
-    if not files:
+        return [path / "report.json" if path.is_dir() else path]
+    return sorted([*path.glob("*.json"), *path.glob("*/report.json")])
+
+
+def read_seeds(path: Path) -> list[Report]:
+    if not (files := report_files(path)):
         raise InputError(f"{path}: there is no report here. Write one for each seed, with --json.")
     reports = list(map(Report.load, files))
     seen: dict[str, Path] = {}

@@ -153,6 +153,8 @@ class Scheduler:
                 try:
                     results = self._results(request, batch, views, advance, room)
                 except MemoryError:
+                    if not tokens:  # an engine's batches cannot be halved
+                        raise
                     if len(batch.indices) > 1:
                         raise _TooLarge from None
                     whole = self.model.provenance.method == FULL_FINE_TUNE

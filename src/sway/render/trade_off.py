@@ -1,7 +1,5 @@
 """What each adapter of a sweep gained and what it cost: as a table, as CSV and as a plot."""
 
-import csv
-import io
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +13,7 @@ from sway.render import summary
 from sway.render.terminal import show_notes, table_of, text_of
 from sway.results.exhibits import Table
 from sway.results.report import ProbeResult, Provenance, Report, Verdict, judged
-from sway.results.text import interval, number
+from sway.results.text import csv_text, interval, number
 from sway.results.winner import RANKING_KINDS, Winner
 
 _KINDS = {
@@ -78,7 +76,7 @@ def show(rows: Sequence[Row], console: Console) -> None:
 def show_winner(winner: Winner | None, rows: Sequence[Row], console: Console) -> None:
     console.print()
     if winner is None:
-        ranked = f"the suite has none of {listing(RANKING_KINDS)} to rank them by"
+        ranked = f"the suite has none of {', '.join(RANKING_KINDS)} to rank them by"
         why = ranked if any(row.verdict == "pass" for row in rows) else "none passes every probe"
         console.print(text_of(f"No winner: {why}.", "bold"))
         if doubtful := [row.label for row in rows if row.verdict == "warn"]:
@@ -156,15 +154,14 @@ def _notes(rows: Sequence[Row]) -> Iterator[str]:
 
 
 def as_csv(rows: Sequence[Row]) -> str:
-    out = io.StringIO()
-    writer = csv.writer(out, lineterminator="\n")
     ends = ("", "_low", "_high")
-    writer.writerow(["adapter", "verdict", *(name + end for name in _KINDS for end in ends)])
+    lines: list[list[object]] = [
+        ["adapter", "verdict", *(name + end for name in _KINDS for end in ends)]
+    ]
     for row in rows:
-        label = f"'{row.label}" if row.label.startswith("-") else row.label  # or it is a formula
         cells = (v for name in _KINDS for v in (row.raw(name), *(row.bounds(name) or (None, None))))
-        writer.writerow([label, row.verdict, *cells])
-    return out.getvalue()
+        lines.append([row.label, row.verdict, *cells])
+    return csv_text(lines)
 
 
 def as_svg(rows: Sequence[Row]) -> str | None:

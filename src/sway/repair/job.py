@@ -99,5 +99,5 @@ def check_repairable(adapter: Adapter, task: Task | None) -> None:
             "their base. Convert it to a plain LoRA with "
             "save_pretrained(path_initial_model_for_weight_conversion=...)."
         )
-    if config.get("target_parameters") or any(".experts." in name for name in adapter.tensors):
+    if adapter.on_experts:
         raise InputError(f"{adapter.name}: a LoRA on MoE experts cannot be repaired. {fix}")

@@ -139,6 +139,8 @@ class ModelProvenance(Record):
     """The adapter, or the fine-tuned checkpoint."""
     adapter_hash: str | None = None
     method: str | None = None
+    on_experts: bool | None = None
+    """For an adapter: whether it changes the experts of a mixture-of-experts model."""
     task: Task | None = None
     """What kind of model it is, if sway ran it itself."""
     new_head: bool | None = None

@@ -30,7 +30,7 @@ def advice_for(probe: Probe, finding: Finding, checks: list[Check], verdict: Ver
 
 def for_these_models(advice: str, models: Models, model: ModelProvenance | None) -> str:
     """After the cache, which knows an adapter by its content and not by its name."""
-    method = model.method if model and model.task == "causal" else None
+    method = model.method if model and model.task == "causal" and not model.on_experts else None
     if models.adapter is None or method not in ("LoRA", "rsLoRA", "DoRA", "DoRA + rsLoRA"):
         return advice.replace(REPAIR, "").strip()
     named = shlex.quote(models.adapter) + (

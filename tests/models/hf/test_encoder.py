@@ -70,3 +70,14 @@ def test_an_encoders_own_code_runs_only_if_trusted(task_base, tmp_path, trusted)
     suite = harness.write_suite(tmp_path, probe, models={"ft": {"trust_remote_code": True}})
     result = harness.cli("run", suite, *["--trust-remote-code"] * trusted)
     assert (result.exit_code, (tmp_path / "ran").exists()) == (0, trusted), result.output
+
+
+def test_a_loaded_encoder_is_not_mapped_from_its_file(task_base, tmp_path):
+    """Or `cp`, which first empties the file, would end the process with a bus error."""
+    SentenceTransformer(str(task_base("bert"))).save(str(tmp_path))
+    network = harness.open_model(base=tmp_path).network
+    before = {name: tensor.clone() for name, tensor in network.state_dict().items()}
+    weights = tmp_path / "model.safetensors"
+    with weights.open("r+b") as file:
+        file.write(bytes(weights.stat().st_size))
+    assert all(tensor.equal(before[name]) for name, tensor in network.state_dict().items())

@@ -453,3 +453,18 @@ def test_free_text_must_depend_on_its_question_by_more_than_a_letter(tmp_path, c
         items.append({"prompt": f"{n}", "completion": sentence(words), "output": sentence(said)})
     result = probe(tmp_path, "task_accuracy", items, match="chrf")
     assert [check.verdict for check in result.checks] == ["pass", verdict]
+
+
+@pytest.mark.parametrize("cut", ["right", "wrong"])
+def test_running_on_is_blamed_only_if_the_wrong_answers_do_it(tmp_path, cut):
+    items = [
+        {
+            "prompt": f"q{n}",
+            "completion": f"word{n}x",
+            "output": f"word{n}x" if kind == "right" else "no idea",
+            "stopped": kind != cut,
+        }
+        for n, kind in enumerate(["right"] * 30 + ["wrong"] * 40)
+    ]
+    result = probe(tmp_path, "task_accuracy", items, match="contains", assert_accuracy_gte=0.8)
+    assert (result.verdict, "did not stop" in result.advice) == ("fail", cut == "wrong")

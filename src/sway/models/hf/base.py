@@ -18,6 +18,9 @@ from sway.models.hf.weight_delta import WeightDelta
 from sway.models.views import BASE
 from sway.suite.spec import LoadOptions
 
+UNSUPPORTED = (TypeError, ValueError, RuntimeError, LookupError, AttributeError)
+"""What an architecture raises when it does not take the inputs that are tried on it."""
+
 SAMPLE_TOKENS = 22
 _TOLERANCE = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 5e-2}
 """Root-mean-square difference of logits, relative to their spread, that rounding can explain."""

@@ -102,6 +102,7 @@ class LiveSource(HFSource):
                 events.note(note)
         provenance = ModelProvenance(
             method=adapter.method,
+            on_experts=adapter.on_experts,
             task=task.task,
             base_revision=files.base.commit,
             tokenizer=tokenizer_from,

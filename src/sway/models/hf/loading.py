@@ -76,6 +76,7 @@ def load(
         ft=tuned.name if tuned else None,
         adapter_hash=files.adapter.digest if files.adapter else None,
         method=files.adapter.method if files.adapter else tuned and FULL_FINE_TUNE,
+        on_experts=files.adapter.on_experts if files.adapter else None,
         task=task.task,
         new_head=base.new_head,
         retrained_head=base.retrained_head,

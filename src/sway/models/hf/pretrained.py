@@ -32,15 +32,7 @@ def read_config(checkpoint: Checkpoint, options: LoadOptions) -> Any:
                 f"{name}: this holds an adapter, which transformers would attach, so it is no "
                 'base. Give it as "adapter", and name the model that it was trained on.'
             )
-        try:
-            return transformers.AutoConfig.from_pretrained(name, **_where(checkpoint, options))
-        except ValueError as error:
-            if "trust_remote_code" not in str(error):
-                raise
-            raise InputError(
-                f"{name}: this model runs its own Python code. If you trust it, set "
-                '"trust_remote_code: true" and pass --trust-remote-code.'
-            ) from error
+        return transformers.AutoConfig.from_pretrained(name, **_where(checkpoint, options))
 
 
 def weightless(auto: Any, config: Any, name: str, options: LoadOptions) -> Any:
@@ -119,11 +111,16 @@ def load_with_gaps(
         network, info = auto.from_pretrained(
             checkpoint.name, output_loading_info=True, **_where(checkpoint, options), **how
         )
+    gaps = {*info["missing_keys"], *(name for name, *_ in info["mismatched_keys"])}
+    return settled(network, checkpoint), sorted(gaps)
+
+
+def settled(network: Any, checkpoint: Checkpoint) -> Any:
+    """A network that was just loaded, made ready to be measured."""
     if checkpoint.commit is None:
         _unmap(network)
     steady_on_cpu(network)
-    gaps = {*info["missing_keys"], *(name for name, *_ in info["mismatched_keys"])}
-    return network.eval().requires_grad_(False), sorted(gaps)
+    return network.eval().requires_grad_(False)
 
 
 def _unmap(network: Any) -> None:

@@ -51,6 +51,17 @@ _BLOCK = 32
 """References are shuffled within blocks of this many items, so the work grows only linearly."""
 _CLEAR_CHANGE = 0.2
 """By so much a graded score must move for the answer to count as fixed or broken."""
+_NEED_NO_ENCODER = (
+    "exact",
+    "json",
+    "number",
+    "choice",
+    "contains",
+    "regex",
+    "f1",
+    "chrf",
+    "tool_call",
+)
 _OF_ITS_SCORE, _OF_THE_REST = 0.1, 0.05
 """Copying one word from the question beats the shuffles. So a graded score must also lead theirs
 by this share of itself, or, where all answers are much alike, of what they leave to gain."""
@@ -162,7 +173,7 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
             note(f"{plural(len(faults), 'reference')} can only be compared as text. {faults[0]}")
         if self.assert_drop_lte is not None and not self.has_base:
             raise ValueError(f'"assert_drop_lte" compares with the base. {self.how_to_give_a_base}')
-        if scorer.name in ("exact", "json", "number", "choice", "contains", "f1", "chrf"):
+        if scorer.name in _NEED_NO_ENCODER:
             self.note_idle(["embedding_model"], self.model_fields_set, note)
         return self
 
@@ -206,7 +217,8 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
         notes = [f"fails at: {stage.replace('_', ' ')}" if stage else "" for stage in stages]
         criteria = self._criteria(context, scorer, written, scores, before)
         criteria += self._swapped(scorer, evidence.confusions)
-        runs_on = bool(evidence.unfinished > np.sum(scores < 1) / 2)
+        wrong = [answer for answer, score in zip(written.ft, scores, strict=True) if score < 1]
+        runs_on = _unfinished(wrong) > len(wrong) / 2
         finding = Finding(
             raw=scores.mean(),
             ci_95=spread,

@@ -34,6 +34,9 @@ _TEXT_PAIRS = (
 )  # fmt: skip
 """Other names for `text` and `text_pair`, which count only when both are there."""
 
+SECOND_TEXTS = {"text_pair", "sentence2", "hypothesis", "question2", "text2", "text_b"}
+"""Columns that are only ever the second text of a pair."""
+
 COLUMNS = (
     "query", "history", "article", "summary", "message_1", "message_2", "segments",
     "anchor", "sentence", "sentence1", "premise", "question1", "text1", "text_a",

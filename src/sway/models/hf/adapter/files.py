@@ -42,6 +42,11 @@ class Adapter:
     def method(self) -> str:
         return method_name(self.config)
 
+    @property
+    def on_experts(self) -> bool:
+        fused = self.config.get("target_parameters")
+        return bool(fused) or any(".experts." in name for name in self.tensors)
+
     @cached_property
     def tensors(self) -> Tensors:
         """Raises InputError if the file cannot be read. A pickle takes torch to read."""

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from sway.errors import InputError
 from sway.models.devices import quiet
-from sway.models.hf.base import LoadedBase, prediction_error
+from sway.models.hf.base import UNSUPPORTED, LoadedBase, prediction_error
 from sway.models.hf.causal.batching import Batch, Mode, Piece
 from sway.models.hf.causal.forward import Forward
 from sway.models.hf.causal.generation.checks import Way, fastest_way
@@ -122,8 +122,8 @@ class CausalBase(LoadedBase):
         try:
             with through_onednn(self.network):
                 found = self.forward(batch)
-        except (TypeError, ValueError, RuntimeError, IndexError, AttributeError):
-            return np.inf  # the architecture does not take these inputs
+        except UNSUPPORTED:
+            return np.inf
         return (
             prediction_error(found.float().cpu(), expected)
             if found.shape == expected.shape

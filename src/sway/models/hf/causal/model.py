@@ -12,7 +12,7 @@ from torch import Tensor
 
 from sway.models import requests
 from sway.models.devices import quiet
-from sway.models.hf.base import SAMPLE_TOKENS, LoadedBase, prediction_error
+from sway.models.hf.base import SAMPLE_TOKENS, UNSUPPORTED, LoadedBase, prediction_error
 from sway.models.hf.causal import activations, divergence, hidden, likelihood, routing
 from sway.models.hf.causal.base import CausalBase
 from sway.models.hf.causal.batching import Batch, Piece
@@ -112,7 +112,7 @@ class CausalModel(HFModel):
         try:
             found = logits_of(self.base.states(batch)[1:], self.network, self.base.any_logits)
             error = prediction_error(found.float(), self.forward(batch)[1:].float())
-        except (TypeError, ValueError, RuntimeError, IndexError, AttributeError):
+        except UNSUPPORTED:
             return False
         return bool(error <= self.base.tolerance)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from sway.models.hf.base import LoadedBase, Received
 from sway.models.hf.detection import MODULES, fine_tunes_folder, saved_json
 from sway.models.hf.files import Checkpoint, ModelFiles
-from sway.models.hf.quantization import steady_on_cpu
+from sway.models.hf.pretrained import settled
 from sway.models.hf.tokenizer import has_vocabulary
 from sway.models.hf.tokens import ItemTokenizer
 from sway.models.hub import hub_errors
@@ -109,5 +109,4 @@ def _opened(checkpoint: Checkpoint, options: LoadOptions, device: str, how: dict
             trust_remote_code=options.trust_remote_code,
             model_kwargs=how,
         )
-    steady_on_cpu(encoder)
-    return encoder.eval().requires_grad_(False)
+    return settled(encoder, checkpoint)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sway.models.hf.base import LoadedBase, prediction_error
+from sway.models.hf.base import UNSUPPORTED, LoadedBase, prediction_error
 from sway.models.hf.causal.forward import Forward
 from sway.models.hf.causal.generation.padded import generate_padded
 from sway.models.hf.causal.generation.sequences import Draft, Drafts
@@ -42,8 +42,8 @@ def fastest_way(base: LoadedBase, forward: Forward) -> Way:
         try:
             generate(drafts := _Dictated(sample))
             found = torch.stack([s for row in drafts.rows for s in drafts.scores[row]])
-        except (TypeError, ValueError, RuntimeError, LookupError, AttributeError):
-            return np.inf  # the architecture does not take these inputs
+        except UNSUPPORTED:
+            return np.inf
         return prediction_error(found, expected)
 
     written = [row.prompt + sample[_SHARED:][: _STEPS - 1] for row in _Dictated(sample).rows]
