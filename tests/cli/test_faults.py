@@ -130,7 +130,7 @@ def signal_at(monkeypatch, owner, name, stop, call=1):
         (sway.runner.run.SuiteRun, "_load_model", True),
         (sway.runner.run, "assess", True),
         (sway.runner.result_cache.ResultCache, "put", True),
-        (sway.runner.run, "_kept", True),
+        (sway.runner.run, "keep", True),
         (outputs, "render", False),
         (outputs, "publish", False),
     ],

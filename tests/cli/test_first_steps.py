@@ -5,7 +5,7 @@ import pytest
 
 import sway
 from sway.cli.first_steps import SPILLOVER_TOLERANCE, read_items
-from sway.probes.generation.spillover import question_pack
+from sway.probes.generation.pack import question_pack
 from sway.stats.shares import net_share_limits
 
 from helpers import harness, tiny

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import sway
 from sway.cli import app
 from sway.events import Events
-from sway.models.hf.causal.batching import Batch, Piece
+from sway.models.hf.batching import Batch, Piece
 from sway.models.hf.tokens import Encoded
 from sway.models.locating import locate
 from sway.models.protocol import Resident

@@ -1,4 +1,4 @@
-"""The `sway` command. Each module is one command, and imports what it needs when it is run."""
+"""The `sway` command. Each command has a module, and imports what it needs when it is run."""
 
 import atexit
 import gc

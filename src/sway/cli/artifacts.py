@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from sway.errors import InputError
 from sway.files import write_atomically
 from sway.results.report import Report
-from sway.runner.run import folder_name
+from sway.runner.artifacts import folder_name
 from sway.suite.load import Suite
 
 _LEDGER = ".sway-artifacts.json"

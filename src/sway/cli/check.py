@@ -91,7 +91,7 @@ def _for_text(
     single_purpose: bool,
 ) -> tuple[list[dict[str, Any]], str | None]:
     """The probes for a language model, and the prompts on which they look for change."""
-    from sway.cli.first_steps import SPILLOVER_TOLERANCE, read_items
+    from sway.cli.first_steps import SPILLOVER_TOLERANCE, TARGET, TRIPLES, read_items
     from sway.probes.likelihood.common import GENERAL_PACK
 
     probes: list[dict[str, Any]] = [_QUICK_NULLS]
@@ -117,7 +117,7 @@ def _for_text(
                 "tolerance": SPILLOVER_TOLERANCE,
             },
         ]
-    if single_purpose and heldout and heldout.learning == ("target_lift", "target"):
+    if single_purpose and heldout and heldout.learning == TARGET:
         prompts = prompts or data
     probes.append({"name": "changed", "kind": "delta_kl", "prompts": prompts or str(GENERAL_PACK)})
     if heldout and heldout.learning:
@@ -125,7 +125,7 @@ def _for_text(
         probes.append({"name": "learned", "kind": kind, field: data})
     probes.append({"name": "kept", "kind": "forgetting"})
     if shipped["export"] is not None:
-        asked = data if heldout and heldout.learning != ("preference_flip", "triples") else None
+        asked = data if heldout and heldout.learning != TRIPLES else None
         fields = shipped | {"prompts": asked or prompts}
         probes.append({"name": "shipped", "kind": "export_parity", **fields})
     if single_purpose:

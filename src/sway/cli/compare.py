@@ -41,6 +41,6 @@ def compare(
     else:
         comparison = compare_recipes(*sides, (str(baseline), str(candidate)))
     if json:
-        write_atomically(json, comparison.model_dump_json(indent=2) + "\n")
+        write_atomically(json, comparison.as_json())
     show(comparison, Console(highlight=False, stderr=takes_stdout(json)))
     return Exit.VERDICT if comparison.regressed and fail_on_regression else Exit.OK

@@ -35,8 +35,9 @@ def doctor(
     from pathlib import Path
 
     from sway.models.hf.adapter.describe import describe_adapter
-    from sway.models.hf.adapter.files import is_whole_model, open_adapter
+    from sway.models.hf.adapter.files import open_adapter
     from sway.models.hf.dry_run import check_fit
+    from sway.models.hf.training_folder import is_whole_model
     from sway.suite.context import adapter_argument
     from sway.suite.load import models_from_flags
 

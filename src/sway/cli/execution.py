@@ -15,7 +15,7 @@ from sway.cli.progress import progress_events
 from sway.cli.signals import Stopped, held_signals
 from sway.errors import InputError, did_you_mean, listing, plural, quoted
 from sway.files import scratch_for, takes_stdout
-from sway.models.hf.adapter.files import latest_checkpoint
+from sway.models.hf.files import latest_checkpoint
 from sway.models.locating import as_fine_tune, check_local_files
 from sway.render import terminal
 from sway.results.report import ProbeResult, Report
@@ -34,7 +34,7 @@ def open_suite(flags: SuiteFlags) -> Suite:
         if (folder := suite.models.adapter or suite.models.checkpoint) is None:
             raise InputError("--latest needs a training folder. Name one with --adapter.")
         newest, unfinished = latest_checkpoint(Path(folder))
-        models = as_fine_tune(replace(suite.models, adapter=None, checkpoint=None), str(newest))
+        models = as_fine_tune(suite.models, str(newest))
         passed_over = f"Passed over {listing(path.name for path in unfinished)}: incomplete."
         suite = replace(
             suite,

@@ -1,4 +1,4 @@
-"""What `check` and `init` share: choosing the probes that a user's held-out file calls for."""
+"""What `check`, `init` and `repair` share: the probes that a held-out file calls for."""
 
 import math
 from contextlib import suppress
@@ -21,6 +21,9 @@ _STRAY_SHARE = 0.02
 SPILLOVER_TOLERANCE = 0.15
 """Two equally good models can differ on a quarter of the built-in questions. This is the least
 round limit within which such a model is shown to lie nine times in ten; at 0.05 it seldom is."""
+
+
+TARGET, TRIPLES = ("target_lift", "target"), ("preference_flip", "triples")
 
 
 class _AnyRow(Row):
@@ -71,7 +74,7 @@ def read_items(name: str, flag: str, sample: int | None = None) -> HeldOut:
     except ValueError as error:
         raise InputError(f"{flag}: {error}") from None
     if preferences.is_pair(columns):
-        return HeldOut(read(Triple), ("preference_flip", "triples"))
+        return HeldOut(read(Triple), TRIPLES)
     questions = None
     with suppress(InputError):  # reading them as plain items says what is wrong
         questions = with_outputs_as_answers(read(Question))
@@ -81,9 +84,9 @@ def read_items(name: str, flag: str, sample: int | None = None) -> HeldOut:
             f"column, or judge it with: sway probe task_accuracy --target {name}"
         )
     if not (questions and all(item.target.references for item in questions)):
-        return HeldOut(read(Item), ("target_lift", "target"))
+        return HeldOut(read(Item), TARGET)
     with suppress(InputError):  # several right answers are nothing to score a likelihood on
         items = read(Item)
         if all(item.has_answer for item in items):
-            return HeldOut(items, ("target_lift", "target"), questions)
+            return HeldOut(items, TARGET, questions)
     return HeldOut(questions, None, questions)

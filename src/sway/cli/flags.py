@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+Seed = Annotated[int, typer.Option("--seed", metavar="N", help="Seeds everything random.")]
+
 SuitePath = Annotated[Path, typer.Argument(metavar="SUITE", help="The suite's YAML file.")]
 AdapterArgument = Annotated[
     str,

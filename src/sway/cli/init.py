@@ -37,9 +37,9 @@ def init(
     import jinja2
 
     from sway.cli import other_tasks
-    from sway.cli.first_steps import read_items
+    from sway.cli.first_steps import TARGET, read_items
     from sway.files import check_writable, write_new
-    from sway.models.hf.files import check_local_files
+    from sway.models.locating import check_local_files
     from sway.results.text import printable
     from sway.suite import registry, yaml_tree
     from sway.suite.context import LoadContext, adapter_argument
@@ -73,9 +73,7 @@ def init(
     models = model.as_models(beside_suite(adapter_argument(adapter)))
     if model.base:
         models["base"]["base"] = beside_suite(model.base)
-    leakage = (
-        heldout and trained and trained.learning == heldout.learning == ("target_lift", "target")
-    )
+    leakage = heldout and trained and trained.learning == heldout.learning == TARGET
     values: dict[str, Any] = {"train": source(train) if train and leakage else None}
     if heldout:
         values |= _for_text(heldout)

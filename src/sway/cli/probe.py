@@ -12,12 +12,10 @@ from typing import Annotated, Any, Union, get_args, get_origin
 import typer
 
 from sway.cli.command import command, report_error
-from sway.cli.flags import AdapterFlag, ModelFlags, RunFlags, Sample
+from sway.cli.flags import AdapterFlag, ModelFlags, RunFlags, Sample, Seed
 from sway.cli.ranks import led_by_rank_zero
 from sway.cli.repeats import RepeatsChecked
 from sway.errors import InputError
-
-Seed = Annotated[int, typer.Option("--seed", metavar="N", help="Seeds everything random.")]
 
 
 def probe(context: typer.Context) -> None:

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sway.cli.command import Debug, Exit, command, report_error
-from sway.cli.flags import AdapterArgument, ModelFlags, NoCache, Sample, TrustRemoteCode
-from sway.cli.probe import Seed
+from sway.cli.flags import AdapterArgument, ModelFlags, NoCache, Sample, Seed, TrustRemoteCode
 from sway.errors import InputError
 
 if TYPE_CHECKING:
@@ -113,9 +112,7 @@ def repair(
             found.summary.notes += [_SEEN] * (heldout is None)
             writes.append(partial(_write_reports, found, scratch / "repaired", out))
         if json:
-            writes.append(
-                partial(write_atomically, json, found.summary.model_dump_json(indent=2) + "\n")
-            )
+            writes.append(partial(write_atomically, json, found.summary.as_json()))
         codes = []
         for write in writes:
             try:
@@ -130,10 +127,10 @@ def repair(
 
 
 def _read(name: str, flag: str, sample: int | None) -> "Items[Any]":
-    from sway.cli.first_steps import read_items
+    from sway.cli.first_steps import TRIPLES, read_items
 
     found = read_items(name, flag, sample)
-    if found.learning == ("preference_flip", "triples"):
+    if found.learning == TRIPLES:
         raise InputError(
             f"{flag}: these are preference pairs, which a repair cannot fit. Give each prompt "
             'with its chosen answer as "completion".'
@@ -151,7 +148,7 @@ def _write_reports(found: "Repaired", draft: Path, out: Path) -> None:
         result.advice = result.advice.replace(
             shlex.quote(str(draft.absolute())), shlex.quote(report.provenance.ft)
         )
-    write_atomically(draft / "repair.json", found.summary.model_dump_json(indent=2) + "\n")
+    write_atomically(draft / "repair.json", found.summary.as_json())
     write_atomically(draft / "report.html", render(report, "html"))
     report.save(draft / "report.json")
     found.reports["original"].save(draft / "original.json")

@@ -52,5 +52,5 @@ def selftest(json: JsonFlag = None, seed: SeedFlag = 0) -> int:
     )
     console.print(f"\n{tally} (seed {seed}).", style="bold")
     if json:
-        write_atomically(json, card.model_dump_json(indent=2) + "\n")
+        write_atomically(json, card.as_json())
     return Exit.OK if all(c.passed for c in (*card.checks, *card.detectors)) else Exit.VERDICT

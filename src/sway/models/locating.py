@@ -9,8 +9,9 @@ from sway.events import Events
 from sway.models.engines.gguf_file import read_gguf
 from sway.models.engines.source import EngineSource, check_engine
 from sway.models.hf import files
-from sway.models.hf.adapter.files import CONFIG, checkpoints, is_whole_model, latest_checkpoint
+from sway.models.hf.files import latest_checkpoint
 from sway.models.hf.source import HFSource
+from sway.models.hf.training_folder import CONFIG, checkpoints, is_whole_model
 from sway.models.protocol import ModelSource
 from sway.results.report import Task
 from sway.suite.engines import Engine
@@ -41,13 +42,14 @@ def task_of(models: Models | None) -> Task | None:
         folder = Path(models.adapter or models.checkpoint or "")
         if models.ft and not (folder / CONFIG).exists() and checkpoints(folder):
             newest = str(latest_checkpoint(folder)[0])
-            models = as_fine_tune(replace(models, adapter=None, checkpoint=None), newest)
+            models = as_fine_tune(models, newest)
         return locate(models, Events()).task
     return None
 
 
 def as_fine_tune(models: Models, path: str) -> Models:
     """The same base, under a checkpoint that is either an adapter or a whole model."""
+    models = replace(models, adapter=None, checkpoint=None)
     if path.lower().endswith(".gguf"):
         under = (
             models.base_engine
@@ -83,3 +85,7 @@ def alone(model: str | Engine, under: str | Engine | None, options: LoadOptions)
     if model.path and isinstance(under, Engine) and under.path and read_gguf(model.path).is_lora:
         model = model.model_copy(update={"path": under.path, "adapter": model.path})
     return Models(options, base_engine=model)
+
+
+def in_fp32(models: Models) -> Models:
+    return replace(models, options=models.options.model_copy(update={"dtype": "fp32"}))

@@ -75,7 +75,8 @@ class Model(Protocol):
 
     def decode(self, ids: Sequence[int]) -> str: ...
 
-    def token_ids(self, text: str) -> list[int]: ...
+    def token_ids(self, text: str) -> list[int]:
+        """An engine may put its start token first."""
 
     def remarks(self, request: Request) -> Remarks: ...
 

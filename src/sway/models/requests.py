@@ -154,8 +154,12 @@ class Generate(Request):
                 prompt = chat if has_chat_template else f"Question: {asked}\nAnswer:"
                 item = item.model_copy(update={"prompt": prompt})
             rows.append(item)
-        stop = self.stop + ("\n",) * (not has_chat_template)
+        stop = self.stops(has_chat_template=has_chat_template)
         return replace(self, items=Items(rows, self.items.places), stop=stop, as_questions=False)
+
+    def stops(self, *, has_chat_template: bool) -> tuple[str, ...]:
+        """With no template, the answer to a plain question ends with its line."""
+        return self.stop + ("\n",) * (self.as_questions and not has_chat_template)
 
     def budget(self, count_tokens: Callable[[str], int]) -> int:
         """Twice the longest reference and a little, so that a wordier right answer still fits."""

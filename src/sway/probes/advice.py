@@ -6,6 +6,9 @@ REPAIR = (
 )
 """The runner puts in the adapter's name, or leaves this out where a repair cannot be made."""
 TRAIN_MORE = "Train for more steps, or at a higher learning rate."
+TOO_LITTLE = (
+    f"It may have learned too little, or these items may be unlike its training data. {TRAIN_MORE}"
+)
 TRAIN_LESS = (
     "Train for fewer epochs, or take an earlier checkpoint: sway sweep SUITE TRAINING_FOLDER"
 )

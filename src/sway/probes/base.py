@@ -20,7 +20,7 @@ from sway.results.exhibits import Exhibit
 from sway.results.record import Record
 from sway.results.report import Category, ItemValue, ModelProvenance, ProbeResult, Verdict
 from sway.results.text import excerpt
-from sway.stats.arrays import Floats
+from sway.stats.arrays import Floats, Ints
 from sway.suite.items import Items
 from sway.suite.spec import Models, ProbeSpec
 
@@ -210,3 +210,13 @@ def item_values(items: Items[Any], values: Floats, prefix: str = "") -> list[Ite
             items.ids, items.content_hashes, items, values.tolist(), strict=True
         )
     ]
+
+
+def rows_by_topic(items: Items[Any]) -> dict[str, Ints]:
+    """Empty if no item has a topic."""
+    rows: dict[str | None, list[int]] = {}
+    for index, item in enumerate(items):
+        rows.setdefault(item.topic, []).append(index)
+    if list(rows) == [None]:
+        return {}
+    return {topic or "(no topic)": np.array(indices) for topic, indices in rows.items()}

@@ -67,7 +67,7 @@ class BeatsShuffles(Criterion):
 
     name: str = "label_shuffle"
     claim: str
-    """Reads on with "more than shuffled labels do"."""
+    """The message reads "<claim> more than <against>"."""
     observed: float
     draws: Callable[[np.random.Generator, int], Floats]
     """At least as many draws as asked for."""

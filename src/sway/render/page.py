@@ -9,7 +9,7 @@ from markupsafe import Markup
 from sway.render import examples, page_examples, plots, summary
 from sway.results.exhibits import Bars, Curves, Heatmap, Table
 from sway.results.report import Null, ProbeResult, Report, judged
-from sway.results.text import cell, number, printable
+from sway.results.text import cell, null_name, number, printable
 
 _MAX_ROWS = 100
 
@@ -53,7 +53,7 @@ def render(report: Report) -> str:
 def _nulls(result: ProbeResult) -> Iterator[Panel]:
     for null in (result.null, *(check.null for check in result.checks)):
         if null and null.draws:
-            title = f"Against {summary.null_name(null.method)}"
+            title = f"Against {null_name(null.method)}"
             yield Panel(title, Markup(plots.null_svg(null)), remark=_caption(null))
 
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 from sway.results.report import WORST_FIRST, Check, ProbeResult, Report, judged
-from sway.results.text import interval, number, upper_bound
+from sway.results.text import interval, null_name, number, upper_bound
 
 _COUNTED = {
     "pass": "passed",
@@ -13,13 +13,6 @@ _COUNTED = {
     "warn": "inconclusive",
     "skip": "skipped",
     "error": "ended in error",
-}
-_NULLS = {
-    "matched_adapters": "noise of the same size",
-    "gaussian_adapters": "Gaussian noise",
-    "label_shuffle": "shuffled labels",
-    "label_shuffle_refit": "refits on shuffled labels",
-    "rotated_dictionary": "rotated dictionaries",
 }
 
 ADVICE = "What to do:"
@@ -52,10 +45,6 @@ def measured(result: ProbeResult) -> str | None:
         return None
     spread = f" (95% interval {interval(result.ci_95)})" if result.ci_95 else ""
     return f"{result.statistic}: {number(result.raw)}{spread}"
-
-
-def null_name(method: str) -> str:
-    return _NULLS.get(method, method.replace("_", " "))
 
 
 def against_null(result: ProbeResult) -> str | None:

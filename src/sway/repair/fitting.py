@@ -13,7 +13,7 @@ from torch import Tensor
 
 from sway.events import Events
 from sway.models.devices import quiet
-from sway.models.hf.causal.batching import Batch
+from sway.models.hf.batching import Batch
 from sway.models.hf.causal.model import CausalModel
 from sway.models.requests import LogLikelihood
 from sway.models.views import BASE

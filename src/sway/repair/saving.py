@@ -10,9 +10,10 @@ from safetensors.torch import save
 
 from sway.errors import InputError, listing
 from sway.files import write_atomically
-from sway.models.hf.adapter.files import CONFIG, WEIGHTS, Adapter
+from sway.models.hf.adapter.files import WEIGHTS, Adapter
 from sway.models.hf.causal.generation.reader import as_list
 from sway.models.hf.model import HFModel
+from sway.models.hf.training_folder import CONFIG
 
 _GENERATION_CONFIG = "generation_config.json"
 

@@ -14,3 +14,6 @@ class Record(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+    def as_json(self) -> str:
+        return self.model_dump_json(indent=2) + "\n"

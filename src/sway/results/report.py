@@ -194,9 +194,6 @@ class Report(Record):
                 return result
         raise KeyError(name)
 
-    def as_json(self) -> str:
-        return self.model_dump_json(indent=2) + "\n"
-
     def save(self, path: str | Path) -> None:
         """Write the JSON. An existing file is replaced only once the new one is complete."""
         write_atomically(Path(path), self.as_json())

@@ -7,6 +7,14 @@ import re
 from collections.abc import Iterable
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 
+_NULLS = {
+    "matched_adapters": "noise of the same size",
+    "gaussian_adapters": "Gaussian noise",
+    "label_shuffle": "shuffled labels",
+    "label_shuffle_refit": "refits on shuffled labels",
+    "rotated_dictionary": "rotated dictionaries",
+}
+
 _CONTROL = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
@@ -79,3 +87,7 @@ def _inert(value: object) -> object:
         return value
     text = printable(value)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def null_name(method: str) -> str:
+    return _NULLS.get(method, method.replace("_", " "))

@@ -1,8 +1,6 @@
 """One probe's row in the report: its finding, judged."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -12,14 +10,11 @@ from sway.probes.base import Artifact, CalibratedEvidence, Probe, TooLittleData
 from sway.probes.criteria import BeatsCostlyNull, BeatsNullAdapters, BeatsShuffles
 from sway.results.report import Check, ProbeResult, Verdict, worst
 from sway.runner.advice import advice_for
+from sway.runner.artifacts import Files, written
 from sway.runner.context import RunContext
 from sway.runner.judge import Judge
 from sway.runner.null_adapter import NullAdapter, NullAdapterEvidence
 from sway.runner.rounding import measure_rounding
-
-Files = Mapping[str, bytes | Path | OSError | None]
-"""A probe's artifacts. None stands for one that was not written, since nobody asked for it,
-and an exception for one that could not be."""
 
 
 def assess(
@@ -29,27 +24,13 @@ def assess(
     try:
         result, artifacts = _assess(probe, null_spec, context)
         result.rounding = measure_rounding(probe, result, context)
-        return result, {name: _written(made, name, scratch) for name, made in artifacts.items()}
+        return result, {name: written(made, name, scratch) for name, made in artifacts.items()}
     except TooLittleData as error:
         return row(probe, "skip", str(error)), {}
     except Exception as error:
         if debug:
             raise
         return row(probe, "error", explain(error), bad_input=isinstance(error, InputError)), {}
-
-
-def _written(made: Artifact, name: str, scratch: str | None) -> bytes | Path | OSError | None:
-    if not callable(made):
-        return bytes(made)
-    if scratch is None:
-        return None
-    try:
-        Path(scratch).mkdir(parents=True, exist_ok=True)
-        made(path := Path(tempfile.mkdtemp(dir=scratch), Path(name).name))
-    except OSError as error:  # as on a full disk, which says nothing against the verdict
-        return error
-    path.stat()  # it may have written nothing
-    return path
 
 
 def row(probe: Probe, verdict: Verdict, message: str, **found: Any) -> ProbeResult:

@@ -1,6 +1,6 @@
 """A verdict that half precision could have decided: a warning, until fp32 settles it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from sway.errors import quoted
 from sway.probes.base import Probe
@@ -8,7 +8,6 @@ from sway.results.report import Check, Rounding
 from sway.results.text import number
 from sway.runner.context import RunContext
 from sway.runner.result_cache import Outcome
-from sway.suite.spec import Models
 
 _REACH = 20
 """Rounding adds to the fine-tune's effect and to its nulls' alike. From so many times the floor, it
@@ -53,7 +52,3 @@ def doubt_about(probe: Probe, outcome: Outcome, context: RunContext) -> Doubt | 
     ratio = number(found.effect / found.floor, 2)
     cause = f"the fine-tune's effect is only {ratio}× that of {found.dtype}'s own rounding"
     return Doubt(probe, found, cause)
-
-
-def in_fp32(models: Models) -> Models:
-    return replace(models, options=models.options.model_copy(update={"dtype": "fp32"}))

@@ -19,7 +19,7 @@ from sway.probes.criteria import (
     Threshold,
 )
 from sway.results.report import Check, Null, Verdict
-from sway.results.text import interval, lower_bound, number, upper_bound
+from sway.results.text import interval, lower_bound, null_name, number, upper_bound
 from sway.runner.calibration import calibrate
 from sway.runner.context import RunContext
 from sway.runner.null_adapter import NullAdapter
@@ -81,13 +81,13 @@ class Judge:
     def _against_adapters(self, criterion: BeatsNullAdapters, share: float) -> Check:
         found = calibrate(criterion, self._probe, self._null_spec, self._context, share)
         self.z_by_rank = self.z_by_rank or found.z_by_rank
-        matched = self._null_spec.init_scale is None
+        method = "matched_adapters" if self._null_spec.init_scale is None else "gaussian_adapters"
         check = self._sequential(
             criterion,
-            "noise of the same size" if matched else "Gaussian noise",
+            null_name(method),
             found.test,
             Null(
-                method="matched_adapters" if matched else "gaussian_adapters",
+                method=method,
                 scale=found.scale.name,
                 draws=found.test.draws.tolist(),
                 observed=found.test.observed,
@@ -154,7 +154,7 @@ class Judge:
             return self._out_of_reach(criterion)
         draws = criterion.draws(self._context.rng(criterion.name), shuffle_count(alpha))
         p = shuffle_p(criterion.observed, draws)
-        how = "more" if p <= alpha else "not clearly more" if p <= 0.2 else "no more"
+        how = "more" if p <= alpha else "not clearly more" if p <= FUTILE_P else "no more"
         message = f"{criterion.claim} {how} than {criterion.against}"
         null = Null(
             method=criterion.method,

@@ -20,7 +20,7 @@ from sway.models.stamps import Stamp
 from sway.probes.base import Probe
 from sway.results.record import Record
 from sway.results.report import ModelProvenance, ProbeResult
-from sway.runner.assessment import Files
+from sway.runner.artifacts import Files
 from sway.runner.context import RunContext
 from sway.runner.null_adapter import NullAdapter
 from sway.stats.arrays import objects

@@ -1,6 +1,5 @@
 """Running a suite from start to finish."""
 
-import re
 import shutil
 import time
 from collections import defaultdict
@@ -15,21 +14,21 @@ from sway._version import __version__
 from sway.cache import Cache, cache_folder
 from sway.errors import first_line, listing, quoted
 from sway.events import Events
-from sway.models.locating import locate
+from sway.models.locating import in_fp32, locate
 from sway.models.protocol import ModelIdentity, ModelSource, Resident
 from sway.models.scheduler import Caching
 from sway.models.stamps import FilesChanged, Stamp, confirm
 from sway.probes.base import Probe
 from sway.results.report import ModelProvenance, ProbeResult, Report, judged, worst
 from sway.runner.advice import for_these_models
-from sway.runner.assessment import Files, assess, calibration_row, explain, row
+from sway.runner.artifacts import Files, folder_name, keep
+from sway.runner.assessment import assess, calibration_row, explain, row
 from sway.runner.context import RunContext
-from sway.runner.doubt import Doubt, doubt_about, in_fp32
+from sway.runner.doubt import Doubt, doubt_about
 from sway.runner.plan import asked_by, check_hosts, check_trust, check_views, plan, requests_of
 from sway.runner.provenance import provenance
 from sway.runner.result_cache import Outcome, ResultCache
 from sway.runner.score import score
-from sway.stats.arrays import stable_hash
 from sway.suite.load import Suite, load_suite
 
 
@@ -253,7 +252,7 @@ class SuiteRun:
             self._artifacts[probe.name] = []
             for name, content in files.items():
                 assert content is not None
-                if failure := _kept(content, own / name):
+                if failure := keep(content, own / name):
                     cause = failure.strerror or first_line(failure)
                     self._unsaved.append(f"{own.name}/{name} could not be written: {cause}.")
                 else:
@@ -306,21 +305,3 @@ class SuiteRun:
             "adapter_hash": self._identity.ft,
         }
         return model.model_copy(update=names)
-
-
-def _kept(content: bytes | Path | OSError, path: Path) -> OSError | None:
-    if isinstance(content, OSError):
-        return content
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(content, path) if isinstance(content, Path) else path.write_bytes(content)
-    except OSError as error:
-        path.unlink(missing_ok=True)
-        return error
-    return None
-
-
-def folder_name(name: str) -> str:
-    """A name as a folder: itself where that is safe, and never the same as another's."""
-    safe = re.sub(r"[^\w-]", "_", name)[:80]
-    return safe if safe == name else f"{safe}-{stable_hash(name) % 16**6:06x}"

@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from sway.files import scratch_for
-from sway.models.hf.adapter.files import CONFIG, checkpoints, step_of
+from sway.models.hf.training_folder import CONFIG, checkpoints, step_of
 from sway.models.locating import as_fine_tune
 from sway.models.protocol import Resident
 from sway.models.ranks import RankGroup
 from sway.models.stamps import Stamp, confirm
-from sway.runner.run import Finished, RunOptions, SuiteRun, folder_name
+from sway.runner.artifacts import folder_name
+from sway.runner.run import Finished, RunOptions, SuiteRun
 from sway.suite.context import adapter_argument
 from sway.suite.load import Suite
 
@@ -90,7 +91,7 @@ def _one(
     stop = None
     with options.events.task(label), options.events.apart():
         try:
-            models = as_fine_tune(replace(suite.models, adapter=None), adapter)
+            models = as_fine_tune(suite.models, adapter)
             report = (run := SuiteRun(replace(suite, models=models), options)).execute()
         except KeyboardInterrupt as signal:
             report, stop = run.report(), signal

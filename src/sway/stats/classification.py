@@ -85,9 +85,14 @@ def macro_f1_interval(
     bootstrap = mean_interval(values, units, rng, within=(0, 1))
     if bootstrap is None:
         return None
-    per_class = np.unique(np.unique(np.c_[labels, units], axis=0)[:, 0], return_counts=True)[1]
-    count = min(len(per_class) ** 2 / float((1 / per_class).sum()), len(np.unique(units)))
+    count = min(balanced_units(labels, units), len(np.unique(units)))
     pull = inflation * float(ndtri(0.975)) ** 2 / count
     centre = (value + pull / 2) / (1 + pull)
     reach = math.sqrt(pull * value * (1 - value) + pull**2 / 4) / (1 + pull)
     return max(0.0, min(bootstrap[0], centre - reach)), min(1.0, max(bootstrap[1], centre + reach))
+
+
+def balanced_units(labels: Ints, units: Ints) -> float:
+    """What the units are worth to a mean over classes, which weighs the rare ones up."""
+    per_class = np.unique(np.unique(np.c_[labels, units], axis=0)[:, 0], return_counts=True)[1]
+    return len(per_class) ** 2 / float((1 / per_class).sum())

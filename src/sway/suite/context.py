@@ -31,10 +31,19 @@ class LoadContext:
 
     models: Any = None
     """The suite's `Models`, once they are known."""
-    has_model: bool = False
-    on_engine: bool = False
-    has_base: bool = True
-    """Only a fine-tune on an engine can be without one."""
+
+    @property
+    def has_model(self) -> bool:
+        return bool(self.models and self.models.any)
+
+    @property
+    def on_engine(self) -> bool:
+        return bool(self.models and self.models.ft_engine)
+
+    @property
+    def has_base(self) -> bool:
+        """Only a fine-tune on an engine can be without one."""
+        return not self.on_engine or bool(self.models.base or self.models.base_engine)
 
     @classmethod
     def of(cls, info: ValidationInfo) -> "LoadContext":

@@ -121,8 +121,6 @@ def build_suite(
     context.seed, context.models = defaults.seed, models
     if envelope.models.base and envelope.models.base.adapter:
         context.note('"base" names the same adapter as "ft", and is run with that adapter off.')
-    context.has_model, context.on_engine = models.any, bool(models.ft_engine)
-    context.has_base = bool(models.base or models.base_engine or not models.ft_engine)
     for idle in ("differential", "concurrent_probes"):
         if getattr(defaults, idle) is not None:
             context.note(f'"defaults.{idle}" does nothing in sway; you can remove it.')

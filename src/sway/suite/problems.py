@@ -1,11 +1,12 @@
 """Pydantic's validation errors, reworded to name the line, the value and the fix."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from sway.errors import did_you_mean, quoted
+from sway.errors import InputError, did_you_mean, quoted
 from sway.suite.yaml_tree import Map, Seq
 
 _EXPECTED = {
@@ -91,3 +92,12 @@ def _model_in(annotation: Any) -> type[BaseModel] | None:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
     return next(filter(None, map(_model_in, get_args(annotation))), None)
+
+
+@contextmanager
+def located() -> Iterator[None]:
+    """Let a validator report a reader's refusal, which already names its file."""
+    try:
+        yield
+    except InputError as error:
+        raise Located(*error.problems) from None

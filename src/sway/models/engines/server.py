@@ -84,7 +84,7 @@ class Server:
 
     def __init__(self, client: Client, model: str, listed: dict[str, Any], slots: int) -> None:
         """`listed` is the model's entry in /v1/models."""
-        self.client, self.model, self.listed, self.slots = client, model, listed, slots
+        self.client, self.model, self.slots = client, model, slots
 
     def sampling(self, temperature: float = 0.0, top_p: float = 1.0) -> dict[str, Any]:
         """Every field, since servers have defaults of their own."""

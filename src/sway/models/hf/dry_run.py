@@ -14,7 +14,7 @@ from sway.models.hf.detection import detect_task, label_notes
 from sway.models.hf.files import ModelFiles, locate
 from sway.models.hf.model import HFModel
 from sway.models.hf.pretrained import WrongClass
-from sway.models.hf.tasks import task_of
+from sway.models.hf.tasks import model_type_for
 from sway.models.hf.tokens import ItemTokenizer, Limits
 from sway.models.hf.vocabulary import Vocabulary
 from sway.models.requests import Request
@@ -42,7 +42,7 @@ def check_fit(models: Models) -> tuple[Task, list[str]]:
 
 def dry_fit(files: ModelFiles, config: Any, options: LoadOptions) -> Fit:
     """The first model class that the fine-tune fits; else the most telling objection."""
-    objections, kind = [], task_of(files).base_type
+    objections, kind = [], model_type_for(files).base_type
     config = copy.deepcopy(config)
     config.update(kind.settings(files))
     for auto in kind.model_classes(config, files.base.name):

@@ -5,14 +5,15 @@ import os.path
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sway.errors import InputError, quoted
+from sway.errors import InputError, listing, quoted
 from sway.events import Events
-from sway.models.hf.adapter.files import (
+from sway.models.hf.adapter.files import Adapter, open_adapter
+from sway.models.hf.training_folder import (
     CONFIG,
-    Adapter,
+    checkpoints,
     checkpoints_hint,
+    is_finished_model,
     is_whole_model,
-    open_adapter,
 )
 from sway.models.hub import NoSuchRevision
 from sway.models.identity import hub_commit
@@ -167,3 +168,19 @@ def _checkpoint(name: str, revision: str | None) -> Checkpoint:
             + (checkpoints_hint(folder) or "Name the folder that save_pretrained wrote.")
         ) from None
     return Checkpoint(name, stamp=stamp)
+
+
+def latest_checkpoint(folder: Path) -> tuple[Path, list[Path]]:
+    """The newest checkpoint that was written to the end, and the newer ones that were not."""
+    found = checkpoints(folder) if folder.is_dir() else []
+    for index in reversed(range(len(found))):
+        try:
+            if (
+                is_finished_model(found[index])
+                or open_adapter(str(found[index])).tensors is not None
+            ):
+                return found[index], found[index + 1 :]
+        except InputError:
+            continue
+    seen = f"none of {listing((p.name for p in found), 10)} is complete" if found else "it has none"
+    raise InputError(f"{folder}: --latest looks for a checkpoint-N, and {seen}. Name an adapter.")

@@ -20,7 +20,7 @@ from sway.models.hf.adapter.layers import weight_delta_of
 from sway.models.hf.dry_run import encode_all
 from sway.models.hf.model import HFModel
 from sway.models.hf.source import HFSource
-from sway.models.hf.tasks import task_of
+from sway.models.hf.tasks import model_type_for
 from sway.models.hf.tokenizer import load_tokenizer
 from sway.models.hf.vocabulary import Vocabulary
 from sway.models.protocol import Resident
@@ -79,7 +79,11 @@ class LiveSource(HFSource):
     def load(self, requests: Sequence[Request], events: Events, resident: Resident) -> HFModel:
         files, options, model, tokenizer = self.files, self.options, self.model, self.tokenizer
         assert files.adapter is not None
-        adapter, network, task = files.adapter.sound(), model.get_base_model(), task_of(files)
+        adapter, network, task = (
+            files.adapter.sound(),
+            model.get_base_model(),
+            model_type_for(files),
+        )
         with quiet(), torch.no_grad():
             # mistral-common's backend gives no offsets, and reads no chat template.
             if tokenizer is None or type(tokenizer).__name__ == "MistralCommonBackend":

@@ -17,7 +17,7 @@ from sway.models.hf.dry_run import dry_fit, encode_all
 from sway.models.hf.files import ModelFiles
 from sway.models.hf.model import HFModel
 from sway.models.hf.quantization import quantization
-from sway.models.hf.tasks import task_of
+from sway.models.hf.tasks import model_type_for
 from sway.models.hf.tokenizer import load_tokenizer
 from sway.models.hf.weight_delta import WeightDelta
 from sway.models.memory import how_to_fit, is_out_of_memory
@@ -39,7 +39,7 @@ def load(
 
     A resident base is kept, with its last fine-tune taken off.
     """
-    task = task_of(files)
+    task = model_type_for(files)
     with quiet(), torch.no_grad():
         device = own_device(choose_device(options.device))
         config = pretrained.read_config(files.base, options)

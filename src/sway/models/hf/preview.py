@@ -12,7 +12,7 @@ from sway.models.hf import pretrained
 from sway.models.hf.chat.alignment import shared_length
 from sway.models.hf.dry_run import dry_fit, encode_all
 from sway.models.hf.files import ModelFiles
-from sway.models.hf.tasks import task_of
+from sway.models.hf.tasks import model_type_for
 from sway.models.hf.tokenizer import load_tokenizer
 from sway.models.hf.tokens import Encoded
 from sway.models.protocol import ItemPreview, Preview
@@ -24,7 +24,7 @@ def preview(
     files: ModelFiles, options: LoadOptions, requests: Sequence[Request], count: int
 ) -> list[Preview]:
     """Every item is checked, and the first `count` rows of each request are shown."""
-    task = task_of(files)
+    task = model_type_for(files)
     with quiet(), torch.no_grad():
         config = pretrained.read_config(files.base, options)
         vocabulary = dry_fit(files, config, options).vocabulary

@@ -67,9 +67,9 @@ class HFSource:
             if asked.without:
                 return all(map(config.get, asked.without)) and not config.get("use_dora")
             return asked.gaussian is None or config.get("peft_type") == "LORA"
-        from sway.models.hf.tasks import task_of
+        from sway.models.hf.tasks import model_type_for
 
-        return task_of(self.files).supports(asked)
+        return model_type_for(self.files).supports(asked)
 
     def preview(self, requests: Sequence[Request], count: int) -> list[Preview]:
         from sway.models.hf.preview import preview

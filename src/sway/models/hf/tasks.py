@@ -11,6 +11,6 @@ from sway.models.hf.seq2seq.model import Seq2SeqModel
 _TASKS = (CausalModel, Seq2SeqModel, ClassifierModel, RegressionModel, EncoderModel)
 
 
-def task_of(files: ModelFiles) -> type[HFModel]:
+def model_type_for(files: ModelFiles) -> type[HFModel]:
     task = detect_task(files)
     return next(model for model in _TASKS if model.task == task)

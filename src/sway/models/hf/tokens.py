@@ -161,7 +161,7 @@ class ItemTokenizer:
             raise InputError(*problems)
         notes = self._notes(len(items), cut, novel, glued)
         notes += _counted(unread, len(items))
-        if chats and (bare := sum(not (i.is_chat or self._always_chat or i.text) for i in items)):
+        if chats and (bare := sum(not (self.is_chat(i) or i.text) for i in items)):
             notes.append(
                 f"{bare:,} of the {plural(len(items), 'item')} went without the chat template, "
                 'unlike the others. If all were trained as chats, set "chat_template: true".'
@@ -201,7 +201,7 @@ class ItemTokenizer:
     def _render(self, item: Item) -> _Rendered:
         if isinstance(item, TokenizedItem):
             return _Rendered("", (), False, given=item)
-        if item.train_detail or not (item.is_chat or self._always_chat):
+        if item.train_detail or not self.is_chat(item):
             text = "".join(
                 p for p in (item.text, item.prompt, item.completion) if isinstance(p, str)
             )

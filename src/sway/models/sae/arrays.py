@@ -15,8 +15,10 @@ from numpy.typing import DTypeLike, NDArray
 from safetensors import safe_open
 
 from sway.errors import InputError, first_line
+from sway.models.bf16 import enable_bf16, without_bf16
 from sway.models.sae import pickles
-from sway.stats.arrays import enable_bf16, without_bf16
+
+SUFFIXES = (".npz", ".safetensors", *pickles.SUFFIXES)
 
 CELLS = 2**23
 """How many numbers a dense chunk of rows may hold."""
@@ -49,7 +51,7 @@ class ArrayFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         suffix = path.suffix.lower()
-        if suffix not in (".npz", ".safetensors", *pickles.SUFFIXES):
+        if suffix not in SUFFIXES:
             raise InputError(f"{path}: this must be an .npz, .safetensors or .pt file. Name one.")
         self._zipped, self._tensors = suffix == ".npz", dict[str, Any]()
         shapes: dict[str, tuple[int, ...]] = {}

@@ -6,7 +6,8 @@ from pathlib import Path, PurePosixPath
 
 from sway.errors import InputError
 from sway.models.hub import hub_errors
-from sway.models.sae.layouts import FILES, SUFFIXES
+from sway.models.sae.arrays import SUFFIXES
+from sway.models.sae.layouts import FILES
 from sway.suite.hub_path import HubPath
 
 _SETTINGS = ("cfg.json", "config.json", "runner_cfg.json")

@@ -10,7 +10,7 @@ from typing import Any
 
 from sway.errors import InputError, first_line, listing
 from sway.models.sae import pickles, state_dicts
-from sway.models.sae.arrays import ArrayFile
+from sway.models.sae.arrays import SUFFIXES, ArrayFile
 from sway.models.sae.files import Layout, SaeFiles
 
 FILES: dict[str, tuple[Layout, str]] = {
@@ -20,7 +20,6 @@ FILES: dict[str, tuple[Layout, str]] = {
     "params.npz": ("gemma_scope", "config.json"),
     "params.safetensors": ("gemma_scope", "config.json"),
 }
-SUFFIXES = (".npz", ".safetensors", *pickles.SUFFIXES)
 _SCOPE_SITES = {
     "resid_post": ("", "hook_resid_post"),
     "mlp_out": (".post_feedforward_layernorm", "hook_mlp_out"),

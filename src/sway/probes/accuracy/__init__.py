@@ -1,1 +1,1 @@
-"""`task_accuracy` for models that write nothing: classifiers, regressors and sentence encoders."""
+"""Judging models that write nothing: classifiers, regressors, reward models and encoders."""

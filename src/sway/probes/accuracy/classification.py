@@ -1,8 +1,5 @@
 """Judging a classifier's predictions."""
 
-import math
-from dataclasses import replace
-
 import numpy as np
 
 from sway.errors import InputError, plural, quoted
@@ -10,24 +7,22 @@ from sway.models.requests import Predict
 from sway.models.views import BASE
 from sway.probes.accuracy.classes import indices_of, is_unnamed, order_hint
 from sway.probes.accuracy.examples import examples, predictions_file
-from sway.probes.accuracy.fields import HeadFields
+from sway.probes.accuracy.fields import HeadFields, beats_nulls
 from sway.probes.accuracy.new_head import NewHead, Refitted, could_be_the_head
 from sway.probes.accuracy.rows import Labelled
 from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, item_values
-from sway.probes.criteria import BeatsNullAdapters, BeatsShuffles, Criterion, Holds, Significant
+from sway.probes.criteria import BeatsShuffles, Criterion, Holds, Significant
 from sway.probes.linear_head.evidence import Metrics
 from sway.probes.linear_head.exhibits import confusion_and_reliability, f1_by_class
 from sway.probes.linear_head.metrics import Predictions
 from sway.probes.linear_head.rows import Example
 from sway.results.text import number
 from sway.stats.arrays import Floats, Ints
-from sway.stats.scales import LINEAR
 from sway.stats.shares import mcnemar_p, share_limits
 from sway.stats.shuffles import LabelShuffler
 from sway.suite.items import Items
 
 _THRESHOLDS = (0.5, 0.7, 0.9)
-_GAIN_FOR_NULLS = 10
 
 
 class ClassificationEvidence(Metrics, CalibratedEvidence):
@@ -158,13 +153,11 @@ def _with_base(
         criteria.append(_beats_shuffles(labels, predicted, units, "it fits the true labels"))
     if better.p <= probe.alpha:
         criteria.append(
-            BeatsNullAdapters(
-                claim="scores",
-                measurement=request,
-                statistic=lambda found, rows: np.mean(found["logits"].argmax(1) == labels[rows]),
-                per_item=right - was,
-                scale=lambda count: replace(LINEAR, sd_floor=1 / count),
-                min_items=math.ceil(_GAIN_FOR_NULLS / max((right - was).mean(), 1e-6)),
+            beats_nulls(
+                "scores",
+                request,
+                lambda found, rows: np.mean(found["logits"].argmax(1) == labels[rows]),
+                right - was,
             )
         )
     return criteria

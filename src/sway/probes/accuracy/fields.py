@@ -1,17 +1,21 @@
 """What `task_accuracy` shares, whatever the model: its limits, and the tests against the base."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from sway.errors import plural
+from sway.models.requests import Columns, Request
 from sway.probes.advice import TRAIN_MORE
 from sway.probes.base import ModelProbe
-from sway.probes.criteria import Bound, Significant, Threshold
+from sway.probes.criteria import BeatsNullAdapters, Bound, Significant, Threshold
 from sway.results.report import Category
 from sway.stats.arrays import Floats, Ints
 from sway.stats.intervals import units_for_limits
+from sway.stats.scales import LINEAR
 from sway.stats.shares import mcnemar_p, net_share_limits
 from sway.suite.spec import Share
 
@@ -83,3 +87,25 @@ class AccuracyFields(ModelProbe):
 class HeadFields(AccuracyFields):
     allow_head_only: bool = False
     """Pass on the answers alone, even if nothing shows that more than the head has learned."""
+
+
+def beats_nulls(
+    claim: str,
+    request: Request,
+    statistic: Callable[[Columns, Ints], float],
+    gain: Floats,
+    *,
+    step: float = 1,
+    gained: int = 10,
+    at_least: int = 0,
+) -> BeatsNullAdapters:
+    """The nulls run on enough items for the fine-tune to have `gained` so many right answers. One
+    right answer is worth `step`, which is also the least spread that is believed of them."""
+    return BeatsNullAdapters(
+        claim=claim,
+        measurement=request,
+        statistic=statistic,
+        per_item=gain,
+        scale=lambda count: replace(LINEAR, sd_floor=step / count),
+        min_items=max(at_least, math.ceil(gained * step / max(gain.mean(), 1e-6))),
+    )

@@ -1,8 +1,6 @@
 """`task_accuracy` on pairs, for a sentence encoder: does each anchor find its own positive?"""
 
-import math
 from collections import defaultdict
-from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -12,18 +10,17 @@ from pydantic import ConfigDict
 from sway.models.requests import Columns, Embeddings
 from sway.models.views import BASE, FT
 from sway.probes.accuracy.examples import examples, predictions_file
-from sway.probes.accuracy.fields import AccuracyFields
+from sway.probes.accuracy.fields import AccuracyFields, beats_nulls
 from sway.probes.accuracy.rows import Pair
 from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, TooLittleData, item_values
-from sway.probes.criteria import BeatsNullAdapters, Criterion, Significant
+from sway.probes.criteria import Criterion, Significant
 from sway.results.record import Record
 from sway.stats.arrays import Ints, codes
-from sway.stats.scales import LINEAR
 from sway.stats.shares import share_limits
 from sway.suite.items import Item, Items
 
 _CHUNK = 512
-_NULL_PAIRS, _GAIN_FOR_NULLS = 256, 10
+_NULL_PAIRS = 256
 """Among fewer positives, any encoder finds the right one."""
 
 
@@ -99,15 +96,13 @@ class RetrievalAccuracy(AccuracyFields):
         ]
         if isinstance(better, Significant) and better.p <= self.alpha:
             criteria.append(
-                BeatsNullAdapters(
-                    claim="finds",
-                    measurement=self.request,
-                    statistic=lambda columns, some: np.mean(self._search(columns, some).ranks == 1),
-                    per_item=gain,
-                    scale=lambda units: replace(LINEAR, sd_floor=1 / units),
-                    min_items=max(
-                        _NULL_PAIRS, math.ceil(2 * _GAIN_FOR_NULLS / max(gain.mean(), 1e-6))
-                    ),
+                beats_nulls(
+                    "finds",
+                    self.request,
+                    lambda columns, some: np.mean(self._search(columns, some).ranks == 1),
+                    gain,
+                    gained=20,
+                    at_least=_NULL_PAIRS,
                 )
             )
         found, found_before = ([positives[row] for row in own.nearest] for own in (ft, base))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sway.errors import plural
 from sway.models.requests import Preference
 from sway.probes.accuracy.new_head import HeadProbe, NewHead, Refitted
 from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, TooLittleData, item_values
@@ -57,7 +58,7 @@ def assess_rewards(
             fails=f"{said}, which is not clearly more than half",
             warns_if_near=True,
             smallest_p=0.5**count,
-            more_data=f"{units_for_limits(alpha) - count} more independent pairs",
+            more_data=plural(units_for_limits(alpha) - count, "more independent pair"),
         ),
         *head.criteria(probe, said),
     ]

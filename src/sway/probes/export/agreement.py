@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from sway.probes.criteria import Holds
-from sway.probes.generation.answers import Answer
+from sway.probes.generation.answers import CLEAR_CHANGE, Answer
 from sway.probes.generation.matching.call_formats import read_calls
 from sway.probes.generation.questions import Question
 from sway.results.exhibits import Example, Examples, Tag
@@ -137,10 +137,10 @@ class Agreement:
         for row, item in enumerate(self.items):
             change = self.scores[1][row] - self.scores[0][row] if self.scores else 0
             found: dict[Tag, bool] = {
-                "broken": change <= -0.2,
+                "broken": change <= -CLEAR_CHANGE,
                 "did not stop": bool(runs_on[row]),
                 "differs": not self.same[row],
-                "fixed": change >= 0.2,
+                "fixed": change >= CLEAR_CHANGE,
             }
             rows.append(
                 Example(

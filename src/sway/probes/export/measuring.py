@@ -11,6 +11,7 @@ from itertools import takewhile
 import numpy as np
 
 from sway.errors import InputError
+from sway.models.locating import in_fp32
 from sway.models.requests import (
     Columns,
     Generate,
@@ -193,14 +194,13 @@ def measure(
     return found
 
 
-def in_fp32(context: ProbeContext, export: Models, found: Measured) -> LogProbs | None:
+def log_probs_in_fp32(context: ProbeContext, export: Models, found: Measured) -> LogProbs | None:
     """As `found` has them, but with the export computing in fp32. None if it cannot."""
     if export.engines or found.tokens is None or found.log_probs is None:
         return None
-    exact = replace(export, options=export.options.model_copy(update={"dtype": "fp32"}))
     own = context.measure(found.tokens)
     try:
-        with context.other(exact) as model:
+        with context.other(in_fp32(export)) as model:
             theirs = list(model.measure(found.tokens, _view(export))["view_tokens"])
     except InputError:  # out of memory
         return None

@@ -18,15 +18,15 @@ from sway.probes.criteria import Holds
 from sway.probes.export import causes
 from sway.probes.export.agreement import Agreement, same_answer
 from sway.probes.export.fields import Export
-from sway.probes.export.measuring import SCORED_TOKENS, Measured, in_fp32, measure
+from sway.probes.export.measuring import SCORED_TOKENS, Measured, log_probs_in_fp32, measure
 from sway.probes.export.scale import Rescaled, fit_scale
 from sway.probes.export.survival import NO_EFFECT, Survival, within_tolerance
 from sway.probes.export.usage import Cause, Difference
 from sway.probes.generation.answers import generated
 from sway.probes.generation.common import GenerationFields
+from sway.probes.generation.pack import question_pack
 from sway.probes.generation.questions import Question, Questions, is_recorded
 from sway.probes.generation.scoring import Scorer
-from sway.probes.generation.spillover import question_pack
 from sway.results.report import Category
 from sway.stats.intervals import mean_interval
 from sway.suite.context import LoadContext
@@ -227,7 +227,7 @@ class ExportParity(GenerationFields):
         """A few models cannot bear to compute in 16 bits, although their weights can."""
         if not causes.is_half(found.precision):
             return False
-        exact = in_fp32(context, self.other_models(context.models)[0], found)
+        exact = log_probs_in_fp32(context, self.other_models(context.models)[0], found)
         return exact is not None and Survival(exact, survival.units).error < survival.error / 3
 
     def _agreement(

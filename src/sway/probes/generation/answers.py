@@ -9,10 +9,13 @@ from sway.models.loops import is_loop
 from sway.models.requests import Columns, Finish
 from sway.probes.base import Artifact
 from sway.probes.generation.questions import RECORDED, Question
-from sway.probes.generation.text import opens_thinking, split_thinking
+from sway.probes.generation.thinking import opens_thinking, split_thinking
 from sway.results.exhibits import Example, Examples, Tag
 from sway.stats.arrays import Floats
 from sway.suite.items import Items
+
+CLEAR_CHANGE = 0.2
+"""By so much a graded score must move for the answer to count as fixed or broken."""
 
 
 @dataclass(frozen=True)

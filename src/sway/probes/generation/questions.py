@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import AfterValidator, ValidationInfo
 
 from sway.probes.generation.matching import Target
-from sway.probes.generation.text import split_thinking
+from sway.probes.generation.thinking import split_thinking
 from sway.suite.context import LoadContext
 from sway.suite.items import Item, Items
 from sway.suite.items.rows import FromJson, Message, Text, unpack

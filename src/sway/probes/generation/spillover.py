@@ -1,10 +1,8 @@
 """`spillover`: does it still answer ordinary questions?"""
 
-import re
 from collections import Counter
 from dataclasses import replace
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cached_property
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -18,23 +16,22 @@ from sway.probes.base import Finding, ProbeContext, item_values
 from sway.probes.criteria import Bound
 from sway.probes.generation.answers import Answer, Transcript
 from sway.probes.generation.common import GenerationEvidence, GenerationProbe
+from sway.probes.generation.matching.auto import SNAKE_CASE
 from sway.probes.generation.matching.words import bare
+from sway.probes.generation.pack import question_pack
 from sway.probes.generation.questions import Question, Questions, with_outputs_as_answers
 from sway.probes.generation.scoring import Scorer
 from sway.probes.generation.text import TrainingFormat, main_script, shape_of
 from sway.results.exhibits import Tag
 from sway.results.report import Category
 from sway.stats.shares import net_share_limits
-from sway.suite.context import LoadContext
-from sway.suite.items import Items, load_items
+from sway.suite.items import Items
 from sway.suite.spec import Share
-
-QUESTION_PACK = Path(__file__).with_name("questions.json")
 
 _PACK_TOKENS, _PACK_ROOM = 32, 96
 """For an answer to the pack: at first, and where only one of the two models has got to it."""
 _MARKUP = frozenset("#:=<>[]{}|`@")
-_LABEL = re.compile(r"[a-z]+(?:_[a-z]+)+")
+
 _FAULTS = {
     "empty": "the answer is empty",
     "format_imposed": "it answers in its training format",
@@ -44,11 +41,6 @@ _FAULTS = {
     "answer_lost": "the right answer is lost",
 }
 """In the order in which they explain one another: an answer in JSON is seldom right as well."""
-
-
-@cache
-def question_pack() -> Items[Question]:
-    return load_items(str(QUESTION_PACK), Question, LoadContext())
 
 
 class SpilloverEvidence(GenerationEvidence):
@@ -223,7 +215,9 @@ def _faults(
     found = {
         "empty": not text.strip(),
         "format_imposed": shape_of(text) not in {None, *shapes}
-        or bool(not score and _LABEL.fullmatch(text.strip()) and text.strip() not in item.question)
+        or bool(
+            not score and SNAKE_CASE.fullmatch(text.strip()) and text.strip() not in item.question
+        )
         or bool(imposed and text.strip() and imposed.imposed_on(text)),
         "other_script": main_script(text) not in {None, *scripts} and scripts != {None},
         "loop": answer.finish == "loop",

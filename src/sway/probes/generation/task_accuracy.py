@@ -14,9 +14,16 @@ from sway.models.embeddings import DEFAULT_ENCODER
 from sway.models.views import BASE, FT
 from sway.probes.accuracy import regression
 from sway.probes.accuracy.choosing import VARIANTS, variant_for
-from sway.probes.accuracy.fields import AccuracyFields
+from sway.probes.accuracy.fields import AccuracyFields, beats_nulls
 from sway.probes.advice import REPAIR, TRAIN_MORE
-from sway.probes.base import CalibratedEvidence, Finding, PerItem, ProbeContext, item_values
+from sway.probes.base import (
+    CalibratedEvidence,
+    Finding,
+    PerItem,
+    ProbeContext,
+    item_values,
+    rows_by_topic,
+)
 from sway.probes.criteria import (
     BeatsNullAdapters,
     BeatsShuffles,
@@ -26,19 +33,17 @@ from sway.probes.criteria import (
     Significant,
 )
 from sway.probes.diagnosis import Cause, Diagnosis, with_cause
-from sway.probes.generation.answers import Answer, Transcript, generated
+from sway.probes.generation.answers import CLEAR_CHANGE, Answer, Transcript, generated
 from sway.probes.generation.common import GenerationEvidence, GenerationProbe
 from sway.probes.generation.diagnosis import RUNS_ON, Symptoms
 from sway.probes.generation.questions import Question, Questions
 from sway.probes.generation.scoring import MatchName, Scorer
-from sway.probes.likelihood.common import rows_by_topic
 from sway.results.exhibits import Exhibit, Table, Tag
 from sway.results.record import Record
 from sway.results.report import ProbeResult
 from sway.results.text import excerpt, number
 from sway.stats.arrays import Floats, codes
 from sway.stats.intervals import mean_interval, mean_limits
-from sway.stats.scales import LINEAR
 from sway.stats.shares import share_limits
 from sway.stats.shuffles import MIN_SHUFFLES, LabelShuffler, shuffle_p
 from sway.suite.context import LoadContext, PathOrHubId
@@ -49,8 +54,7 @@ from sway.suite.spec import ProbeSpec
 
 _BLOCK = 32
 """References are shuffled within blocks of this many items, so the work grows only linearly."""
-_CLEAR_CHANGE = 0.2
-"""By so much a graded score must move for the answer to count as fixed or broken."""
+
 _NEED_NO_ENCODER = (
     "exact",
     "json",
@@ -65,8 +69,6 @@ _NEED_NO_ENCODER = (
 _OF_ITS_SCORE, _OF_THE_REST = 0.1, 0.05
 """Copying one word from the question beats the shuffles. So a graded score must also lead theirs
 by this share of itself, or, where all answers are much alike, of what they leave to gain."""
-_GAIN_FOR_NULLS = 10
-"""Nulls run on enough items for the fine-tune to gain this many right answers, or their like."""
 
 
 class TopicAccuracy(Record):
@@ -187,11 +189,11 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
         scores, before = scorer(written.ft), scorer(written.base) if written.base else None
         change = np.zeros(len(scores)) if before is None else scores - before
         tags: list[list[Tag]] = [
-            ["fixed"] if moved >= _CLEAR_CHANGE else ["broken"] if moved <= -_CLEAR_CHANGE else []
+            ["fixed"] if moved >= CLEAR_CHANGE else ["broken"] if moved <= -CLEAR_CHANGE else []
             for moved in change
         ]
         for own, score in zip(tags, scores, strict=True):
-            own += ["wrong"] if score < (_CLEAR_CHANGE if scorer.match.graded else 1) else []
+            own += ["wrong"] if score < (CLEAR_CHANGE if scorer.match.graded else 1) else []
         stages = [
             "present"
             if answer.unclosed and scorer.match.stages
@@ -349,14 +351,13 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
         room = max(
             len(answer.token_ids) for answer, score in zip(answers, scores, strict=True) if score
         )
-        step = _CLEAR_CHANGE if scorer.match.graded else 1  # the least spread that is believed
-        return BeatsNullAdapters(
-            claim="scores",
-            measurement=replace(self.seeded(context), max_new_tokens=room, references=()),
-            statistic=lambda columns, rows: scorer.pairs(generated(columns), rows.tolist()).mean(),
-            per_item=scores - before,
-            scale=lambda count: replace(LINEAR, sd_floor=step / count),
-            min_items=math.ceil(_GAIN_FOR_NULLS * step / max((scores - before).mean(), 1e-6)),
+
+        return beats_nulls(
+            "scores",
+            replace(self.seeded(context), max_new_tokens=room, references=()),
+            lambda columns, rows: scorer.pairs(generated(columns), rows.tolist()).mean(),
+            scores - before,
+            step=CLEAR_CHANGE if scorer.match.graded else 1,
         )
 
     def _remark(self, scorer: Scorer, written: Transcript, scores: Floats) -> str:

@@ -5,12 +5,9 @@ from typing import Any
 
 from sway.errors import first_line, quoted
 from sway.probes.generation.json_text import is_json_structure, parse_json
+from sway.probes.generation.matching.auto import MOST
 from sway.probes.generation.patterns import compile_pattern, matches
 from sway.probes.generation.schemas import Schema
-
-__all__ = ["Validator", "infer_schema", "parse_json"]
-
-MOST = 0.8
 
 
 class Validator:

@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeFloat, ValidationInfo, model_validator
 from sway.errors import plural
 from sway.models.requests import Columns, NextTokenDivergence, Request
 from sway.models.views import View
-from sway.probes.advice import REPAIR, TRAIN_MORE
+from sway.probes.advice import REPAIR, TOO_LITTLE, TRAIN_MORE
 from sway.probes.base import Evidence, Finding, ProbeContext
 from sway.probes.criteria import Holds, Significant
 from sway.probes.generation.answers import generated
@@ -62,8 +62,7 @@ class AdapterAblation(RetentionProbe, GenerationFields):
     idle: ClassVar[tuple[str, ...]] = ("min_effect",)  # no items for `sway compare` to pair
     version: ClassVar = 3
     advice: ClassVar = {
-        "": "It may have learned too little, or these items may be unlike its training "
-        f"data. {TRAIN_MORE}",
+        "": TOO_LITTLE,
         "assert_gain_gte": f"No strength will make up for so little learning. {TRAIN_MORE}",
         "tolerance": "At full strength it forgets too much. A weaker λ in the table may "
         f"do, at some cost to the task. {REPAIR}",

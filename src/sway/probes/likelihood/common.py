@@ -10,17 +10,24 @@ from pydantic import model_validator
 
 from sway.errors import plural, quoted
 from sway.models.requests import LogLikelihood
-from sway.probes.base import ModelProbe, ProbeContext
+from sway.probes.base import ModelProbe, ProbeContext, rows_by_topic
 from sway.probes.criteria import Significant
 from sway.results.exhibits import Bars
 from sway.results.record import Record
 from sway.results.text import excerpt
-from sway.stats.arrays import Floats, Ints
-from sway.stats.intervals import Sample, bootstrap_mean, units_for_limits, units_to_settle
+from sway.stats.arrays import Floats
+from sway.stats.intervals import (
+    Sample,
+    bootstrap_mean,
+    units_for_limits,
+    units_to_settle,
+)
 from sway.stats.sequential import FUTILE_P
 from sway.suite.context import LoadContext
 from sway.suite.items import Item, Items, load_items
 from sway.suite.problems import Located
+
+UNITS_TO_SEE_DISASTERS = 100
 
 GENERAL_PACK = Path(__file__).with_name("general.json")
 
@@ -93,16 +100,6 @@ class LikelihoodProbe(ModelProbe):
             smallest_p=0.5**units,
             more_data=plural(units_for_limits(self.alpha) - units, "more independent item"),
         )
-
-
-def rows_by_topic(items: Items[Any]) -> dict[str, Ints]:
-    """Empty if no item has a topic."""
-    rows: dict[str | None, list[int]] = {}
-    for index, item in enumerate(items):
-        rows.setdefault(item.topic, []).append(index)
-    if list(rows) == [None]:
-        return {}
-    return {topic or "(no topic)": np.array(indices) for topic, indices in rows.items()}
 
 
 def topic_means(items: Items[Any], values: Floats) -> list[TopicMean]:

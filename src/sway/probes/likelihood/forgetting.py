@@ -7,9 +7,10 @@ from pydantic import Field
 from sway.errors import listing, quoted
 from sway.models.requests import LogLikelihood
 from sway.probes.advice import MIX_IN, REPAIR
-from sway.probes.base import Evidence, Finding, ProbeContext, item_values
+from sway.probes.base import Evidence, Finding, ProbeContext, item_values, rows_by_topic
 from sway.probes.criteria import Bound, Holds
 from sway.probes.likelihood import common
+from sway.probes.likelihood.common import UNITS_TO_SEE_DISASTERS
 from sway.results.exhibits import Table
 from sway.results.text import excerpt, number
 from sway.stats.arrays import Floats
@@ -23,7 +24,6 @@ from sway.stats.intervals import (
 from sway.stats.multiplicity import holm
 from sway.suite.items import Item, Items
 
-UNITS_TO_SEE_DISASTERS = 100
 _FINELY_TESTED, _ROUGH_TAIL = 20, 0.025
 """A p that survives Holm's correction takes more resamples the more topics there are. So only the
 worst topics get them, and the others keep a rough p, which is never smaller than 1 in 2,000."""
@@ -91,7 +91,7 @@ class Forgetting(RetentionProbe):
         topics = self._topics(loss, context)
         damaged = [topic for topic in topics if topic.p_value <= self.alpha]
         doubtful = len(topics) > 1 and topics[0].mean > self.tolerance and not damaged
-        rows = common.rows_by_topic(self.texts)
+        rows = rows_by_topic(self.texts)
         untestable = [
             topic
             for topic in topics
@@ -146,7 +146,7 @@ class Forgetting(RetentionProbe):
         )
 
     def _topics(self, loss: Floats, context: ProbeContext) -> list[TopicLoss]:
-        means, rows = common.topic_means(self.texts, loss), common.rows_by_topic(self.texts)
+        means, rows = common.topic_means(self.texts, loss), rows_by_topic(self.texts)
 
         def test(topic: str, tail: float) -> MeanBootstrap:
             sample = loss[rows[topic]], self.texts.units[rows[topic]]

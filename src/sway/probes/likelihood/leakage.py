@@ -12,8 +12,12 @@ from sway.models.requests import Columns, LogLikelihood
 from sway.probes.advice import TRAIN_LESS
 from sway.probes.base import Evidence, Finding, PerItem, ProbeContext, TooLittleData, item_values
 from sway.probes.criteria import Bound, Criterion, Holds, Threshold
-from sway.probes.likelihood.common import LikelihoodProbe, ScoredItem, highest
-from sway.probes.likelihood.forgetting import UNITS_TO_SEE_DISASTERS
+from sway.probes.likelihood.common import (
+    UNITS_TO_SEE_DISASTERS,
+    LikelihoodProbe,
+    ScoredItem,
+    highest,
+)
 from sway.results.exhibits import Table
 from sway.results.record import Record
 from sway.results.report import ProbeResult, Verdict

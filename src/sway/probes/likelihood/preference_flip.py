@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from sway.errors import plural
 from sway.models.requests import Preference
 from sway.probes.accuracy import new_head
 from sway.probes.accuracy.rewards import RewardEvidence, assess_rewards, reward_head
@@ -137,7 +138,7 @@ class PreferenceFlip(LikelihoodProbe):
                     fails=f"{counts} but {breaks}, which is no clear improvement",
                     warns_if_near=True,
                     smallest_p=0 if fewer <= self.alpha else 0.5**chances,  # clear harm is no skip
-                    more_data=f"{lacking} more pairs that the base gets wrong",
+                    more_data=f"{plural(lacking, 'more pair')} that the base gets wrong",
                 ),
                 BeatsNullAdapters(
                     claim="widens the margin of the chosen answers",

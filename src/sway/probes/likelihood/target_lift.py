@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from sway.models.requests import Columns, LogLikelihood
-from sway.probes.advice import REPAIR, TRAIN_MORE
+from sway.probes.advice import REPAIR, TOO_LITTLE
 from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, item_values
 from sway.probes.criteria import BeatsNullAdapters, Criterion, Holds, Threshold
 from sway.probes.diagnosis import Cause, diverged, with_cause
@@ -62,8 +62,7 @@ class TargetLift(LikelihoodProbe):
 
     version: ClassVar = 3
     advice: ClassVar = {
-        "": "It may have learned too little, or these items may be unlike its training "
-        f"data. {TRAIN_MORE}",
+        "": TOO_LITTLE,
         "word_order": "It has learned which words occur, but not how they follow one another. "
         "Read a sample of the training data: its words, lines or columns may be out of order.",
         "end_token": "The end token was probably left out of the loss, as happens when it "

@@ -13,7 +13,7 @@ from sway.probes.linear_head.evidence import Evaluation
 from sway.probes.linear_head.fitting import Fitter
 from sway.probes.linear_head.folds import FoldShuffler
 from sway.probes.linear_head.validation import Problem, choose_c, out_of_fold
-from sway.stats.classification import macro_f1
+from sway.stats.classification import balanced_units, macro_f1
 from sway.stats.scales import share_of
 
 CLEAR = 10
@@ -31,10 +31,8 @@ class ShuffleNull:
         self._shuffle = FoldShuffler(problem.labels, problem.units, problem.folds)
         self._scale = share_of(int(problem.units.max()) + 1)
         self._used: Counter[float] = Counter()
-        labels = np.unique(np.c_[problem.labels, problem.units], axis=0)[:, 0]
-        sizes = np.unique(labels, return_counts=True)[1]
-        units = len(sizes) ** 2 / float((1 / sizes).sum())  # as macro F1 weighs the rare classes
-        real, chance = self._scale.transform(np.array([found.macro_f1, 1 / len(sizes)]))
+        units, classes = balanced_units(problem.labels, problem.units), np.unique(problem.labels)
+        real, chance = self._scale.transform(np.array([found.macro_f1, 1 / len(classes)]))
         error = max(self._scale.sd_floor, share_of(max(round(units), 1)).sd_floor)
         self.chooses_c = bool(real - chance < CLEAR * error)
 

@@ -1,7 +1,6 @@
 """The fields that probes of sparse autoencoders share."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -17,7 +16,7 @@ from sway.probes.base import ModelProbe
 from sway.suite.context import LoadContext
 from sway.suite.hub_path import HubPath, is_hub_path
 from sway.suite.items import Item, Items
-from sway.suite.problems import Located
+from sway.suite.problems import located
 
 POOR_NMSE = 0.5
 
@@ -85,12 +84,3 @@ def check_blocks(blocks: Sequence[int], size: int) -> None:
             f'"blocks" are cumulative widths, rising to the dictionary\'s {size:,} latents, and '
             f"{list(blocks)} are not. {hint}"
         )
-
-
-@contextmanager
-def located() -> Iterator[None]:
-    """Let a validator report a reader's refusal, which already names its file."""
-    try:
-        yield
-    except InputError as error:
-        raise Located(*error.problems) from None

@@ -24,7 +24,7 @@ from sway.suite.items.readers.hf_datasets import read_hub
 from sway.suite.items.rows import Item, Row
 from sway.suite.items.sample import draw_sample, group_reader
 from sway.suite.items.source import ItemSource
-from sway.suite.problems import Located, explain
+from sway.suite.problems import explain, located
 from sway.suite.yaml_tree import Map
 
 MAX_ITEMS = 1_000_000
@@ -109,10 +109,8 @@ class Items(Sequence[R], Generic[R]):
         (row_type,) = get_args(source) or (Item,)
 
         def validate(value: Any, info: ValidationInfo) -> Items[Any]:
-            try:
+            with located():
                 return load_items(value, row_type, LoadContext.of(info))
-            except InputError as error:
-                raise Located(*error.problems) from None
 
         text = core_schema.str_schema()
         rows = [handler.generate_schema(row_type), *([text] if row_type.from_string else [])]

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -12,11 +11,14 @@ from sway.errors import InputError, first_line, listing, quoted
 from sway.models.hf.adapter import mlx
 from sway.models.hf.adapter.config import config_faults, labels, method_name
 from sway.models.hf.adapter.tensors import Tensors, read_tensors, tensor_faults
+from sway.models.hf.training_folder import (
+    CONFIG,
+    checkpoints_hint,
+)
 from sway.models.hub import hub_errors
 from sway.models.stamps import Stamp
 from sway.suite.hub_path import HubPath
 
-CONFIG = "adapter_config.json"
 WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 ADAPTER_FILES = (
     "adapter*", "config.json", "tokenizer*", "chat_template*", "*tokens*.json", "vocab.*",
@@ -146,58 +148,3 @@ def _weights_file(folder: Path, name: str) -> Path:
     else:
         cause = f"there is no {CONFIG} here. Name the folder that save_pretrained wrote."
     raise InputError(f"{name}: {cause}")
-
-
-def checkpoints(folder: Path) -> list[Path]:
-    """A training folder's checkpoint-N, in step order."""
-    return sorted((p for p in folder.glob("checkpoint-*") if step_of(p) >= 0), key=step_of)
-
-
-def step_of(path: Path) -> int:
-    """The N of checkpoint-N, or -1."""
-    named = re.fullmatch(r"checkpoint-(\d+)", path.name)
-    return int(named[1]) if named else -1
-
-
-def checkpoints_hint(folder: Path) -> str | None:
-    names = [path.name for path in checkpoints(folder)]
-    if not names:
-        return None
-    return (
-        f"It holds {listing(names, 20)}. Name one. `sway run` and `sway gate` also take --latest."
-    )
-
-
-def is_whole_model(folder: Path) -> bool:
-    return (folder / "config.json").exists() and not (folder / CONFIG).exists()
-
-
-def _is_finished_model(folder: Path) -> bool:
-    """Whether it holds a model's config and all of its weights, written to their end."""
-    from safetensors import SafetensorError, safe_open
-
-    if not is_whole_model(folder):
-        return False
-    try:
-        names = {"model.safetensors"}
-        if (index := folder / "model.safetensors.index.json").exists():
-            names = set(json.loads(index.read_bytes())["weight_map"].values())
-        return all(safe_open(folder / name, "numpy") for name in names)
-    except (OSError, ValueError, KeyError, SafetensorError):
-        return False
-
-
-def latest_checkpoint(folder: Path) -> tuple[Path, list[Path]]:
-    """The newest checkpoint that was written to the end, and the newer ones that were not."""
-    found = checkpoints(folder) if folder.is_dir() else []
-    for index in reversed(range(len(found))):
-        try:
-            if (
-                _is_finished_model(found[index])
-                or open_adapter(str(found[index])).tensors is not None
-            ):
-                return found[index], found[index + 1 :]
-        except InputError:
-            continue
-    seen = f"none of {listing((p.name for p in found), 10)} is complete" if found else "it has none"
-    raise InputError(f"{folder}: --latest looks for a checkpoint-N, and {seen}. Name an adapter.")

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sway.errors import InputError, first_line, listing
-from sway.stats.arrays import enable_bf16, without_bf16
+from sway.models.bf16 import enable_bf16, without_bf16
 
 Tensors = dict[str, NDArray[Any]]
 T = TypeVar("T")

@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from sway.errors import InputError, quoted
-from sway.models.hf.causal.batching import Batch
-from sway.models.hf.causal.divergence import by_chunk
+from sway.models.hf.batching import Batch
 from sway.models.hf.causal.hooks import Site, has_layer_norm, resolve, same_place
 from sway.models.hf.causal.reader import CurrentView, Reader
+from sway.models.hf.chunks import by_chunk
 from sway.models.hf.tokens import Tokens
 from sway.models.requests import Activations, Columns, SplicedLoss
 from sway.stats.arrays import Ints, objects

@@ -13,7 +13,7 @@ from torch import Tensor
 from sway.errors import InputError
 from sway.models.devices import quiet
 from sway.models.hf.base import UNSUPPORTED, LoadedBase, prediction_error
-from sway.models.hf.causal.batching import Batch, Mode, Piece
+from sway.models.hf.batching import Batch, Mode, Piece
 from sway.models.hf.causal.forward import Forward
 from sway.models.hf.causal.generation.checks import Way, fastest_way
 from sway.models.hf.products import through_onednn

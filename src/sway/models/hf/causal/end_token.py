@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sway.models.hf.causal.batching import Batch
+from sway.models.hf.batching import Batch
 from sway.models.hf.causal.likelihood import LikelihoodReader, special_ids
 from sway.models.hf.causal.reader import CurrentView
 from sway.models.requests import Columns

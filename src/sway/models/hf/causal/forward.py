@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from sway.models.devices import execution_device
-from sway.models.hf.causal.batching import Batch, Grid
+from sway.models.hf.batching import Batch, Grid
 from sway.models.hf.causal.last_layer import last_mlp_only_at
 from sway.models.hf.output_layer import input_of_output_layer
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sway.errors import InputError
-from sway.models.hf.causal.batching import Batch
+from sway.models.hf.batching import Batch
 from sway.models.hf.causal.reader import CurrentView, Reader
 from sway.models.hf.tokens import Tokens
 from sway.models.requests import Columns, PooledStates

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sway.models.hf.causal.batching import Batch
-from sway.models.hf.causal.divergence import by_chunk, log_probs_of
+from sway.models.hf.batching import Batch
 from sway.models.hf.causal.reader import CurrentView, Reader
+from sway.models.hf.chunks import by_chunk, log_probs_of
 from sway.models.hf.tokens import Tokens
 from sway.models.recall import recall_columns
 from sway.models.requests import Columns, LogLikelihood

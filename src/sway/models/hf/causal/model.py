@@ -13,15 +13,15 @@ from torch import Tensor
 from sway.models import requests
 from sway.models.devices import quiet
 from sway.models.hf.base import SAMPLE_TOKENS, UNSUPPORTED, LoadedBase, prediction_error
+from sway.models.hf.batching import Batch, Piece
 from sway.models.hf.causal import activations, divergence, hidden, likelihood, routing
 from sway.models.hf.causal.base import CausalBase
-from sway.models.hf.causal.batching import Batch, Piece
 from sway.models.hf.causal.end_token import EndTokenReader
 from sway.models.hf.causal.generation.reader import GenerationReader
-from sway.models.hf.causal.packing import ROW_TOKENS, Layout, plan_batches
 from sway.models.hf.causal.reader import Reader
 from sway.models.hf.model import HFModel
 from sway.models.hf.output_layer import Logits, SlicedLogits, logits_of
+from sway.models.hf.packing import ROW_TOKENS, Layout, plan_batches
 from sway.models.hf.tokens import Encoded, ItemTokenizer
 from sway.models.protocol import Remarks
 from sway.models.requests import Columns, Request

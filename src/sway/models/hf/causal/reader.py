@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-from sway.models.hf.causal.batching import Batch
+from sway.models.hf.batching import Batch
 from sway.models.hf.causal.forward import Forward
 from sway.models.hf.output_layer import Logits
 from sway.models.hf.tokens import Encoded, ItemTokenizer, Tokens

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from sway.errors import InputError, listing
 from sway.models.hf import versions
-from sway.models.hf.causal.batching import Batch
+from sway.models.hf.batching import Batch
 from sway.models.hf.causal.reader import CurrentView
 from sway.stats.arrays import Floats, Ints
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sway.models.hf.causal.batching import Batch
+from sway.models.hf.batching import Batch
 from sway.models.hf.causal.reader import CurrentView, Reader
 from sway.models.hf.causal.routers import Selection, selections
 from sway.models.hf.tokens import Tokens

@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
-from sway.models.hf.causal.batching import Batch
+from sway.models.hf.batching import Batch
 from sway.models.hf.causal.divergence import DivergenceReader
-from sway.models.hf.causal.packing import padded_batches
 from sway.models.hf.classifier.base import ClassifierBase, Outputs
 from sway.models.hf.classifier.tokens import encode_item
 from sway.models.hf.model import HFModel
+from sway.models.hf.packing import padded_batches
 from sway.models.hf.tokens import Encoded, ItemTokenizer
 from sway.models.protocol import Remarks
 from sway.models.requests import Columns, NextTokenDivergence, Predict, Preference, Request

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from sway.errors import plural, quoted
-from sway.models.hf.causal.batching import Batch
-from sway.models.hf.causal.packing import padded_batches
+from sway.models.hf.batching import Batch
 from sway.models.hf.encoder.base import EncoderBase
 from sway.models.hf.model import HFModel
+from sway.models.hf.packing import padded_batches
 from sway.models.hf.tokens import Encoded, ItemTokenizer
 from sway.models.protocol import Remarks
 from sway.models.requests import Columns, Embeddings, Request

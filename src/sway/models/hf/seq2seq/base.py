@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sway.errors import InputError
 from sway.models.hf.base import LoadedBase, prediction_error
-from sway.models.hf.causal.batching import Batch
+from sway.models.hf.batching import Batch
 from sway.models.hf.output_layer import input_of_output_layer
 from sway.models.hf.padding import right_padded
 from sway.models.hf.seq2seq.tokens import parts_of

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sway.models.hf.causal.batching import Batch, Piece
+from sway.models.hf.batching import Batch, Piece
 from sway.models.hf.causal.generation.padded import generate_until
 from sway.models.hf.causal.generation.planning import rows_of_batches
 from sway.models.hf.causal.generation.reader import GenerationReader

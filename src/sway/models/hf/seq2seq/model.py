@@ -4,11 +4,11 @@ from functools import partial
 from typing import ClassVar
 
 from sway.models import requests
-from sway.models.hf.causal.batching import Batch
+from sway.models.hf.batching import Batch
 from sway.models.hf.causal.divergence import DivergenceReader
 from sway.models.hf.causal.likelihood import LikelihoodReader
 from sway.models.hf.causal.model import CausalModel, Readers
-from sway.models.hf.causal.packing import padded_batches
+from sway.models.hf.packing import padded_batches
 from sway.models.hf.seq2seq.base import Seq2SeqBase
 from sway.models.hf.seq2seq.generation import Seq2SeqGenerationReader
 from sway.models.hf.seq2seq.tokens import encode_item

@@ -10,6 +10,7 @@ from sway.probes.generation.matching.letters import is_letter
 from sway.probes.generation.matching.number import is_numeric
 from sway.probes.generation.matching.words import bare, length
 
+SNAKE_CASE = re.compile(r"[a-z]+(?:_[a-z]+)+")
 MOST = 0.8  # of the items, so that a few odd references change nothing
 LABEL_WORDS, PHRASE_WORDS, SENTENCE_WORDS = 8, 4, 10
 
@@ -22,7 +23,7 @@ def is_label_set(references: Sequence[str]) -> bool:
     labels = [bare(text) for text in references if text.strip() and length(text) <= LABEL_WORDS]
     if not labels or len(labels) < MOST * len(references):
         return False
-    named = sum(bool(re.fullmatch(r"[a-z]+(?:_[a-z]+)+", label)) for label in labels)
+    named = sum(bool(SNAKE_CASE.fullmatch(label)) for label in labels)
     return 2 * len(set(labels)) <= len(labels) or 2 * named >= len(labels)
 
 

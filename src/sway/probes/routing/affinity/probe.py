@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
-from sway.errors import InputError, listing, plural, quoted
+from sway.errors import listing, plural, quoted
 from sway.models.requests import ExpertCounts, Generate, Request
 from sway.models.routing.counts import RoutingCounts
 from sway.models.routing.files import read_stats
@@ -23,7 +23,7 @@ from sway.stats.affinity_null import AffinityTest, affinity_test, runs_to_reach
 from sway.stats.shuffles import shuffle_p
 from sway.suite.context import LoadContext, LocalPath
 from sway.suite.items import Item, Items
-from sway.suite.problems import Located
+from sway.suite.problems import located
 
 STUB = 50
 """A run this many times shorter than the median can leave the test nothing to work with."""
@@ -90,7 +90,7 @@ class RoutingAffinity(ModelProbe):
             raise ValueError('"tokens" is for "prompts": "stats" are already counted. Remove it.')
         elif self.stats is not None:
             context, key = LoadContext.of(info), (Path(self.stats), RoutingCounts)
-            try:
+            with located():
                 if key not in context.loaded:
                     context.loaded[key] = read_stats(Path(self.stats), context.note)
                 self._read = runs = context.loaded[key]
@@ -98,8 +98,6 @@ class RoutingAffinity(ModelProbe):
                     self._read = differenced(runs, self.stats, context.note)
                 elif self.cumulative is None:
                     refuse_running_totals(runs, self.stats)
-            except InputError as error:
-                raise Located(*error.problems) from None
         return self
 
     def measurements(self) -> list[Request]:

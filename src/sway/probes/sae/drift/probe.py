@@ -16,11 +16,12 @@ from sway.probes.sae.drift.evidence import Cell, DriftEvidence, Latent
 from sway.probes.sae.drift.fields import DriftFields
 from sway.probes.sae.drift.latents import latents
 from sway.probes.sae.drift.table import Tables, further_columns, read_table, selected
-from sway.probes.sae.fields import POOR_NMSE, SaePath, SaeProbe, check_blocks, located
+from sway.probes.sae.fields import POOR_NMSE, SaePath, SaeProbe, check_blocks
 from sway.results.text import csv_text, upper_bound
 from sway.suite.context import LoadContext
 from sway.suite.items.readers.base import column_name
 from sway.suite.items.selection import Selection, unmatched
+from sway.suite.problems import located
 from sway.suite.spec import LoadOptions, Models
 
 Chain = Annotated[list[SaePath], Field(min_length=2)]

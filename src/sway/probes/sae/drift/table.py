@@ -9,12 +9,12 @@ from pydantic import ConfigDict, PlainSerializer, PlainValidator, ValidationInfo
 from sway.errors import InputError, listing, quoted
 from sway.probes.sae.drift.cells import ARMS, Chains, Step
 from sway.probes.sae.drift.evidence import Layer
-from sway.probes.sae.fields import located
 from sway.suite.context import LoadContext
 from sway.suite.items import Items, load_items
 from sway.suite.items.rows import Label, Row
 from sway.suite.items.selection import Selection, cells, check_selection, selects
 from sway.suite.items.source import ItemSource
+from sway.suite.problems import located
 
 _SLACK = 1e-4
 """How far rounding may carry a cosine from 1."""

@@ -1,8 +1,5 @@
 """The checks of `sway selftest` for absorption, shared topic and composition."""
 
-from collections.abc import Iterator
-from typing import Any
-
 import numpy as np
 
 from sway.events import Events
@@ -11,10 +8,8 @@ from sway.probes.sae.hierarchy.evidence import STATUSES
 from sway.probes.sae.hierarchy.grading import grade
 from sway.probes.sae.hierarchy.record import gather
 from sway.probes.sae.hierarchy.rules import Rules
-from sway.probes.sae.hierarchy.scorecard import Condition, ScoredCheck, compare, scored
+from sway.probes.sae.hierarchy.scorecard import Found, ScoredCheck, compare, scored
 from sway.suite.spec import Defaults
-
-Found = Iterator[Condition | tuple[str, Any]]
 
 
 def detector_checks(seed: int, rules: Rules, first_number: int) -> list[ScoredCheck]:

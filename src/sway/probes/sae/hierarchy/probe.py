@@ -19,7 +19,7 @@ from sway.models.sae.tokens import decoder
 from sway.models.views import BASE, FT
 from sway.probes.base import Finding, ProbeContext, TooLittleData
 from sway.probes.criteria import BeatsCostlyNull, Criterion, Holds, Threshold
-from sway.probes.sae.fields import POOR_NMSE, SaePath, SaeProbe, check_blocks, located
+from sway.probes.sae.fields import POOR_NMSE, SaePath, SaeProbe, check_blocks
 from sway.probes.sae.hierarchy.evidence import HierarchyEvidence, Latent
 from sway.probes.sae.hierarchy.exhibits import described_fit, exhibits
 from sway.probes.sae.hierarchy.reading import LatentLabel, Reader, as_ids
@@ -28,6 +28,7 @@ from sway.stats.scales import share_of
 from sway.suite.context import LocalPath, PathOrHubId
 from sway.suite.items import Items
 from sway.suite.mapping import Name
+from sway.suite.problems import located
 from sway.suite.spec import Share
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 from sway.results.record import Record
@@ -82,3 +82,6 @@ def scored(number: int, name: str, found: Iterable[Condition | tuple[str, Any]])
         conditions=conditions,
         facts=facts,
     )
+
+
+Found = Iterator[Condition | tuple[str, Any]]

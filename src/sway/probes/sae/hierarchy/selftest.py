@@ -1,8 +1,7 @@
 """Seventeen checks of the production metrics and thresholds against the planted world."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -17,11 +16,10 @@ from sway.probes.sae.hierarchy.grading import levels
 from sway.probes.sae.hierarchy.pairs import within
 from sway.probes.sae.hierarchy.record import gather
 from sway.probes.sae.hierarchy.rules import Rules
-from sway.probes.sae.hierarchy.scorecard import Condition, Scorecard, compare, scored
+from sway.probes.sae.hierarchy.scorecard import Found, Scorecard, compare, scored
 from sway.stats.arrays import Floats
 
 Link = tuple[int, int]
-Found = Iterator[Condition | tuple[str, Any]]
 
 
 def selftest(seed: int = 0) -> Scorecard:

@@ -9,7 +9,7 @@ from typing import Any
 
 from sway.errors import InputError, first_line
 from sway.suite.items.readers.base import ItemFile, Note, Record, Wanted, open_bytes
-from sway.suite.items.readers.nested import as_turns, restore
+from sway.suite.items.readers.nested import restore, turns_from_columns
 
 BATCH_ROWS = 1000
 
@@ -80,7 +80,7 @@ def records_of(batches: Iterable[Any], source: str, note: Note) -> Iterator[Reco
                     f'{place}: "{name}" is marked as JSON, and is not: {first_line(error)}. '
                     "Export it again."
                 ) from None
-        yield place, {name: as_turns(value) for name, value in row.items()}
+        yield place, {name: turns_from_columns(value) for name, value in row.items()}
 
 
 def _decoder(kind: Any) -> Callable[[Any], Any] | None:

@@ -109,7 +109,7 @@ class _Restorer:
         return value
 
 
-def as_turns(value: Any) -> Any:
+def turns_from_columns(value: Any) -> Any:
     """`datasets.Sequence` stores a list of turns as a list of roles and a list of contents."""
     if not isinstance(value, dict) or value.keys().isdisjoint({"role", "from"}):
         return value

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from sway.models.hf.causal.packing import MIN_PREFIX
+from sway.models.hf.packing import MIN_PREFIX
 from sway.models.hf.tokens import Encoded
+from sway.stats.arrays import shared_start
 
 _TOKENS_PER_ROW, _BYTES_PER_TOKEN = 4, 2**21
 """Of `batch_tokens`: how many a row takes, and the bytes of keys and values that each allows."""
@@ -39,10 +40,7 @@ def rows_of_batches(
 def _by_start(items: Sequence[Encoded]) -> list[list[int]]:
     """A template's own opening is the same in every prompt, so starts are told apart after it."""
     ids = [item.ids.tolist() for item in items]
-    first, last = min(ids), max(ids)
-    common = next(
-        (n for n, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first)
-    )
+    common = shared_start(min(ids), max(ids))
     starts = [tuple(own[common : common + 4 * MIN_PREFIX]) for own in ids]
     counts = Counter(starts)
     groups: dict[object, list[int]] = {}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sway.errors import InputError
-from sway.models.hf.causal.batching import Batch, Piece, Prompts
+from sway.models.hf.batching import Batch, Piece, Prompts
 from sway.models.hf.causal.generation.padded import generate_padded
 from sway.models.hf.causal.generation.planning import rows_of_batches
 from sway.models.hf.causal.generation.sequences import Draft, Drafts
@@ -81,8 +81,8 @@ class GenerationReader(Reader[Generate]):
         ]
         special = {t.content: n for n, t in tokenizer.added_tokens_decoder.items() if t.special}
         hidden = {n for text, n in special.items() if not _MARKER.search(text)}
-        stops = [*request.stop, *as_list(config.stop_strings)]
-        stops += ["\n"] * (request.as_questions and not tokenizer.chat_template)
+        asked = request.stops(has_chat_template=bool(tokenizer.chat_template))
+        stops = [*asked, *as_list(config.stop_strings)]
         ends = as_list(config.eos_token_id) or as_list(tokenizer.eos_token_id)
         drafts = Drafts(
             rows,

@@ -1,7 +1,7 @@
 """Generation with no padding, through an attention function that keeps the keys and values itself.
 
 A start that all prompts share is run and stored once, and a finished row leaves at once. It serves
-a model whose tokens meet only in plain causal attention, as a check at load time shows.
+a model whose tokens meet only in plain causal attention, as a check on first use shows.
 """
 
 from collections.abc import Iterator, Sequence

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sway.models.hf.causal import last_layer
-from sway.models.hf.causal.packing import Layout, plan_batches
+from sway.models.hf.packing import Layout, plan_batches
 from sway.models.hf.products import is_linear
 from sway.models.hf.tokens import Encoded
 from sway.models.views import FT

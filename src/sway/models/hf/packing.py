@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sway.models.hf.causal.batching import Batch, Mode, Piece
+from sway.models.hf.batching import Batch, Mode, Piece
 from sway.models.hf.tokens import Encoded
 
 ROW_TOKENS = 128

@@ -1,0 +1,15 @@
+"""The built-in ordinary questions."""
+
+from functools import cache
+from pathlib import Path
+
+from sway.probes.generation.questions import Question
+from sway.suite.context import LoadContext
+from sway.suite.items import Items, load_items
+
+QUESTION_PACK = Path(__file__).with_name("questions.json")
+
+
+@cache
+def question_pack() -> Items[Question]:
+    return load_items(str(QUESTION_PACK), Question, LoadContext())
