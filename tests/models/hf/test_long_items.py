@@ -31,7 +31,7 @@ def assert_same_in_slices(adapter, rows, monkeypatch):
     requests = [LogLikelihood(items=items, memorisation=True), harness.divergence(rows[:1])]
     whole, widest = measured(adapter, requests)
     monkeypatch.setattr(causal.CausalModel, "_most_positions", lambda *_: SLICE)
-    monkeypatch.setattr("sway.models.hf.causal.divergence._chunks", chunks_of_five)
+    monkeypatch.setattr("sway.models.hf.chunks._chunks", chunks_of_five)
     sliced, narrower = measured(adapter, requests)
     assert narrower <= SLICE < widest / 2
     for one, other in zip(whole, sliced, strict=True):
