@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from scipy.stats import norm, zscore
 
 from sway.stats.autocorrelation import Autocorrelation
+from sway.stats.scales import floored_log
 from sway.stats.shuffles import shuffle_p
 
 
@@ -30,3 +32,11 @@ def test_shuffles_hold_their_level_and_find_one_topic_in_five(lift, least, most)
         statistic = Autocorrelation(vectors, np.arange(40))
         found.append(shuffle_p(statistic(values), statistic.shuffled(values, rng, 199)) <= 0.05)
     assert least <= np.mean(found) <= most
+
+
+def test_the_log_of_its_ratio_has_no_longer_upper_tail_than_a_normal():
+    rng = np.random.default_rng(0)
+    statistic = Autocorrelation(world(rng)[1], np.arange(40))
+    draws = np.array([statistic.ratio(rng.normal(size=40)) for _ in range(10_000)])
+    plain, logged = (np.mean(zscore(own) > 2.81) for own in (draws, floored_log(draws)))
+    assert (draws.mean(), logged <= norm.sf(2.81) < plain / 3) == (pytest.approx(1, abs=0.05), True)

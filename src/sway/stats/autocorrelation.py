@@ -30,6 +30,11 @@ class Autocorrelation:
             [self._of(rng.permuted(np.tile(centred, (size, 1)), axis=1)) for size in sizes]
         )
 
+    def ratio(self, values: Floats) -> float:
+        """With its mean diagonal put back, and near 1 by chance. It is then a weighted χ², whose
+        long upper tail a log takes away."""
+        return float(1 + self(values) / max(self._diagonal.mean(), 1e-300))
+
     def _centred(self, values: Floats) -> Floats:
         sums = np.zeros((len(self._sizes), *values.shape[1:]))
         np.add.at(sums, self._units, values)

@@ -20,7 +20,7 @@ from sway.results.text import excerpt
 from sway.stats.arrays import Floats, Ints, codes, group_means
 from sway.stats.autocorrelation import Autocorrelation
 from sway.stats.intervals import units_for_limits
-from sway.stats.scales import LINEAR, LOG, LOG_FLOOR, share_of
+from sway.stats.scales import LOG, LOG_FLOOR, share_of
 from sway.stats.shuffles import LabelShuffler, units_needed
 from sway.suite.context import PathOrHubId
 from sway.suite.mapping import Name
@@ -260,15 +260,18 @@ class ClusterKL(DivergenceProbe):
         overall = Autocorrelation(embeddings, units)
         by_chance = overall.shuffled(distances, context.rng("spread"), 200).std()
         z = overall(distances) / max(by_chance, 1e-300)
+
+        def alike(columns: Columns, rows: Ints) -> float:
+            among = Autocorrelation(embeddings[rows], units[rows])
+            return among.ratio(np.sqrt(columns[self.divergence]))
+
         return [
             BeatsNullAdapters(
                 claim="singles out topics",
                 measurement=self.measurements()[0],
-                statistic=lambda columns, rows: Autocorrelation(embeddings[rows], units[rows])(
-                    np.sqrt(columns[self.divergence])
-                ),
+                statistic=alike,
                 per_item=values,
-                scale=LINEAR,
+                scale=LOG,
                 statistic_name="how alike similar prompts move",
                 min_items=math.ceil(len(values) * _Z_FOR_NULLS / z) if z > 2 else 0,
             ),
