@@ -12,7 +12,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from truth import coverage, known, noise
+from truth import coverage, known, noise, power
 from truth.clinc import Clinc
 from truth.steps import Steps
 
@@ -21,6 +21,7 @@ def main() -> int:
     stages = {
         "train": known.train_all,
         "known": known.judge_all,
+        "power": power.judge_all,
         "noise": noise.judge_all,
         "coverage": coverage.measure_all,
     }
@@ -41,7 +42,7 @@ def main() -> int:
         noise.ask_peer(steps, clinc, arguments.peer)
 
     (false_passes, rare), (intervals, cover) = noise.summary(steps), coverage.summary(steps)
-    print(known.summary(steps), false_passes, intervals, sep="\n")
+    print(known.summary(steps), power.summary(steps), false_passes, intervals, sep="\n")
     return 0 if rare and cover else 1
 
 

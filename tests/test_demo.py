@@ -51,6 +51,18 @@ def test_cluster_kl_finds_the_topic_without_being_told_it(tmp_path):
     assert (found.verdict, found.evidence["clustered_by"]) == ("pass", "kmeans")
 
 
+def test_cluster_kl_warns_where_its_prompts_are_too_few_to_prove_the_topic(tmp_path):
+    few = {"kind": "cluster_kl", "prompts": tiny.PROMPTS[::2], "alpha": 0.0001}
+    probes = [
+        {**few, "name": 'give each a "topic"', "prompts": tiny.TEXTS[::2]},
+        {**few, "name": '"expect_topics"'},
+    ]
+    floored = {"kind": "cluster_kl", "prompts": tiny.PROMPTS[::2], "assert_z_gte": 100}
+    *unsure, low = harness.run(tmp_path, *probes, floored, adapter=tiny.DEMO / "adapter").probes
+    assert [(one.verdict, one.name in one.advice) for one in unsure] == [("warn", True)] * 2
+    assert (low.verdict, "z is under 100" in low.message) == ("fail", True)
+
+
 @pytest.mark.parametrize("size", [0.002, 0.2])
 def test_gaussian_noise_fails_both_probes(tmp_path, size):
     noise = shutil.copytree(tiny.DEMO / "adapter", tmp_path / "noise")

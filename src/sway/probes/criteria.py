@@ -77,6 +77,8 @@ class BeatsShuffles(Criterion):
     """What would then be needed."""
     against: str = "with shuffled labels"
     method: str = "label_shuffle"
+    warns_if_near: bool = False
+    """Whether a result that lies above the shuffles, but not clearly, is only a warn."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,7 @@ from sway.probes.criteria import (
     Significant,
     Threshold,
 )
-from sway.results.report import Check, Null, Verdict
+from sway.results.report import Check, Null, Verdict, worst
 from sway.results.text import interval, lower_bound, null_name, number, upper_bound
 from sway.runner.calibration import calibrate
 from sway.runner.context import RunContext
@@ -73,7 +73,7 @@ class Judge:
             return first
         of_first, self.z_by_rank = self.z_by_rank, {}
         second = self._against_adapters(criterion.or_else, _SECOND_SHARE)
-        if second.verdict == "pass":
+        if worst([first.verdict, second.verdict]) != second.verdict:
             return second
         self.z_by_rank = of_first
         return first
@@ -97,7 +97,8 @@ class Judge:
         )
         if found.test.passed:
             return check
-        near = criterion.warns_if_near and (found.test.z or 0) > 1
+        unproven = found.test.shortfall in ("not_significant", "beaten")
+        near = criterion.warns_if_near and unproven and (found.test.z or 0) > 1
         return check.model_copy(update={"verdict": "warn" if near else criterion.otherwise})
 
     @check.register
@@ -164,7 +165,9 @@ class Judge:
         )
         varies = np.ptp(draws) > 1e-12 * np.abs(draws).max()
         z = z_score(criterion.observed, draws, LINEAR) if varies else None  # only a description
-        return _check(criterion, p <= alpha, message, z_score=z, p_value=p, null=null)
+        near = criterion.warns_if_near and alpha < p <= FUTILE_P
+        verdict: Verdict | bool = "warn" if near else p <= alpha
+        return _check(criterion, verdict, message, z_score=z, p_value=p, null=null)
 
     @check.register
     def _significant(self, criterion: Significant) -> Check:

@@ -81,3 +81,9 @@ def test_copies_of_one_prompt_are_not_judged_by_their_rounding(tmp_path, trained
     assert (result.verdict, result.evidence["degenerate_zero_variance"]) == ("warn", True)
     rounded = np.array([0.01, 0.01 * (1 + 1e-5)])
     assert (is_flat(rounded), is_flat(np.array([0.01, 0.0101]))) == (True, False)
+
+
+@pytest.mark.parametrize("fields", [{"prompts": tiny.TEXTS}, {}, {"expect_topics": ["cooking"]}])
+def test_an_adapter_that_moves_every_topic_fails(trained, tmp_path, fields):
+    result = harness.run(tmp_path, AIMED | fields, adapter=trained)["cluster_kl"]
+    assert (result.verdict, "sway repair" in result.advice) == ("fail", True)

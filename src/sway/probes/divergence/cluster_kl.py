@@ -1,6 +1,7 @@
 """`cluster_kl`: did the adapter move some topics and leave the rest?"""
 
 import math
+from dataclasses import replace
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -79,9 +80,8 @@ class ClusterKL(DivergenceProbe):
     statistic: ClassVar = "topic specificity, 0 to 1"
     version: ClassVar = 2
     advice: ClassVar = {
-        "": 'It moves other topics about as much as its own. Give each prompt a "topic" '
-        "if it has none. To confine it, give the other topics to a repair as --keep "
-        f"FILE. {REPAIR}",
+        "": 'It is not confined to its own topics. Give each prompt a "topic" if it has none. '
+        f"To confine it, give the other topics to a repair as --keep FILE. {REPAIR}",
         "variance": "Give prompts on several topics, some of which it was trained on.",
     }
 
@@ -132,7 +132,7 @@ class ClusterKL(DivergenceProbe):
         ranked = [clusters.names[i] for i in order]
         most, least = quoted(ranked[0], 40), quoted(ranked[-1], 40)
         title = f"Mean {self.divergence.upper()} divergence by topic"
-        return base.Finding(
+        finding = base.Finding(
             raw=specificity(values, labels),
             criteria=[_no_variance(values, context)]
             if flat
@@ -157,6 +157,18 @@ class ClusterKL(DivergenceProbe):
             ),
             exhibits=[Bars(title=title, labels=ranked, values=means[order].tolist())],
         )
+        if flat or context.provenance.retrained_head:  # these warn for reasons of their own
+            return finding
+        unsure = replace(finding, advice=self._to_settle())
+        return replace(finding, conclude=lambda verdict: unsure if verdict == "warn" else finding)
+
+    def _to_settle(self) -> str:
+        leans = "It leans towards singling out topics, but these prompts are too few to tell."
+        if self._topics is None:
+            return f'{leans} Add more, and give each a "topic".'
+        if self.expect_topics is None:
+            return f'{leans} Add more, and name the topics that should move in "expect_topics".'
+        return f"{leans} Add more to each topic."
 
     @classmethod
     def per_item(cls, result: ProbeResult) -> base.PerItem:
@@ -189,6 +201,7 @@ class ClusterKL(DivergenceProbe):
                 per_item=values,
                 scale=share_of,
                 strata=labels,
+                warns_if_near=True,
                 or_else=self._expected_topics_lead(values, clusters),
             ),
             BeatsShuffles(
@@ -197,6 +210,7 @@ class ClusterKL(DivergenceProbe):
                 draws=lambda rng, n: shuffler.draws(lambda s: specificity(values, s), rng, n),
                 smallest_p=shuffler.smallest_p(),
                 more_data=f"about {needed} independent prompts in each cluster",
+                warns_if_near=True,
             ),
             floor,
         ]
@@ -226,6 +240,7 @@ class ClusterKL(DivergenceProbe):
             draws=lambda rng, n: shuffler.draws(lead, rng, n),
             smallest_p=expected_or_not.smallest_p(named=True),
             more_data=f"about {units_needed(2, self.alpha)} independent prompts in each cluster",
+            warns_if_near=True,
         )
         return [*criteria, in_order, beyond_chance]
 
@@ -247,6 +262,7 @@ class ClusterKL(DivergenceProbe):
             scale=LOG,
             strata=clusters.labels,
             statistic_name="the expected topics' divergence over the others'",
+            warns_if_near=True,
         )
 
     def _like_prompts_move_alike(
@@ -274,6 +290,7 @@ class ClusterKL(DivergenceProbe):
                 scale=LOG,
                 statistic_name="how alike similar prompts move",
                 min_items=math.ceil(len(values) * _Z_FOR_NULLS / z) if z > 2 else 0,
+                warns_if_near=True,
             ),
             BeatsShuffles(
                 claim="similar prompts move alike",
@@ -282,6 +299,7 @@ class ClusterKL(DivergenceProbe):
                 draws=lambda rng, count: overall.shuffled(distances, rng, count),
                 smallest_p=0.5**overall.num_units,
                 more_data=f"{units_for_limits(self.alpha)} independent prompts",
+                warns_if_near=True,
             ),
         ]
 
