@@ -3,6 +3,7 @@ import pytest
 
 import sway
 from sway.probes.divergence.cluster_kl import is_flat, specificity
+from sway.runner.context import RunContext
 
 from helpers import harness, tiny
 
@@ -87,3 +88,24 @@ def test_copies_of_one_prompt_are_not_judged_by_their_rounding(tmp_path, trained
 def test_an_adapter_that_moves_every_topic_fails(trained, tmp_path, fields):
     result = harness.run(tmp_path, AIMED | fields, adapter=trained)["cluster_kl"]
     assert (result.verdict, "sway repair" in result.advice) == ("fail", True)
+
+
+@pytest.mark.parametrize(("lead", "verdict"), [(1.2, "fail"), (3, "pass")])
+def test_a_clear_lead_passes_only_if_some_topic_is_left_alone(
+    noise, tmp_path, monkeypatch, lead, verdict
+):
+    moved = np.random.default_rng(0).normal(0.2, 0.001, 40) * np.repeat([lead, 1, 1, 1, 1], 8)
+    monkeypatch.setattr(RunContext, "measure", lambda *_: {"js": moved})
+    off = {"kind": "null_adapter", "enabled": False}
+    misaimed = {**AIMED, "name": "misaimed", "expect_topics": ["finance"]}
+    _, result, other = harness.run(tmp_path, off, AIMED, misaimed, adapter=noise).probes
+    assert (other.verdict, "its training data" in other.advice) == ("fail", verdict == "pass")
+    assert (result.verdict, result.p_value) == (verdict, 0.001)
+    assert ("leaves no topic alone" in result.message) == (verdict == "fail")
+
+
+def test_without_topics_the_most_moved_prompts_are_listed(noise, tmp_path):
+    result = harness.run(tmp_path, AIMED | {"prompts": tiny.TEXTS}, adapter=noise)["cluster_kl"]
+    most = np.argmax(result.evidence["per_prompt"])
+    assert result.exhibits[1].rows[0][0] == tiny.TEXTS[most]
+    assert "the rough cluster around" in result.message

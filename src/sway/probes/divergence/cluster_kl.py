@@ -13,11 +13,11 @@ from sway.models.requests import Columns
 from sway.probes import base
 from sway.probes.advice import REPAIR
 from sway.probes.criteria import BeatsNullAdapters, BeatsShuffles, Criterion, Holds, Threshold
-from sway.probes.divergence.clusters import Clusters, kmeans
-from sway.probes.divergence.fields import DivergenceProbe
-from sway.results.exhibits import Bars
-from sway.results.report import ProbeResult
-from sway.results.text import excerpt
+from sway.probes.divergence.clusters import Clusters, by_kmeans, by_topic
+from sway.probes.divergence.fields import MOST_MOVED, DivergenceProbe
+from sway.results.exhibits import Bars, Exhibit, Table
+from sway.results.report import ProbeResult, Verdict
+from sway.results.text import excerpt, lower_bound
 from sway.stats.arrays import Floats, Ints, codes, group_means
 from sway.stats.autocorrelation import Autocorrelation
 from sway.stats.intervals import units_for_limits
@@ -32,6 +32,10 @@ ROUNDING = 1e-5
 _Z_FOR_NULLS = 8
 """The autocorrelation grows with the number of prompts. Nulls run on enough of them for it to lie
 about so many standard deviations above chance."""
+_MIN_RATIO = 1.5
+"""How many times as far as the least-moved topic the most-moved must move. Enough prompts prove
+any difference, even one so small that no topic is left alone."""
+_CONFINE = f"To confine it, give the other topics to a repair as --keep FILE. {REPAIR}"
 
 
 class ClusterKLEvidence(base.CalibratedEvidence):
@@ -80,8 +84,10 @@ class ClusterKL(DivergenceProbe):
     statistic: ClassVar = "topic specificity, 0 to 1"
     version: ClassVar = 2
     advice: ClassVar = {
-        "": 'It is not confined to its own topics. Give each prompt a "topic" if it has none. '
-        f"To confine it, give the other topics to a repair as --keep FILE. {REPAIR}",
+        "": f"These prompts show no sign that it keeps to its own topics. {_CONFINE}",
+        "topic_ratio": f"It moves other topics about as much as its own. {_CONFINE}",
+        "expect_topics": 'Check that "expect_topics" names what it was trained on, and that its '
+        "training data is the data that you meant.",
         "variance": "Give prompts on several topics, some of which it was trained on.",
     }
 
@@ -131,13 +137,13 @@ class ClusterKL(DivergenceProbe):
         flat = is_flat(values)
         ranked = [clusters.names[i] for i in order]
         most, least = quoted(ranked[0], 40), quoted(ranked[-1], 40)
-        title = f"Mean {self.divergence.upper()} divergence by topic"
+        around = "" if self._topics else "the rough cluster around "
         finding = base.Finding(
             raw=specificity(values, labels),
             criteria=[_no_variance(values, context)]
             if flat
             else [*self._criteria(values, clusters, context), *self.under_a_new_head(context)],
-            remark="" if flat else f"{most} moved most and {least} least",
+            remark="" if flat else f"{around}{most} moved most and {least} least",
             items=base.item_values(self.prompts, values),
             evidence=ClusterKLEvidence(
                 divergence_kind=self.divergence,
@@ -155,17 +161,31 @@ class ClusterKL(DivergenceProbe):
                 per_prompt=values.tolist(),
                 labels=labels.tolist(),
             ),
-            exhibits=[Bars(title=title, labels=ranked, values=means[order].tolist())],
+            exhibits=self._exhibits(ranked, means[order], values),
         )
         if flat or context.provenance.retrained_head:  # these warn for reasons of their own
             return finding
-        unsure = replace(finding, advice=self._to_settle())
-        return replace(finding, conclude=lambda verdict: unsure if verdict == "warn" else finding)
+        return replace(finding, conclude=lambda found: replace(finding, advice=self._advice(found)))
 
-    def _to_settle(self) -> str:
-        leans = "It leans towards singling out topics, but these prompts are too few to tell."
+    def _exhibits(self, names: list[str], means: Floats, values: Floats) -> list[Exhibit]:
+        kind = self.divergence.upper()
+        by = "topic" if self._topics else "cluster, named after its most central prompt"
+        bars = Bars(title=f"Mean {kind} divergence by {by}", labels=names, values=means.tolist())
+        if self._topics:
+            return [bars]
+        most = np.argsort(-values, kind="stable")[:MOST_MOVED].tolist()
+        rows = [[excerpt(self.prompts[index].plain, 60), values[index]] for index in most]
+        return [bars, Table(title="Most-moved prompts", columns=["prompt", kind], rows=rows)]
+
+    def _advice(self, verdict: Verdict) -> str:
+        """Where more prompts, or more about them, could change the verdict."""
+        topics = 'Add more, and give each a "topic".'
+        if verdict != "warn":
+            weak = f"No topic stands out, but a few dozen prompts can miss one. {topics}"
+            return "" if self._topics else f"{weak} {_CONFINE}"
+        leans = "It may single out topics, but these prompts are too few to tell."
         if self._topics is None:
-            return f'{leans} Add more, and give each a "topic".'
+            return f"{leans} {topics}"
         if self.expect_topics is None:
             return f'{leans} Add more, and name the topics that should move in "expect_topics".'
         return f"{leans} Add more to each topic."
@@ -214,6 +234,8 @@ class ClusterKL(DivergenceProbe):
             ),
             floor,
         ]
+        if shuffler.smallest_p() <= self.alpha:  # or else too few to judge at all
+            criteria.append(_some_topic_stays(group_means(values, labels)))
         if self.expect_topics is None:
             return criteria
 
@@ -312,31 +334,25 @@ class ClusterKL(DivergenceProbe):
             raise base.TooLittleData(
                 f"{plural(count, 'prompt')} in {wanted} clusters is too few: add {needed - count}"
             )
-        texts = [item.plain for item in self.prompts]
-        vectors = None
         if topics:
-            labels, closeness = codes(topics), np.zeros(count)
-        else:
-            if labelled := sum(item.topic is not None for item in self.prompts):
-                context.events.note(
-                    f'"{self.name}": only {labelled} of {count} prompts have a topic, so k-means '
-                    "found the clusters."
-                )
-            from sklearn.preprocessing import normalize
-
-            vectors = normalize(context.embed(texts, self.embedding_model).astype(np.float64))
-            labels, closeness = kmeans(vectors, wanted, self.prompts.content_hashes, context.seed)
-        nearest = np.argsort(closeness, kind="stable")
-        exemplars = [
-            [excerpt(texts[i]) for i in nearest[labels[nearest] == label][:2]]
-            for label in range(labels.max() + 1)
-        ]
-        names = list(dict.fromkeys(topics)) if topics else [first for first, *_ in exemplars]
-        if topics and (lone := [n for n, e in zip(names, exemplars, strict=True) if len(e) < 2]):
-            raise base.TooLittleData(
-                f"each topic needs two prompts: add one to {listing(map(quoted, lone))}"
+            return by_topic(self.prompts, topics)
+        if labelled := sum(item.topic is not None for item in self.prompts):
+            context.events.note(
+                f'"{self.name}": only {labelled} of {count} prompts have a topic, so k-means '
+                "found the clusters."
             )
-        return Clusters(labels, names, exemplars, vectors)
+        vectors = context.embed([item.plain for item in self.prompts], self.embedding_model)
+        return by_kmeans(self.prompts, vectors.astype(np.float64), wanted, context.seed)
+
+
+def _some_topic_stays(means: Floats) -> Holds:
+    ratio = means.max() / max(means.min(), LOG_FLOOR)
+    return Holds(
+        name="topic_ratio",
+        condition=bool(ratio >= _MIN_RATIO),
+        fails=f"leaves no topic alone: the most-moved moves only {lower_bound(ratio, 2)}× as far "
+        f"as the least, where a pass needs {_MIN_RATIO}×",
+    )
 
 
 def _no_variance(values: Floats, context: base.ProbeContext) -> Holds:

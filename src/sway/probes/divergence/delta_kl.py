@@ -11,7 +11,7 @@ from sway.models.requests import Columns
 from sway.probes.advice import REPAIR, TRAIN_MORE
 from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, item_values
 from sway.probes.criteria import BeatsNullAdapters, Bound, Criterion, Threshold
-from sway.probes.divergence.fields import DivergenceProbe
+from sway.probes.divergence.fields import MOST_MOVED, DivergenceProbe
 from sway.results.exhibits import Table
 from sway.results.record import Record
 from sway.results.text import excerpt
@@ -19,7 +19,6 @@ from sway.stats.arrays import Floats
 from sway.stats.intervals import mean_interval, mean_limits
 from sway.stats.scales import LOG
 
-MOST_MOVED = 5
 _LEAST_FOR_PARTS = 20
 """With fewer prompts, a fifth is too few to be a part rather than an outlier."""
 

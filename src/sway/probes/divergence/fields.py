@@ -11,6 +11,8 @@ from sway.probes.criteria import BeatsNullAdapters
 from sway.stats.scales import LOG
 from sway.suite.items import Item, Items
 
+MOST_MOVED = 5
+
 
 class DivergenceProbe(ModelProbe):
     category: ClassVar = "adherence"
