@@ -17,6 +17,8 @@ from truth.steps import MODELS, Steps, table
 
 TRIALS = {"pythia": 288, "moe": 300, "smol": 12}
 PEER_TRIALS = 10
+FIRST_SEED = 300
+"""Raise it by 300 after choosing a rule on these adapters, so that others measure that rule."""
 ALPHA = 0.01
 SIZES = (0.001, 0.01, 0.03, 0.1, 0.3)
 """‖ΔW‖ / ‖W‖ in every adapted matrix."""
@@ -33,13 +35,14 @@ the first two, they have half the targets and triples, which leaves a null furth
 
 def judge_all(steps: Steps, clinc: Clinc, only: Collection[str] = ()) -> None:
     def work(folder: Path, model: str, trial: int) -> dict[str, Any]:
-        made = save_noise(MODELS.get(model) or _random_moe(steps), model, trial, folder)
+        seed = FIRST_SEED + trial
+        made = save_noise(MODELS.get(model) or _random_moe(steps), model, seed, folder)
         item_set = trial * ITEM_SETS // TRIALS[model]
         probes = _probes(clinc, item_set)
         if model == "moe":
             probes = {"routing_shift": probes["delta_kl"]}
         probes = {name: fields for name, fields in probes.items() if name in (only or probes)}
-        report = steps.run(folder, folder / "adapter", probes, seed=trial)
+        report = steps.run(folder, folder / "adapter", probes, seed=seed)
         shutil.rmtree(folder / "adapter")
         results = {
             probe.name: {
@@ -60,7 +63,7 @@ def ask_peer(steps: Steps, clinc: Clinc, command: str) -> None:
     """On the first few of the same adapters, with the same prompts."""
 
     def work(folder: Path, trial: int) -> dict[str, str]:
-        save_noise(MODELS["pythia"], "pythia", trial, folder)
+        save_noise(MODELS["pythia"], "pythia", FIRST_SEED + trial, folder)
         prompts = [prompt["text"] for prompt in _probes(clinc, 0)["delta_kl"]["prompts"]]
         return peer.ask(folder, command, MODELS["pythia"], folder / "adapter", prompts)
 
@@ -111,11 +114,11 @@ def _loaded(base: str) -> Any:
     return AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
 
 
-def save_noise(base: str, name: str, trial: int, folder: Path) -> dict[str, Any]:
+def save_noise(base: str, name: str, seed: int, folder: Path) -> dict[str, Any]:
     import torch
     from peft import LoraConfig, get_peft_model
 
-    rng = random.Random(f"{name} {trial}")
+    rng = random.Random(f"{name} {seed}")
     made = {
         "size": rng.choice(SIZES),
         "r": rng.choice(RANKS),
