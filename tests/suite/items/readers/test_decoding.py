@@ -39,6 +39,8 @@ def read(tmp_path):
 @pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
 def test_short_files_are_read_as_written(read, encoding):
     for text in WESTERN + ([] if encoding == "cp1252" else OTHERS):
+        if encoding.endswith(("-le", "-be")):
+            text *= 3  # with no mark, a few bytes cannot show that they are UTF-16
         assert read(text.encode(encoding)) == (text, encoding == "cp1252")
 
 
@@ -64,12 +66,14 @@ def test_one_late_accent_settles_the_encoding(read):
         ("text\nこんにちは、世界\n".encode("shift_jis"), ":2: this line is not UTF-8"),
         ("é\n".encode() * 100_000 + b"\xe9\n", ":100001: this line is not UTF-8"),
         (b"\xef\xbb\xbfa\ncaf\xe9\n", ":2: this line is not UTF-8"),
+        ("é\n".encode("utf-16-le"), "UTF-8"),
+        ("café\n".encode() + "café\n".encode("cp1252"), ":2: this line is not UTF-8"),
         (b"one line\nand\0 another\n", ":2: there is a NUL byte"),
         ("a\nb".encode("utf-16")[:-1], "UTF-8"),
         (gzip.compress(b"a\n" * 99)[:-9], "cut short"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_what_would_be_misread_is_refused(read, data, message):
     with pytest.raises(sway.InputError, match=message):
@@ -83,5 +87,11 @@ def test_utf_16_that_was_appended_to_plain_text_is_refused(read, monkeypatch):
 
 
 def test_utf_8_is_never_taken_for_windows_1252_that_looks_more_natural(read):
-    for text in ("Ã©\n", "§§§ ±±± ¶¶¶\n", "°\n", "天空是蓝色的\n"):
+    for text in (
+        "Ã©\n",
+        "§§§ ±±± ¶¶¶\n",
+        '<meta charset="windows-1252"> é',
+        "°\n",
+        "天空是蓝色的\n",
+    ):
         assert read(text.encode()) == (text, False)

@@ -1,8 +1,9 @@
-"""A file's text, a block at a time. charset-normalizer turns the bytes into text."""
+"""A file's text, a block at a time. chardet says how the bytes are encoded."""
 
 import codecs
 import re
 from collections.abc import Iterator
+from itertools import chain, pairwise
 from pathlib import Path
 
 from sway.errors import InputError
@@ -10,7 +11,7 @@ from sway.suite.items.readers.base import Note, format_suffix, open_bytes
 
 BLOCK_BYTES = 2**18
 
-_ENCODINGS = ["ascii", "utf_8", "cp1252", "utf_16", "utf_32"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or a spreadsheet",
     b"\xd0\xcf\x11\xe0": "a spreadsheet",
@@ -19,7 +20,6 @@ _NOT_TEXT = {
     b"version https://git-lfs": "a Git LFS pointer (run `git lfs pull`)",
 }
 _STRUCTURED = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".yaml", ".yml"}
-_MID_CHARACTER = re.compile(rb"[\xd8-\xdb].|.[\x80-\xff]", re.DOTALL)
 # Nearly any bytes are valid Windows-1252: another script gives "Ïðèâåò", and UTF-8 gives "Ã©".
 _MOJIBAKE = re.compile(
     rb"[\xc0-\xff]{4}|[\x80-\xff]{6}|\xef\xbb\xbf|[\xc2-\xc5][\x80-\xbf]|(\xe2|\xf0\x9f)[\x80-\xbf]{2}"
@@ -59,19 +59,19 @@ def _tidy(text: str) -> str:
 
 
 def _decode(path: Path, note: Note) -> Iterator[str]:
-    """The first block that is more than ASCII settles the encoding."""
-    encoding, line = "ascii", 1
+    """The first block that is more than plain ASCII settles the encoding."""
+    encoding, line, before = "ascii", 1, b""
     decoder = codecs.getincrementaldecoder(encoding)()
-    for index, data in enumerate(_byte_blocks(path)):
+    for data, after in pairwise(chain(_byte_blocks(path), [b""])):
         if encoding == "ascii" and (not data.isascii() or b"\0" in data):
-            encoding = _encoding_of(data, _ENCODINGS if index else _candidates(data[:4096]))
+            encoding = _encoding_of(before + data + after)
             decoder = codecs.getincrementaldecoder(encoding)()
         if encoding == "cp1252":
             if _MOJIBAKE.search(data):
-                raise _undecodable(path, line, data, "utf-8")
+                raise _undecodable(path, line, data + after, "utf-8")
             note(f"{path} is not UTF-8; it was read as Windows-1252.")
         try:
-            text = decoder.decode(data, final=not data)
+            text = decoder.decode(data, final=not after)
         except UnicodeDecodeError as error:
             raise _undecodable(path, line, error.object, error.encoding) from None
         if "\0" in text:
@@ -79,34 +79,20 @@ def _decode(path: Path, note: Note) -> Iterator[str]:
             raise InputError(
                 f"{path}:{line}: there is a NUL byte, so this is not text. Save as UTF-8."
             )
-        line += text.count("\n")
+        line, before = line + text.count("\n"), data
         yield text
 
 
-def _encoding_of(data: bytes, candidates: list[str]) -> str:
-    """The encoding that a mark names, else the first in which the bytes are valid.
+def _encoding_of(data: bytes) -> str:
+    import chardet
 
-    With no chunk to judge, the library does not go by how natural a reading looks. A short file
-    cannot show that: "café" in Windows-1252 would be taken for UTF-16.
-    """
-    from charset_normalizer import from_bytes
-
-    reading = from_bytes(
-        data, steps=1, chunk_size=0, cp_isolation=candidates, preemptive_behaviour=False
-    ).best()
-    return reading.encoding if reading else "utf_8"
-
-
-def _candidates(start: bytes) -> list[str]:
-    """Nearly any bytes are valid UTF-16, so without a mark it needs NULs in every other byte."""
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if max(even, odd) <= len(start) / 8:
-        return _ENCODINGS
-    return ["utf_16", "utf_32", "utf_16_le" if odd > even else "utf_16_be"]
+    found = chardet.detect(
+        data, max_bytes=len(data), include_encodings=_ENCODINGS, compat_names=False
+    )
+    return found["encoding"] or "utf-8"
 
 
 def _byte_blocks(path: Path) -> Iterator[bytes]:
-    """Blocks that end on a whole character, then an empty one."""
     with open_bytes(path) as file:
         data = file.read(BLOCK_BYTES)
         for signature, what in _NOT_TEXT.items():
@@ -120,12 +106,8 @@ def _byte_blocks(path: Path) -> Iterator[bytes]:
                 f"{path}:1: this is inside a Markdown code fence. Remove the ``` lines."
             )
         while data:
-            parts = [data]
-            while _MID_CHARACTER.fullmatch(parts[-1][-2:]) and (more := file.read(4)):
-                parts.append(more)
-            yield b"".join(parts)
+            yield data
             data = file.read(BLOCK_BYTES)
-    yield b""
 
 
 def _undecodable(path: Path, line: int, data: bytes, encoding: str) -> InputError:

@@ -9,9 +9,9 @@ from typing import Any
 
 from sway.errors import InputError, listing
 from sway.suite import yaml_tree
+from sway.suite.items.readers import json_values
 from sway.suite.items.readers.base import ItemFile, Note, Record, Wanted, column_name, format_suffix
 from sway.suite.items.readers.decoding import read_blocks, read_lines, read_text
-from sway.suite.items.readers.json_stream import JsonStream
 from sway.suite.items.readers.nested import restore_if_exported
 
 STREAM_LISTS_OVER = 2**20
@@ -35,12 +35,11 @@ def read_json(path: Path, wanted: Wanted, note: Note) -> ItemFile:
 
 
 def _json_file(path: Path, wanted: Wanted, note: Note) -> ItemFile:
-    stream = JsonStream(read_blocks(path, note), path)
-    if stream.starts_with_list_over(STREAM_LISTS_OVER):
-        items = enumerate(stream.elements(), 1)
+    if json_values.starts_with_list_over(STREAM_LISTS_OVER, path, note):
+        items = enumerate(json_values.read_elements(path, note), 1)
         records = ((f"{path}, item {number}", item) for number, item in items)
-        return ItemFile(records, counts=_count_elements(path, note))
-    values = stream.values()
+        return ItemFile(records, counts=json_values.count_elements(path, note))
+    values = json_values.read_values(path, note)
     head = list(islice(values, 2))
     if len(head) == 1 and isinstance(head[0][1], list | dict):
         return _from_document(head[0][1], path, wanted)
@@ -51,11 +50,6 @@ def _json_file(path: Path, wanted: Wanted, note: Note) -> ItemFile:
         ((f"{path}:{line}", value) for line, value in chain(head, values)),
         counts=(len(boundary.findall(block)) for block in read_blocks(path, note)),
     )
-
-
-def _count_elements(path: Path, note: Note) -> Iterator[int]:
-    stream = JsonStream(read_blocks(path, note), path, check_keys=False)
-    return (1 for _ in stream.elements())
 
 
 def read_yaml(path: Path, wanted: Wanted, note: Note) -> ItemFile:
