@@ -34,7 +34,7 @@ def selftest(json: JsonFlag = None, seed: SeedFlag = 0) -> int:
         table.add_row(
             Text("PASS", "green") if check.passed else Text("FAIL", "bold red"),
             str(check.number),
-            check.name + "*" * (check.role == "blind_spot"),
+            f"{check.name}*" if check.role == "blind_spot" else check.name,
             f"{check.margin:+.2f}",
             "; ".join(untrue) or detail,
         )

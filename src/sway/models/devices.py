@@ -22,7 +22,11 @@ def choose_device(wanted: str) -> str:
     gpus, mps = torch.cuda.device_count(), torch.backends.mps.is_available()
     if wanted == "auto":
         return "cuda" if gpus else "mps" if mps else "cpu"
-    available = ["cpu", *["mps"] * mps, *["cuda"] * bool(gpus), *(f"cuda:{i}" for i in range(gpus))]
+    available = ["cpu"]
+    if mps:
+        available.append("mps")
+    if gpus:
+        available += ["cuda", *(f"cuda:{i}" for i in range(gpus))]
     if wanted not in available:
         raise InputError(
             f'"device" is {wanted}, but torch sees only {", ".join(available)}. Use one.'

@@ -38,7 +38,8 @@ def describe_environment() -> list[tuple[str, str]]:
     for index in range(torch.cuda.device_count()):
         gpu = torch.cuda.get_device_properties(index)
         devices.append(f"cuda:{index} ({gpu.name}, {gpu.total_memory / 2**30:.0f} GiB)")
-    devices += ["mps"] * torch.backends.mps.is_available()
+    if torch.backends.mps.is_available():
+        devices.append("mps")
     return [
         ("sway", __version__),
         ("system", f"{platform.system()} {platform.machine()}"),

@@ -37,7 +37,8 @@ def _case(suite: Element, result: ProbeResult) -> None:
     case = _add(suite, "testcase", classname=f"sway.{result.kind}", name=result.name, time=time)
     lines = [summary.sentence(result.message), *summary.facts(result)]
     lines += [f"{c.verdict}: {c.message}" for c in result.checks if c.message]
-    lines += [f"{summary.ADVICE} {result.advice}"] * bool(result.advice)
+    if result.advice:
+        lines.append(f"{summary.ADVICE} {result.advice}")
     if result.verdict == "pass":
         _add(case, "system-out", *lines)
     else:

@@ -92,7 +92,9 @@ def show_winner(winner: Winner | None, rows: Sequence[Row], console: Console) ->
         )
     if winner.ties:
         said += f" These also pass, and cannot be told from it: {listing(winner.ties, 20)}."
-    console.print(text_of(said + " No other passes." * (winner.passing == 1)))
+    if winner.passing == 1:
+        said += " No other passes."
+    console.print(text_of(said))
 
 
 def _measured(rows: Sequence[Row], measures: Collection[str]) -> list[str]:

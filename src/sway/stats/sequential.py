@@ -83,7 +83,9 @@ def sequential_test(
         ratio = float(np.exp(logs[-1] - logs[:-1].mean()))
         z = z_score(observed, draws, scale)
         if z is None:
-            return SequentialResult(observed, draws, None, None, ratio, "identical")
+            return SequentialResult(
+                observed, draws, z=None, p=None, ratio=ratio, shortfall="identical"
+            )
         p = float(stdtr(count - 1, -z / math.sqrt(1 + 1 / count)))
         adjusted = min(1.0, p * len(looks) / share)
         conditions: dict[Shortfall, bool] = {

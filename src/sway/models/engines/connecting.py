@@ -60,7 +60,9 @@ def _listed(client: Client, engine: Engine) -> dict[str, Any]:
             f'{engine.url} offers {listing(offered, 10) or "no model"}. Name one as "model".'
         )
     # SGLang picks a LoRA by "base:adapter". Other servers know names that they do not list.
-    names = (engine.model, *engine.model.split(":")[::-1] * (owners == {"sglang"}))
+    names = [engine.model]
+    if owners == {"sglang"}:
+        names += reversed(engine.model.split(":"))
     found = next((offered[name] for name in names if name in offered), None)
     if found is None and owners & {"vllm", "sglang"}:
         hint = did_you_mean(engine.model, offered, "It offers")

@@ -102,10 +102,12 @@ class Server:
         body |= {"max_tokens": budget, "seed": seed, "stream": False}
         body |= {"stop": list(request.stop)} if request.stop else {}
         if isinstance(prompt, Chat):
+            route = "chat/completions"
             body |= prompt.body | ({"logprobs": True, "top_logprobs": 1} if log_probs else {})
         else:
+            route = "completions"
             body |= {"prompt": prompt} | ({"logprobs": 1} if log_probs else {})
-        reply = self.client.call("chat/" * isinstance(prompt, Chat) + "completions", body)
+        reply = self.client.call(route, body)
         (choice,), usage = reply["choices"], reply.get("usage") or {}
         if (finish := choice["finish_reason"]) in _BROKEN_OFF:
             raise ConnectionError(
@@ -137,7 +139,8 @@ def _as_written(message: dict[str, Any], finish: str) -> str:
             for c in calls
         )
     if thinking := message.get("reasoning_content") or message.get("reasoning"):
-        return f"<think>{thinking}" + "</think>" * bool(text or finish != "length") + text
+        cut_off = finish == "length" and not text
+        return f"<think>{thinking}" if cut_off else f"<think>{thinking}</think>{text}"
     return text
 
 

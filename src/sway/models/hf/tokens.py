@@ -155,7 +155,8 @@ class ItemTokenizer:
                 glued += _is_glued(rendered[index])
                 chats += rendered[index].chat
                 unread.update(rendered[index].notes)
-                unread.update([UNREAD_PAIR] * (items[index].text_pair is not None))
+                if items[index].text_pair is not None:
+                    unread.update([UNREAD_PAIR])
                 encoded.append(Encoded(tokens.ids, positions))
         if problems:
             raise InputError(*problems)

@@ -107,7 +107,9 @@ class Dictionary:
         """The same dictionary, turned about its own origin `b_dec` to point nowhere special."""
         q, r = np.linalg.qr(rng.standard_normal((self.width, self.width)))
         turn = self.tensor(q * np.sign(np.diag(r)))
-        offset = self.b_dec @ self.w_enc * (not self.subtracts_b_dec)
+        offset = self.b_dec @ self.w_enc
+        if self.subtracts_b_dec:
+            offset = offset.new_zeros(offset.shape)
         b_mag = self.b_mag
         if b_mag is not None and self.mag_scale is not None:
             b_mag = b_mag + offset * self.mag_scale

@@ -118,7 +118,8 @@ class ClusterKL(DivergenceProbe):
             place = self.prompts.places[[item.topic for item in self.prompts].index(None)]
             raise ValueError(f'"expect_topics" needs a "topic" on every item. Add one at {place}.')
         known = set(self._topics)
-        for topic in set(self.expect_topics) - known:
+        if unknown := set(self.expect_topics) - known:
+            topic = min(unknown)
             hint = did_you_mean(topic, known, "Topics")
             raise ValueError(f'"expect_topics" names {quoted(topic)}, which no item has. {hint}')
         if known == set(self.expect_topics):

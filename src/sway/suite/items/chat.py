@@ -157,8 +157,8 @@ def as_function_tools(value: Any) -> Any:
 def _template_variables(value: Any) -> Any:
     if not isinstance(variables := unpack(value, "{"), dict):
         return variables
-    for name in sorted(variables.keys() & _NO_VARIABLES):
-        raise ValueError(f"{quoted(name)} is no variable of a template. Remove it.")
+    if refused := variables.keys() & _NO_VARIABLES:
+        raise ValueError(f"{quoted(min(refused))} is no variable of a template. Remove it.")
     return {
         name: _YAML_BOOLEANS.get(v.lower(), typed(v)) if isinstance(v, Bare) else typed(v)
         for name, v in variables.items()

@@ -159,7 +159,7 @@ def _refuse_media(record: Record) -> None:
 
 def _refuse_numpy(record: Record) -> None:
     """Such a cell would pass for text: a chat would be scored as its own source code."""
-    for name in (name for name in _NESTED if is_numpy_print(record.get(name))):
+    if name := next((name for name in _NESTED if is_numpy_print(record.get(name))), None):
         raise ValueError(
             f'"{name}" holds a list as NumPy prints it, which `to_csv` does and cannot be undone. '
             "Save the data as JSONL or Parquet."
@@ -307,7 +307,8 @@ def _prompt_in_completion(record: Record) -> None:
 def _completion_without_prompt(record: Record, source: Source) -> None:
     if "completion" not in record or "prompt" in record:
         return
-    for name in [n for n in ("messages", "text") if n in record and n not in source.mapped][:1]:
+    unmapped = (n for n in ("messages", "text") if n in record and n not in source.mapped)
+    if name := next(unmapped, None):
         source.note(f'using "{name}" as the prompt of each "completion"')
         record["prompt"] = record.pop(name)
         return

@@ -56,7 +56,8 @@ class ItemSource(Spec):
 
     def column_of(self, fields: dict[str, Any]) -> dict[str, str]:
         """The tidied name of the column for each of `fields` that is mapped."""
-        for key in (self.columns or {}).keys() - fields:
+        if unknown := (self.columns or {}).keys() - fields:
+            key = min(unknown)
             hint = did_you_mean(key, fields, "Fields")
             raise ValueError(
                 f'"columns" maps fields to columns, and {quoted(key)} is no field. {hint}'

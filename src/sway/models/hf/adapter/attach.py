@@ -218,7 +218,8 @@ def _about_strays(name: str, strays: list[str], missing: list[str], total: int) 
     found = _short(strays[0])
     start = f"{name}: {len(strays)} of {total} tensors match no layer"
     if layer := re.search(r"\w+\.\d+\..*", found):
-        for twin in (short for short in map(_short, missing) if short.endswith(layer[0])):
+        twins = (short for short in map(_short, missing) if short.endswith(layer[0]))
+        if twin := next(twins, None):
             return WrongClass(
                 f'{start}: their paths start "{found.removesuffix(layer[0])}" where the base\'s '
                 f'start "{twin.removesuffix(layer[0])}". It was trained with another model class; '

@@ -62,7 +62,9 @@ class CausalBase(LoadedBase):
                 f"{name}: a {config.model_type} model cannot be loaded as a language model. For a "
                 "classifier or a sentence encoder, restore the fine-tune's head or modules.json."
             )
-        return [causal] * known + [wrapper] * (not text_only)
+        if text_only:
+            return [causal]
+        return [causal, wrapper] if known else [wrapper]
 
     @torch.no_grad()
     def plain(self, ids: Any, network: Any = None) -> Tensor:

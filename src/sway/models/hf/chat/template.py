@@ -39,11 +39,11 @@ class ChatTemplate:
         templates = tokenizer.chat_template or ""
         sources = " ".join(templates.values()) if isinstance(templates, dict) else templates
         self._names = frozenset(re.findall(r"\w+", sources))
-        for name in sorted(self._variables.keys() - self._names):
+        if unread := self._variables.keys() - self._names:
             raise InputError(
-                f'"chat_template_kwargs" sets {quoted(name)}, which the chat template never '
-                "reads. Correct or remove it, or save the template that was used in training "
-                "beside the adapter."
+                f'"chat_template_kwargs" sets {quoted(min(unread))}, which the chat template '
+                "never reads. Correct or remove it, or save the template that was used in "
+                "training beside the adapter."
             )
 
     @property

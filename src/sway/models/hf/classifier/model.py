@@ -31,10 +31,10 @@ class ClassifierModel(HFModel):
     ) -> tuple[list[Encoded], Remarks]:
         one = partial(encode_item, item_tokenizer, truncate=request.truncate)
         encoded, remarks = item_tokenizer.encode_each(request, one)
-        idle = ['"positions" does nothing for a classifier.'] * bool(
-            getattr(request, "positions", 0)
-        )
-        return encoded, remarks._replace(notes=remarks.notes + idle)
+        if getattr(request, "positions", 0):
+            idle = '"positions" does nothing for a classifier.'
+            remarks = remarks._replace(notes=[*remarks.notes, idle])
+        return encoded, remarks
 
     def decode(self, ids: Sequence[int]) -> str:
         """Its outputs are classes, as a language model's are tokens."""

@@ -32,8 +32,9 @@ class EncoderBase(LoadedBase):
 
     @staticmethod
     def model_classes(config: Any, name: str) -> list[Any]:
-        half = [transformers.AutoModelForTextEncoding] * bool(config.model_type.endswith("t5"))
-        return half or [transformers.AutoModel]
+        if config.model_type.endswith("t5"):
+            return [transformers.AutoModelForTextEncoding]
+        return [transformers.AutoModel]
 
     @classmethod
     def load(

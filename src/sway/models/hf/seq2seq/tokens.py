@@ -23,7 +23,7 @@ def parts_of(item: Encoded) -> tuple[Any, Any]:
 
 
 def encode_item(words: ItemTokenizer, reader: Reader[Any], item: Item) -> tuple[Encoded, list[str]]:
-    notes = [UNREAD_PAIR] * (item.text_pair is not None)
+    notes = [] if item.text_pair is None else [UNREAD_PAIR]
     if isinstance(item, TokenizedItem):
         prompt, answer = item.token_ids[: item.answer_start], item.token_ids[item.answer_start :]
     else:
@@ -36,7 +36,8 @@ def encode_item(words: ItemTokenizer, reader: Reader[Any], item: Item) -> tuple[
         prompt, answer = found["input_ids"], []
         if said is not None:
             answer = words.tokenizer(text_target=said, verbose=False)["input_ids"]
-            notes += [_UNKNOWN] * (words.tokenizer.unk_token_id in answer)
+            if words.tokenizer.unk_token_id in answer:
+                notes.append(_UNKNOWN)
         if limit and len(answer) >= limit:
             if not truncate:
                 raise ValueError(f'its answer has over {limit - 1:,} tokens. Set "truncate: true".')

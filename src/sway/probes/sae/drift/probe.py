@@ -166,14 +166,17 @@ class DictionaryDrift(DriftFields):
         )
         weakest = max(decisive, key=lambda cell: 1 if cell.p_value is None else cell.p_value)
         at = place(weakest.layer, weakest.step)
+        if weakest.p_value is None:
+            fails = f"the chains do not vary at {at}, so no test is possible"
+        else:
+            fails = f"real drift is not significantly above null drift at {at}"
+            if above:
+                fails += ": add chains"
         significant = Significant(
             name="t_test",
             p=1.0 if weakest.p_value is None else weakest.p_value,
             holds="real drift is significantly above null drift",
-            fails=f"the chains do not vary at {at}, so no test is possible"
-            if weakest.p_value is None
-            else f"real drift is not significantly above null drift at {at}"
-            + ": add chains" * above,
+            fails=fails,
             otherwise="warn",
         )
         return [ranges, significant]

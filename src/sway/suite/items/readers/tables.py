@@ -59,7 +59,7 @@ def records_under(
     header: Header, rows: Iterable[Cells], wanted: Wanted, source: object, note: Note
 ) -> Iterator[Record]:
     names = column_names(header.cells)
-    for name in {name for name in names if name in wanted.known and names.count(name) > 1}:
+    if name := next((n for n in names if n in wanted.known and names.count(n) > 1), None):
         raise InputError(f'{source}:{header.line}: two columns are named "{name}". Rename one.')
     records = _records(header, names, rows, source, note)
     for name in sorted(wanted.numeric & set(names)):
