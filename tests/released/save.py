@@ -59,7 +59,8 @@ def save(release, work):
             text = json.dumps(report, separators=(",", ":"))
             (release / "reports" / f"{probe.name}.json").write_text(f"{text}\n")
     shutil.copy(work / "out" / "linear_head" / "head.safetensors", release)
-    (release / "surface.json").write_text(surface.as_json(surface.collect(adapter)))
+    promised = surface.documented(surface.collect(adapter), Path(__file__).parents[2] / "docs")
+    (release / "surface.json").write_text(surface.as_json(promised))
 
 
 if __name__ == "__main__":

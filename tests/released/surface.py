@@ -30,8 +30,8 @@ from sway.probes import kit
 
 NEEDS = "needs "
 PUBLIC_MODULES = ("sway", "sway.probes.kit", "sway.trainer")
-# How a measurement drives the network. These deal in types that the kit does not export.
-NOT_PROMISED = {"observe", "reduce", "positions_in", "needs_base", "reads_logits"}
+NOT_FOR_USERS = {"architecture.md", "benchmarks.md"}
+_PYTHON_SPAN = re.compile(r"```python.*?```|`\w+=`|`\w+\.\w+`|`[A-Z]\w+`", re.S)
 OPERATORS = {"__getitem__", "__iter__", "__len__", "__call__"}
 TEXTS = [f"Salt the water {count} times." for count in range(24)]
 
@@ -47,7 +47,7 @@ def collect(adapter):
             *_schema("report"),
             *_written_files(folder, adapter),
             *_exit_codes(folder),
-            *python_names(folder),
+            *python_names(),
             *_pytest(folder),
         )
 
@@ -57,6 +57,41 @@ def by_owner(*pairs):
     for owner, member in pairs:
         found.setdefault(owner, set()).add(member)
     return {owner: sorted(members) for owner, members in sorted(found.items())}
+
+
+def documented(surface, docs):
+    """The part of a surface that the user docs in this folder show as code. Only it is promised."""
+    pages = {page.name: page.read_text(encoding="utf-8") for page in docs.glob("*.md")}
+    everywhere = _words_in_code(text for name, text in pages.items() if name not in NOT_FOR_USERS)
+    # A Python name is often a common word too, so it counts only where Python is taught.
+    python = _words_in_code([pages["writing-a-probe.md"]])
+    for name in ("commands.md", "nightly.md"):
+        python |= _words_in_code(_PYTHON_SPAN.findall(pages[name]))
+
+    def shown(owner, member):
+        if owner.startswith(("sway.", "module ")):
+            names = [*owner.removeprefix("module ").removesuffix("()").split("."), member]
+            return python.issuperset(set(names) - OPERATORS - {"callable"})
+        if owner == "exit codes" or member.startswith("argument "):
+            return True
+        name = re.sub(r"^(tensor |metadata |[-.]+)", "", member)
+        return re.match(r"[\w-]*", name.rpartition("/")[2])[0].replace("-", "_") in everywhere
+
+    kept = {}
+    for owner, members in surface.items():
+        needs = [member for member in members if member.startswith(NEEDS)]
+        offers = [member for member in members if member not in needs and shown(owner, member)]
+        promised = sorted(offers + needs)
+        # Many fields take items, and what an item may hold is recorded for the first of them.
+        repeat = owner.startswith(("suite.", "column aliases")) and promised in kept.values()
+        if not repeat and (set(offers) - {"callable"} or (offers and not needs)):
+            kept[owner] = promised
+    return kept
+
+
+def _words_in_code(pages):
+    spans = (span for page in pages for span in re.findall(r"```.*?```|`[^`]+`", page, re.S))
+    return {word.replace("-", "_") for span in spans for word in re.findall(r"\w[\w-]*", span)}
 
 
 def broken_promises(saved, current):
@@ -238,7 +273,7 @@ class Ending(kit.Probe):
     category: ClassVar = "adherence"
     how: str
 
-    def assess(self, lab):
+    def assess(self, context):
         if self.how == "error":
             raise RuntimeError("as asked")
         if self.how.startswith("SIG"):
@@ -256,25 +291,12 @@ def _exit_codes(folder):
         yield "exit codes", f"{ended.returncode} from {command} on {how}"
 
 
-def python_names(folder):
+def python_names():
     for name in PUBLIC_MODULES:
         module = import_module(name)
         for member in module.__all__:
             yield f"module {name}", member
             yield from _object(f"{name}.{member}", getattr(module, member))
-    path = write_suite(folder, {"kind": "delta_kl", "prompts": TEXTS})
-    suite = sway.load_suite(path)
-    instances = {
-        "load_suite()": suite,
-        "load_suite().models": suite.models,
-        "load_suite().models.options": suite.models.options,
-        "load_suite().defaults": suite.defaults,
-        "InputError()": sway.InputError("a problem"),
-        "probes.kit.Items()": suite.probes[0].prompts,
-        "trainer.SwayCallback()": import_module("sway.trainer").SwayCallback(path),
-    }
-    for name, instance in instances.items():
-        yield from _object(f"an instance from sway.{name}", instance)
 
 
 def _object(owner, value):
@@ -285,17 +307,15 @@ def _object(owner, value):
     kind = value if is_class else type(value)
     own = [base for base in kind.__mro__ if base.__module__.partition(".")[0] == "sway"]
     names = {n for base in own for n in (*vars(base), *inspect.get_annotations(base))}
-    if not is_class:
-        names |= set(getattr(value, "__dict__", ()))
-    elif hasattr(kind, "model_fields"):
+    if is_class and hasattr(kind, "model_fields"):
         yield from ((owner, NEEDS + n) for n, f in kind.model_fields.items() if f.is_required())
-    elif dataclasses.is_dataclass(kind) or issubclass(kind, tuple):
+    elif is_class and (dataclasses.is_dataclass(kind) or issubclass(kind, tuple)):
         yield from _parameters(f"{owner}()", kind)
-    elif "__init__" in names and not getattr(kind, "_is_protocol", False):
+    elif is_class and "__init__" in names and not getattr(kind, "_is_protocol", False):
         yield from _parameters(f"{owner}()", kind.__init__)
     if is_class:
         yield from ((owner, f"{NEEDS}{n}()") for n in getattr(kind, "__abstractmethods__", ()))
-    for name in names - NOT_PROMISED - {"model_config"}:
+    for name in names - {"model_config"}:
         if name in OPERATORS or not name.startswith("_"):
             yield owner, name
             member = getattr(kind, name, None)
