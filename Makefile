@@ -54,19 +54,22 @@ schemas: $(VENV)/.installed
 	$(BIN)/python docs/write_reference.py > docs/reference.md
 
 bench-routing: $(VENV)/.installed
-	$(BIN)/python benchmarks/routing.py scale
+	$(BIN)/python -m benchmarks.routing_scale
 
 bench-speed: $(VENV)/.installed .venv-peer/.installed
-	$(BIN)/python benchmarks/speed.py $(DATA) .venv-peer
+	$(BIN)/python -m benchmarks.scoring_speed $(DATA) .venv-peer
 
 bench-verdicts: $(VENV)/.installed .venv-peer/.installed
-	$(BIN)/python benchmarks/verdicts.py $(DATA) --peer .venv-peer/bin/sway
+	$(BIN)/python -m benchmarks.known_verdicts $(DATA) --peer .venv-peer/bin/sway
+	$(BIN)/python -m benchmarks.cluster_kl_power $(DATA)
+	$(BIN)/python -m benchmarks.interval_coverage $(DATA)
+	$(BIN)/python -m benchmarks.false_passes $(DATA) --peer .venv-peer/bin/sway
 
 bench-zoo: $(VENV)/.installed
-	$(BIN)/python benchmarks/zoo.py $(DATA)
+	$(BIN)/python -m benchmarks.mistakes_caught $(DATA)
 
 bench-zoo-peers: $(VENV)/.installed .venv-zoo-peers/.installed
-	$(BIN)/python benchmarks/zoo_peers.py .venv-zoo-peers
+	$(BIN)/python -m benchmarks.mistakes_caught.other_tools .venv-zoo-peers
 
 # finetunecheck needs transformers 4.
 .venv-zoo-peers/.installed:
@@ -76,18 +79,21 @@ bench-zoo-peers: $(VENV)/.installed .venv-zoo-peers/.installed
 	touch $@
 
 bench-generation: $(VENV)/.installed-dev .venv-peer/.installed
-	$(BIN)/python benchmarks/matching.py $(DATA)
-	$(BIN)/python benchmarks/generation.py $(DATA)
+	$(BIN)/python -m benchmarks.match_accuracy $(DATA)
+	$(BIN)/python -m benchmarks.answer_verdicts $(DATA)
+	$(BIN)/python -m benchmarks.answer_false_passes $(DATA)
+	$(BIN)/python -m benchmarks.generation_speed $(DATA)
 
 bench-repair: $(VENV)/.installed-dev
-	$(BIN)/python benchmarks/repair.py $(DATA)
+	$(BIN)/python -m benchmarks.recipe_false_alarms $(DATA)
+	$(BIN)/python -m benchmarks.repair_outcomes $(DATA)
 
 bench-tasks: $(VENV)/.installed-dev
-	PYTHONPATH=tests $(BIN)/python benchmarks/tasks.py $(DATA) build/tasks
+	$(BIN)/python -m benchmarks.other_task_verdicts $(DATA)
 
 bench-exports: $(VENV)/.installed-dev .venv-llama/bin/llama-server
 	$(BIN)/pip install --quiet sentencepiece
-	$(WITH_LLAMA) $(BIN)/python benchmarks/exports.py $(DATA) $(LLAMA_CPP)
+	$(WITH_LLAMA) $(BIN)/python -m benchmarks.export_faults_caught $(DATA) $(LLAMA_CPP)
 
 # dlm-sway also provides a `sway` command, so the peers get an environment of their own.
 .venv-peer/.installed:
@@ -97,7 +103,7 @@ bench-exports: $(VENV)/.installed-dev .venv-llama/bin/llama-server
 	touch $@
 
 bench-hierarchy: $(VENV)/.installed
-	$(BIN)/python benchmarks/hierarchy.py
+	$(BIN)/python -m benchmarks.hierarchy_speed
 
 # The SAE libraries write the files in an environment of their own, and sway reads them.
 test-sae-files: $(VENV)/.installed-dev .venv-sae/.installed

@@ -1,7 +1,7 @@
 """The whole `linear_head` probe beside a plain scikit-learn grid of 5 C values by 5 folds.
 
 The features are 3,000 × 384 with 10 classes: Gaussian clusters, or with FOLDER (see
-linear_head_data.py) MiniLM's embeddings of a fifth of CLINC150's training texts, by domain.
+linear_head_accuracy.py) MiniLM's embeddings of a fifth of CLINC150's training texts, by domain.
 sway's time includes reading them from a file. The grid is timed with the default threads and
 with one, since either can be the faster.
 """
@@ -12,13 +12,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from linear_head_data import domains_ungrouped, suite_of
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
 import sway
+from benchmarks.linear_head_accuracy import domains_ungrouped, suite_of
 from sway.cache import Cache, cache_folder
 from sway.events import Events
 from sway.models.embeddings import DEFAULT_ENCODER, SentenceEncoder

@@ -1,1 +1,0 @@
-"""Adapters with known mistakes, and what sway says of their answers."""

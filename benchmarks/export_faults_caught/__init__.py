@@ -1,0 +1,1 @@
+"""How many broken exports `export_parity` catches."""

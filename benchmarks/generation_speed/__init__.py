@@ -1,0 +1,1 @@
+"""How fast sway generates, beside other tools."""

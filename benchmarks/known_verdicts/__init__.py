@@ -1,0 +1,1 @@
+"""Every probe's verdict on adapters whose truth is known."""

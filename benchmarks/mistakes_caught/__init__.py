@@ -1,0 +1,1 @@
+"""How many real mistakes in training and exporting sway catches."""

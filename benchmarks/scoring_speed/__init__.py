@@ -1,0 +1,1 @@
+"""How fast sway scores, beside other tools and the hardware."""

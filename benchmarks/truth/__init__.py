@@ -1,1 +1,0 @@
-"""The parts of verdicts.py: adapters whose truth is known, and what sway says of them."""
