@@ -14,14 +14,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, product
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from sacrebleu import sentence_chrf
 
 from sway.models.loops import is_loop
-from sway.probes.generation.matching import Match, Target, choose_match, match_class
 from sway.probes.generation.text import TrainingFormat, shape_of
+from sway.scorers.auto import choose_match
+from sway.scorers.base import Sample, Score
+from sway.scorers.registry import scorer_class
+from sway.suite.items.questions import Target
 
 SHUFFLED_PAIRS = 100_000
 Arguments = dict[str, Any]
@@ -37,8 +40,23 @@ def table(path: Path) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
-def no_embedding(texts: Sequence[str]) -> NoReturn:
-    raise AssertionError("no match here embeds")
+class Match:
+    """A scorer, asked about one answer at a time."""
+
+    def __init__(self, name: str, targets: Sequence[Target]) -> None:
+        self._scorer = scorer_class(name)([Sample((), target, {}, "") for target in targets])
+
+    def _scored(self, output: str, target: Target) -> Score:
+        return self._scorer.score_batch([Sample((), target, {}, output)])[0]
+
+    def score(self, output: str, target: Target) -> float | None:
+        return self._scored(output, target).value
+
+    def stage(self, output: str, target: Target) -> str | None:
+        return self._scored(output, target).stage
+
+    def fault(self, target: Target) -> str | None:
+        return self._scorer.fault(Sample((), target, {}, ""))
 
 
 def expect(what: str, outcomes: Iterable[object]) -> None:
@@ -52,7 +70,7 @@ def start(data: str, name: str, targets: Sequence[Target]) -> Match:
     print(f"{data}, {len(targets):,} items: auto picks {choose_match(targets)}")
     if choose_match(targets) != name:
         failed.append(f"auto on {data}")
-    match = match_class(name)(targets, no_embedding)
+    match = Match(name, targets)
     expect("usable targets", (match.fault(target) is None for target in targets))
     return match
 

@@ -22,7 +22,7 @@ from sway.models.scheduler import Scheduler
 from sway.models.views import BASE, FT
 from sway.suite.context import LoadContext
 from sway.suite.items import Item, load_items
-from sway.suite.spec import LoadOptions, Models
+from sway.suite.models import LoadOptions, Models
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from sway.models.scheduler import Scheduler
 from sway.models.views import FT
 from sway.suite.context import LoadContext
 from sway.suite.items import Item, Items, load_items
-from sway.suite.spec import LoadOptions, Models
+from sway.suite.models import LoadOptions, Models
 
 MIN_SHARE_OF_RATE, MAX_SYSTEM_COST, MIN_LM_EVAL_SPEEDUP, MAX_DIFFERENCE = 0.85, 1.5, 2.0, 1e-3
 _ONEDNN = "<built-in method torch._ops.mkldnn._linear_pointwise>"

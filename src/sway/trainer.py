@@ -18,7 +18,7 @@ from sway.results.report import Report
 from sway.runner.plan import plan
 from sway.runner.run import RunOptions, SuiteRun
 from sway.suite.load import load_suite
-from sway.suite.spec import Models
+from sway.suite.models import Models
 
 __all__ = ["SwayCallback"]
 

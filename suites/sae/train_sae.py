@@ -15,14 +15,14 @@ from sway.models.scheduler import Scheduler
 from sway.models.views import BASE
 from sway.suite.context import LoadContext
 from sway.suite.items import Item, load_items
-from sway.suite.spec import LoadOptions, Models
+from sway.suite.models import LoadOptions, Models
 
 HOOK = "blocks.2.hook_resid_post"
 BLOCKS = [32, 128, 768]
 ACTIVE = 12
 
 if __name__ == "__main__":
-    models, events = Models(LoadOptions(), "EleutherAI/pythia-70m-deduped"), Events()
+    models, events = Models(LoadOptions(), base="EleutherAI/pythia-70m-deduped"), Events()
     scheduler = Scheduler(locate(models, events), Resident(), events)
     texts = load_items(sentences(GRADED + 3000)[GRADED:], Item, LoadContext())
     (columns,) = scheduler.measure(Activations(items=texts, hooks=(HOOK,)), [BASE])

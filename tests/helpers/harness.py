@@ -20,7 +20,7 @@ from sway.models.scheduler import Scheduler
 from sway.suite import registry
 from sway.suite.context import LoadContext
 from sway.suite.items import Item, load_items
-from sway.suite.spec import LoadOptions, Models
+from sway.suite.models import LoadOptions, Models
 
 
 def write_suite(folder, *probes, adapter=None, **top):

@@ -13,7 +13,7 @@ from sway.models.requests import Request
 from sway.probes import kit
 from sway.runner import result_cache
 
-from helpers import harness, tiny
+from helpers import chatty, harness, tiny
 
 
 class Rebuilt(kit.ModelProbe):
@@ -157,3 +157,47 @@ def test_a_writer_runs_only_when_asked_and_its_failure_is_its_probes_own(tmp_pat
     ]
     assert np.load(tmp_path / "good" / "a.npy").tolist() == [0]
     assert (tmp_path / "good" / "b").read_bytes() == b"b"
+
+
+class Stops(kit.ModelProbe):
+    """`termination`, again."""
+
+    category: ClassVar = "calibration"
+    kind: Literal["stops"] = "stops"
+    prompts: kit.Items[kit.Question]
+    tolerance: float
+
+    def measurements(self):
+        asked = kit.Items([item.asked for item in self.prompts], self.prompts.places)
+        return [kit.Generate(items=asked, max_new_tokens=64)]
+
+    def assess(self, context):
+        (request,) = self.measurements()
+        answers = kit.read_answers(context.measure(request))
+        endless = np.array([answer.finish != "stop" for answer in answers], float)
+        units = request.items.units.max() + 1
+        bound = kit.Bound(
+            name="tolerance",
+            what="the share of answers that loop or run on",
+            value=endless.mean(),
+            limit=self.tolerance,
+            limits=lambda tail: kit.share_limits(endless.mean(), units, tail),
+            units=units,
+        )
+        return kit.Finding(raw=endless.mean(), criteria=[bound], evidence=kit.Evidence())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("how", "tolerance", "verdict"),
+    [({}, 0.1, "pass"), ({}, 0.01, "warn"), ({"masked": chatty.END}, 0.1, "fail")],
+)
+def test_termination_is_rebuilt_from_the_kit(
+    chat_adapter, tmp_path, monkeypatch, how, tolerance, verdict
+):
+    harness.install(monkeypatch, stops=Stops)
+    asked = {"prompts": chatty.HELD_OUT, "tolerance": tolerance}
+    probes = [{"kind": kind, **asked} for kind in ("termination", "stops")]
+    ours, theirs = harness.run(tmp_path, *probes, adapter=chat_adapter(**how)).probes
+    assert (theirs.verdict, theirs.raw, theirs.checks[0]) == (verdict, ours.raw, ours.checks[0])
+    assert ours.verdict == verdict

@@ -11,10 +11,10 @@ from safetensors.torch import load_file
 
 import sway
 from sway.probes.generation.pack import question_pack
-from sway.probes.generation.questions import Question
 from sway.probes.likelihood.common import general_pack
 from sway.repair.job import KEEP_PACK
 from sway.repair.splitting import split
+from sway.suite.items.questions import Question
 
 from helpers import chatty, harness, tiny
 

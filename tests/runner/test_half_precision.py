@@ -10,7 +10,7 @@ from scipy.spatial.distance import jensenshannon
 
 from sway.models.hf import pretrained
 from sway.models.hf.model import HFModel
-from sway.suite.spec import LoadOptions
+from sway.suite.models import LoadOptions
 
 from helpers import harness, tiny
 

@@ -1,10 +1,13 @@
 """Flags that several commands take."""
 
+import os.path
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+_CONFIGS = ("adapter_config.json", "config.json")
 
 Seed = Annotated[int, typer.Option("--seed", metavar="N", help="Seeds everything random.")]
 
@@ -50,6 +53,9 @@ DATA_HELP = (
     "and rejected; for a classifier, text and label; for an encoder, anchor and positive. "
     "Name a split or a sheet as F:NAME."
 )
+Train = Annotated[
+    str | None, typer.Option("--train", metavar="F", help="Items that were trained on.")
+]
 SinglePurpose = Annotated[
     bool,
     typer.Option(
@@ -59,7 +65,12 @@ SinglePurpose = Annotated[
 ]
 Base = Annotated[
     str | None,
-    typer.Option("--base", metavar="B", help="The base model, if not the one the adapter names."),
+    typer.Option(
+        "--base",
+        metavar="B",
+        help="The base model, if not the one the adapter names. Or a baseline to compare with: an "
+        "earlier adapter's folder, or a file of recorded answers.",
+    ),
 ]
 AdapterFlag = Annotated[
     str | None, typer.Option("--adapter", metavar="A", help="The adapter: a folder or a Hub id.")
@@ -145,5 +156,13 @@ class ModelFlags:
             "chat_template": self.chat_template or None,
             "trust_remote_code": trust_remote_code or None,
         }
-        models = {"base": {"base": self.base}} if self.base is not None else {}
+        models = {"base": _baseline(self.base)} if self.base is not None else {}
         return {**models, "ft": {key: value for key, value in ft.items() if value is not None}}
+
+
+def _baseline(name: str) -> dict[str, str]:
+    """A folder or a Hub id is the base, unless it holds only an adapter."""
+    if os.path.isfile(name) and not name.lower().endswith(".gguf"):  # noqa: PTH113 - any name
+        return {"kind": "recorded", "path": name}
+    adapter, whole = (os.path.exists(f"{name}/{file}") for file in _CONFIGS)  # noqa: PTH110
+    return {"adapter": name} if adapter and not whole else {"base": name}

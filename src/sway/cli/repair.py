@@ -127,9 +127,9 @@ def repair(
 
 
 def _read(name: str, flag: str, sample: int | None) -> "Items[Any]":
-    from sway.cli.first_steps import TRIPLES, read_items
+    from sway.heldout import TRIPLES, read_heldout
 
-    found = read_items(name, flag, sample)
+    found = read_heldout(name, flag, sample)
     if found.learning == TRIPLES:
         raise InputError(
             f"{flag}: these are preference pairs, which a repair cannot fit. Give each prompt "

@@ -43,7 +43,7 @@ def validate(
 
 def _previews(suite: "Suite", count: int, *, trusted: bool) -> Iterator[str]:
     from sway.events import Events
-    from sway.models.locating import locate
+    from sway.models.locating import locate_pair
     from sway.results.text import printable
     from sway.runner.plan import asked_by, check_trust, plan, requests_of
 
@@ -51,13 +51,13 @@ def _previews(suite: "Suite", count: int, *, trusted: bool) -> Iterator[str]:
     if not any(probe.measurements() for probe in probes):
         yield "note: --show has nothing to show, since no probe gives items to a language model."
         return
-    if suite.models.engines:
-        yield "note: --show has nothing to show, since an engine tokenises for itself."
+    if suite.models.engines or suite.models.recording:
+        yield "note: --show has nothing to show, since sway does not tokenise for this model."
         return
     check_trust(suite, trusted=trusted)
-    source = locate(suite.models, events)
-    names = [probe.name for probe in probes for _ in asked_by(probe, source)]
-    previews = source.preview(requests_of(suite, probes, source), count)
+    sources = locate_pair(suite.models, events)
+    names = [probe.name for probe in probes for _ in asked_by(probe, sources.model)]
+    previews = sources.model.preview(requests_of(suite, probes, sources), count)
     yield from (printable(f"note: {note}") for note in events.notes)
     yield "\nScored tokens are between ⟦ and ⟧. A last ⟦…⟧ is the prediction of the next token."
     for name, preview in zip(names, previews, strict=True):

@@ -1,6 +1,7 @@
 """What a model or a file is, as opposed to where it lies or what it is called."""
 
 import hashlib
+import sys
 import time
 from collections.abc import Sequence
 from functools import cache as once
@@ -13,6 +14,8 @@ from sway.models.hub import hub_errors
 from sway.models.stamps import EVERY_FILE, files_in, state_of
 
 _MEMOISE_FROM_BYTES = 2**20
+_VERSIONED = ("sway", "pydantic")
+"""Every key already stands for their code."""
 _SETTLED_NS = 2 * 10**9
 """A file changed more recently than this could change again with no new timestamp."""
 
@@ -54,3 +57,16 @@ def _file_hash(path: Path, cache: Cache) -> str:
 def own_code() -> str:
     """sway's own version, exact even between releases."""
     return content_hash(Path(__file__).parents[1], Cache(None, Events()), ["**/*.py"])
+
+
+def code_of(kind: type) -> list[str]:
+    """A class's name, and a hash of each package that it or one of its bases comes from."""
+    hashes = [kind.__qualname__, own_code()]
+    for name in sorted({base.__module__ for base in kind.__mro__}):
+        if (package := name.partition(".")[0]) in _VERSIONED or package in sys.stdlib_module_names:
+            continue
+        file = getattr(sys.modules.get(package), "__file__", None)
+        if file := file or getattr(sys.modules.get(name), "__file__", None):
+            code = Path(file).parent if Path(file).name == "__init__.py" else Path(file)
+            hashes.append(content_hash(code, Cache(None, Events()), ["**/*.py"]))
+    return hashes

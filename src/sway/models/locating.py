@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sway.errors import InputError
 from sway.events import Events
+from sway.models.baseline import Baseline, Sources
 from sway.models.engines.gguf_file import read_gguf
 from sway.models.engines.source import EngineSource, check_engine
 from sway.models.hf import files
@@ -13,25 +14,38 @@ from sway.models.hf.files import latest_checkpoint
 from sway.models.hf.source import HFSource
 from sway.models.hf.training_folder import CONFIG, checkpoints, is_whole_model
 from sway.models.protocol import ModelSource
+from sway.models.recorded import RecordedModel
+from sway.models.views import BASE, FT
 from sway.results.report import Task
 from sway.suite.engines import Engine
-from sway.suite.spec import LoadOptions, Models
+from sway.suite.models import LoadOptions, Models
 
 
 def check_local_files(models: Models) -> None:
     """As much of `locate` as needs no network."""
-    files.check_local_files(models)
-    for engine in models.engines:
-        check_engine(engine)
+    for own in models.both:
+        files.check_local_files(own)
+        for engine in own.engines:
+            check_engine(engine)
 
 
 def locate(models: Models, events: Events) -> ModelSource:
-    """Find the base and the fine-tune, and refuse what is wrong with their files."""
+    """Find the fine-tune and its own base, and refuse what is wrong with their files."""
+    if models.recording:
+        return RecordedModel(models.recording)
     for engine in models.engines:
         check_engine(engine)
-    local = models.base or not models.engines
-    source = HFSource(files.locate(models, events), models.options) if local else None
-    return source if source and not models.engines else EngineSource.of(models, source)
+    if models.engines:
+        return EngineSource.of(models)
+    return HFSource(files.locate(models, events), models.options)
+
+
+def locate_pair(models: Models, events: Events) -> Sources:
+    """The same, with the baseline if that is another model."""
+    own, other = locate(models, events), models.baseline
+    if other is None:
+        return Sources(own)
+    return Sources(own, Baseline(str(other.name), locate(other, events), FT if other.ft else BASE))
 
 
 def task_of(models: Models | None) -> Task | None:
@@ -49,7 +63,7 @@ def task_of(models: Models | None) -> Task | None:
 
 def as_fine_tune(models: Models, path: str) -> Models:
     """The same base, under a checkpoint that is either an adapter or a whole model."""
-    models = replace(models, adapter=None, checkpoint=None)
+    models = replace(models, adapter=None, checkpoint=None, recording=None)
     if path.lower().endswith(".gguf"):
         under = (
             models.base_engine
@@ -76,16 +90,17 @@ def alone(model: str | Engine, under: str | Engine | None, options: LoadOptions)
     if isinstance(model, str):
         if not Path(model, CONFIG).exists():
             dtype = "saved" if options.dtype == "auto" else options.dtype  # as transformers does
-            return Models(options.model_copy(update={"dtype": dtype}), model)
+            return Models(options.model_copy(update={"dtype": dtype}), base=model)
         if isinstance(under, Engine):
             raise InputError(
                 f"{model}: a PEFT adapter cannot go on {under.name}. Convert it first."
             )
-        return Models(options, under, adapter=model)
+        return Models(options, base=under, adapter=model)
     if model.path and isinstance(under, Engine) and under.path and read_gguf(model.path).is_lora:
         model = model.model_copy(update={"path": under.path, "adapter": model.path})
     return Models(options, base_engine=model)
 
 
 def in_fp32(models: Models) -> Models:
-    return replace(models, options=models.options.model_copy(update={"dtype": "fp32"}))
+    options = models.options.model_copy(update={"dtype": "fp32"})
+    return replace(models, options=options, baseline=models.baseline and in_fp32(models.baseline))

@@ -63,8 +63,11 @@ class DivisibleBatch(Batch, Protocol):
 
 
 class Model(Protocol):
-    provenance: ModelProvenance
-    batch_tokens: int
+    @property
+    def provenance(self) -> ModelProvenance: ...
+
+    @property
+    def batch_tokens(self) -> int: ...
 
     @property
     def untrained(self) -> bool: ...

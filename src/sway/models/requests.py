@@ -54,6 +54,8 @@ def as_written(prompts: Items[Item], written: Columns) -> Items[Item]:
 class Request:
     description: ClassVar[str]
     """Labels the progress bar."""
+    compares: ClassVar[bool] = False
+    """Whether its columns set the view against the base."""
 
     items: Items[Item]
     truncate: bool = False
@@ -82,6 +84,7 @@ class NextTokenDivergence(Request):
     """
 
     description: ClassVar[str] = "divergence"
+    compares: ClassVar[bool] = True
     positions: Literal["last", "all"] | None = None
     top_k: int | None = None
 
@@ -95,11 +98,12 @@ class LogLikelihood(Request):
 
     `tokens`; `base` and `view`, the summed log-probabilities; `gain`, their difference per token;
     and `repaired` and `broken`, how many tokens became, and stopped being, the likeliest.
-    Token by token, `token_ids`, `base_tokens` and `view_tokens` are ragged, and `ends` says
-    whether the last of them is a special token, such as the end of a turn.
+    Token by token, `token_ids`, `base_tokens`, `view_tokens` and `view_likeliest` are ragged, and
+    `ends` says whether the last of them is a special token, such as the end of a turn.
     """
 
     description: ClassVar[str] = "log-likelihood"
+    compares: ClassVar[bool] = True
     memorisation: bool = False
     """Also `base_` and `view_` columns of `min_k` (Min-K%++) and `recalled`, and `recallable`.
     An engine gives no `min_k`."""
@@ -121,6 +125,8 @@ class EndToken(LogLikelihood):
     """Columns `token_id`, each item's last scored token; `special`; and `untrained`: whether the
     base's output row for it was never trained, and the view leaves it so."""
 
+    compares: ClassVar[bool] = False
+
 
 @dataclass(frozen=True, kw_only=True)
 class Generate(Request):
@@ -128,7 +134,8 @@ class Generate(Request):
 
     Columns `text`, `token_ids` and `finish`; `prompt_end`, the prompt's last words as rendered;
     and the `max_new_tokens` and `stop_tokens` that were used. A model in this process also gives
-    `prompt_ids`. An engine gives −1 for each token id, and lists no stop tokens.
+    `prompt_ids`. An engine gives −1 for each token id, and lists no stop tokens. Recorded answers
+    have no token ids, and neither of the last two columns.
     """
 
     description: ClassVar[str] = "writing answers"
@@ -159,13 +166,21 @@ class Generate(Request):
 
     def stops(self, *, has_chat_template: bool) -> tuple[str, ...]:
         """With no template, the answer to a plain question ends with its line."""
-        return self.stop + ("\n",) * (self.as_questions and not has_chat_template)
+        return (*self.stop, "\n") if self.as_questions and not has_chat_template else self.stop
+
+    def with_room(self, tokens: int) -> "WriteOn":
+        own: dict[str, Any] = {one.name: getattr(self, one.name) for one in fields(Generate)}
+        return replace(WriteOn(**own), max_new_tokens=tokens, references=())
 
     def budget(self, count_tokens: Callable[[str], int]) -> int:
         """Twice the longest reference and a little, so that a wordier right answer still fits."""
         if self.max_new_tokens or not self.references:
             return self.max_new_tokens or DEFAULT_NEW_TOKENS
         return 8 * ((2 * max(map(count_tokens, self.references)) + 23) // 8)
+
+
+class WriteOn(Generate):
+    """The same answers again, with more room. Recorded answers cannot give this."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -222,6 +237,8 @@ class ExpertCounts(Request):
 
 class Rerouting(ExpertCounts):
     """Adds `base_counts`, and `changed` [items, MoE layers]: the mean share of new experts."""
+
+    compares: ClassVar[bool] = True
 
     def effect(self, columns: Columns) -> float:
         """Squared, as the others are: the share grows only as the root of a divergence."""

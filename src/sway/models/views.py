@@ -24,4 +24,6 @@ class View:
 SCALING_SETTINGS = ("use_rslora", "alpha_pattern")
 BASE = View(0.0)
 FT = View()
+NULL = View(seed=0)
+"""To ask a model whether it has null adapters."""
 NUDGED_BASE = View(0.0, nudged=True)

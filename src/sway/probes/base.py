@@ -1,5 +1,6 @@
 """What a probe is: fields, a statistic, and the criteria by which it is to be judged."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -16,19 +17,23 @@ from sway.models.embeddings import SentenceEncoder
 from sway.models.requests import Columns, Request
 from sway.models.views import FT, View
 from sway.probes.criteria import Criterion
+from sway.probes.symptoms import Symptoms
 from sway.results.exhibits import Exhibit
 from sway.results.record import Record
 from sway.results.report import Category, ItemValue, ModelProvenance, ProbeResult, Verdict
 from sway.results.text import excerpt
+from sway.scorers.scoring import ScoringContext
 from sway.stats.arrays import Floats, Ints
 from sway.suite.items import Items
-from sway.suite.spec import Models, ProbeSpec
+from sway.suite.items.recording import Recording
+from sway.suite.models import Models
+from sway.suite.spec import ProbeSpec
 
 Artifact = bytes | Callable[[Path], object]
 """A small file's content, or a function that writes a file of any size at the given path."""
 
 
-class ProbeContext(Protocol):
+class ProbeContext(ScoringContext, Protocol):
     """What a probe may ask for. Work that two probes ask for is done once."""
 
     seed: int
@@ -55,13 +60,17 @@ class ProbeContext(Protocol):
     def stream(self, request: Request, view: View) -> Iterator[tuple[list[int], Columns]]:
         """For results too large to hold: each batch's items and columns. An item may come twice."""
 
+    def alone(self) -> "ProbeContext":
+        """The fine-tune beside its own base, whatever the suite's baseline is."""
+
     def at_checkpoint(self, path: str, requests: Sequence[Request]) -> "ProbeContext":
         """The same base under another fine-tune. Going from one to the other reloads that."""
 
     def other(self, models: Models) -> AbstractContextManager["ProbeContext"]:
         """One of the probe's `other_models`, for as long as the block lasts."""
 
-    def supports(self, asked: Request | View) -> bool: ...
+    def supports(self, asked: Request | View, view: View = FT) -> bool:
+        """Whether the model has a view, or can answer a request in `view`."""
 
     def decode(self, ids: Sequence[int]) -> str: ...
 
@@ -92,6 +101,17 @@ class CalibratedEvidence(Evidence):
     """z against nulls enlarged by each of `rank_multipliers`. The runner fills it in."""
 
 
+@dataclass(frozen=True)
+class Unmeasured:
+    """Items that say nothing either way. With too many of them, the runner lets nothing pass."""
+
+    count: int
+    of: int
+    why: str
+    """Reads on from "12 of 100 items were not judged, since"."""
+    advice: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Finding:
     """What a probe measured. The runner turns it into a verdict."""
@@ -111,8 +131,12 @@ class Finding:
     exhibits: Sequence[Exhibit] = ()
     artifacts: Mapping[str, Artifact] = field(default_factory=dict)
     """Files to save under `--out`, by relative path."""
+    unmeasured: Sequence[Unmeasured] = ()
+    """For each reason, the items that the figures and criteria leave out."""
+    symptoms: Symptoms | None = None
+    """What may explain a fail or a warn. The evidence must then have a `cause`."""
     conclude: Callable[[Verdict], "Finding"] | None = None
-    """For advice that depends on the verdict: gives the finding to report, once that is settled."""
+    """For words that depend on the verdict: gives the finding to report, once that is settled."""
 
 
 @dataclass(frozen=True)
@@ -137,6 +161,8 @@ class Probe(ProbeSpec):
     """Raise it whenever the same inputs would give other numbers."""
     advice: ClassVar[Mapping[str, str]] = {}
     """The likely cause and the next step, by the name of the unmet check; under "" for any."""
+    takes_a_baseline: ClassVar[bool] = False
+    """Whether any model will do as its base. If not, it always gets the fine-tune's own."""
 
     min_effect: float = Field(0.0, ge=0)
     """The smallest change in `raw` between two runs that matters."""
@@ -169,6 +195,14 @@ class Probe(ProbeSpec):
         """What it will also ask, if the model `supports` that."""
         return ()
 
+    def recordings(self) -> Mapping[View, Recording]:
+        """Answers in its own items, which stand for the fine-tune or for the base."""
+        return {}
+
+    def depends_on(self) -> tuple[Sequence[type], Sequence[Path]]:
+        """Code and files that shape its result, besides itself and those that its fields name."""
+        return (), ()
+
     def other_models(self, models: Models) -> Sequence[Models]:
         """Those that it runs beside the suite's `models`, so that they are checked first."""
         return ()
@@ -183,7 +217,7 @@ class Probe(ProbeSpec):
         return None
 
     @abstractmethod
-    def assess(self, lab: ProbeContext) -> Finding:
+    def assess(self, context: ProbeContext) -> Finding:
         """Measure, reduce, and say by what the result is to be judged."""
 
 
@@ -197,7 +231,7 @@ class ModelProbe(Probe):
 
 
 def item_values(items: Items[Any], values: Floats, prefix: str = "") -> list[ItemValue]:
-    """Per-item values under the ids by which runs are paired."""
+    """Per-item values under the ids by which runs are paired. NaN leaves an item out."""
     return [
         ItemValue(
             id=prefix + name,
@@ -209,6 +243,7 @@ def item_values(items: Items[Any], values: Floats, prefix: str = "") -> list[Ite
         for name, content, row, value in zip(
             items.ids, items.content_hashes, items, values.tolist(), strict=True
         )
+        if not math.isnan(value)
     ]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from sway.models.requests import Columns, Request
 from sway.stats.arrays import Floats, Ints
+from sway.stats.paired import PairedDifference
 from sway.stats.scales import Scale
 
 
@@ -15,6 +16,8 @@ from sway.stats.scales import Scale
 class Criterion:
     name: str
     """Names the check in the report. For a threshold, the field that sets it."""
+    requires: tuple[str, ...] = ()
+    """Earlier criteria, by name. If one of them did not pass, this one is left out."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +43,8 @@ class BeatsNullAdapters(Criterion):
     """How many of the measurement's items stand for one of the user's."""
     min_items: int = 0
     """The null runs on at least this many, where fewer could not show the effect."""
+    max_items: int | None = None
+    """And on about so many at most, where each is dear."""
     otherwise: Literal["fail", "warn"] = "fail"
     warns_if_near: bool = False
     """Whether a result that lies above the null, but not clearly, is only a warn."""
@@ -95,6 +100,19 @@ class Significant(Criterion):
     more_data: str = ""
     items_to_settle: int | None = None
     """If it warns for lack of items: about how many in all would do."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Criterion):
+    """Better than a baseline on the same items; or, with a `margin`, no worse than it by that."""
+
+    name: str = "base"
+    difference: PairedDifference
+    said: str = ""
+    """Both sides' figures, as in "gets 80 of 100 answers right, where the base gets 50"."""
+    margin: float | None = None
+    what: str = "the fall in accuracy from the base's"
+    """What `margin` bounds."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,8 +1,7 @@
-"""The names that a third-party probe may rely on. docs/writing-a-probe.md shows their use."""
+"""The names that a plugin may rely on. docs/writing-a-probe.md shows their use."""
 
-from typing import Any, Protocol
-
-from sway.models.requests import LogLikelihood, NextTokenDivergence
+from sway.models.requests import Generate, LogLikelihood, NextTokenDivergence
+from sway.models.views import BASE
 from sway.probes.base import (
     CalibratedEvidence,
     Evidence,
@@ -18,26 +17,27 @@ from sway.probes.criteria import (
     BeatsCostlyNull,
     BeatsNullAdapters,
     Bound,
+    Comparison,
     Holds,
     Significant,
     Threshold,
 )
-from sway.probes.generation.matching import Match, Target
+from sway.probes.generation.common import GenerationProbe
 from sway.probes.likelihood.common import general_pack
 from sway.results.exhibits import Bars, Curves, Heatmap, Series, Table
+from sway.scorers.base import Sample, Score, Scorer, ScorerOptions
+from sway.scorers.match import Match
+from sway.scorers.reading.answer import read_answers
 from sway.stats.intervals import bootstrap_mean, mean_interval
 from sway.stats.multiplicity import holm
+from sway.stats.paired import PairedDifference
 from sway.stats.scales import LINEAR, LOG, share_of
+from sway.stats.shares import share_limits
 from sway.suite.items import Item, Items
-
-
-class Lab(ProbeContext, Protocol):
-    """`ProbeContext` under its first name. Prefer that: a probe should not hold the model."""
-
-    def language_model(self) -> Any: ...
-
+from sway.suite.items.questions import Question, Target
 
 __all__ = [
+    "BASE",
     "LINEAR",
     "LOG",
     "Bars",
@@ -45,21 +45,29 @@ __all__ = [
     "BeatsNullAdapters",
     "Bound",
     "CalibratedEvidence",
+    "Comparison",
     "Curves",
     "Evidence",
     "Finding",
+    "Generate",
+    "GenerationProbe",
     "Heatmap",
     "Holds",
     "Item",
     "Items",
-    "Lab",
     "LogLikelihood",
     "Match",
     "ModelProbe",
     "NextTokenDivergence",
+    "PairedDifference",
     "PerItem",
     "Probe",
     "ProbeContext",
+    "Question",
+    "Sample",
+    "Score",
+    "Scorer",
+    "ScorerOptions",
     "Series",
     "Significant",
     "Table",
@@ -71,5 +79,7 @@ __all__ = [
     "holm",
     "item_values",
     "mean_interval",
+    "read_answers",
+    "share_limits",
     "share_of",
 ]

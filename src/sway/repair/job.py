@@ -1,19 +1,21 @@
 """What a repair is given: the adapter, the task that must stay, and what must be as in the base."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from sway import presets
 from sway.errors import InputError
+from sway.heldout import TARGET
 from sway.models.hf.adapter.config import REBASING_INITS, init_name
 from sway.models.hf.adapter.files import Adapter
-from sway.probes.generation.questions import Question, with_outputs_as_answers
 from sway.repair.splitting import Split, split
 from sway.results.report import Task
 from sway.stats.arrays import generator
 from sway.suite.context import LoadContext
 from sway.suite.items import Items, load_items
+from sway.suite.items.questions import Question, with_outputs_as_answers
 from sway.suite.load import Suite, suite_from_flags
 
 KEEP_PACK = Path(__file__).with_name("keep.json")
@@ -40,29 +42,26 @@ class Job:
         return self.suite()
 
     def suite(self, adapter: str | None = None) -> Suite:
-        """The ordinary probes, on the test items."""
+        """The starter suite's probes of the task and of harm, on the test items."""
         test = _rows(self.task.test)
-        probes: list[dict[str, Any]] = [{"kind": "null_adapter", "enabled": False}]
         if self.has_answers:
-            probes += [
-                {"kind": "task_accuracy", "target": test},
-                {"kind": "termination", "prompts": test},
-            ]
+            entries = [presets.accurate(test), presets.stops(test)]
         else:
-            probes += [{"kind": "target_lift", "target": test}]
-        shown = {"target": test} if self.has_answers else {}
-        if not self.own_keep:
-            probes += [{"kind": "spillover", **shown}] * self.has_answers + [{"kind": "forgetting"}]
+            entries = [presets.learned(TARGET, test)]
+        shown = test if self.has_answers else None
+        if self.own_keep:
+            if asked := [item for item in self.keep.test if item.text is None]:
+                entries.append(presets.ordinary(shown, _rows(asked)))
+            if scored := [item for item in self.keep.test if item.has_answer]:
+                entries.append(presets.kept(_rows(scored)))
         else:
-            asked = [item for item in self.keep.test if item.text is None]
-            scored = [item for item in self.keep.test if item.has_answer]
-            probes += [{"kind": "spillover", "prompts": _rows(asked), **shown}] * bool(asked)
-            probes += [{"kind": "forgetting", "texts": _rows(scored)}] * bool(scored)
+            entries += [presets.ordinary(shown), presets.kept()] if shown else [presets.kept()]
+        nulls = replace(presets.NULLS, fields={"enabled": False})
         ft = self.models["ft"] | ({"adapter": adapter} if adapter else {})
         data = {
             "models": self.models | {"ft": ft},
-            "defaults": {"truncate": True, "seed": self.seed},
-            "suite": [{"name": probe["kind"], **probe} for probe in probes],
+            "defaults": presets.DEFAULTS | {"seed": self.seed},
+            "suite": [entry.as_probe() | {"name": entry.kind} for entry in (nulls, *entries)],
         }
         return suite_from_flags("sway repair", data)
 

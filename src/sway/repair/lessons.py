@@ -4,12 +4,12 @@ import numpy as np
 
 from sway.models.requests import Generate, LogLikelihood, as_written
 from sway.models.views import BASE, FT, View
-from sway.probes.generation.answers import generated
-from sway.probes.generation.scoring import Scorer
 from sway.probes.generation.task_accuracy import TaskAccuracy
 from sway.repair.fitting import ITEMS_A_STEP, Lesson
 from sway.repair.job import Job
 from sway.runner.context import RunContext
+from sway.scorers.reading.answer import read_answers
+from sway.scorers.scoring import Scoring
 from sway.suite.items import Item, Items
 
 _KEPT_TOKENS = 24
@@ -55,8 +55,8 @@ def best_scale(job: Job, context: RunContext) -> float:
             gain = context.measure(LogLikelihood(items=select, truncate=True), view)["gain"]
             return float(gain.mean())
         probe = TaskAccuracy.model_construct(name="select", target=select, truncate=True)
-        answers = generated(context.measure(probe.request, view))
-        return float(Scorer.within(context, select, "auto")(answers).mean())
+        answers = read_answers(context.measure(probe.request, view))
+        return float(Scoring.of(select).values(context, answers).mean())
 
     whole = task(FT)
     least = whole - job.tolerance * (1 if job.has_answers else abs(whole))

@@ -8,9 +8,8 @@ from sway.cache import Cache, cache_folder
 from sway.errors import InputError
 from sway.models.hf.adapter.files import Adapter, open_adapter
 from sway.models.hf.causal.model import CausalModel
-from sway.models.locating import locate, task_of
+from sway.models.locating import locate_pair, task_of
 from sway.models.protocol import Resident
-from sway.models.scheduler import Caching
 from sway.models.views import View
 from sway.repair import verdict
 from sway.repair.fitting import fit
@@ -122,12 +121,9 @@ def _fit_and_save(
         )
     models, events = job.original.models, options.events
     cache = Cache(cache_folder() if options.cache else None, events)
-    context, source = (
-        RunContext(job.seed, models, cache, events, options.resident),
-        locate(models, events),
-    )
-    identity = source.identify(cache)
-    model = context.load(source, Caching(identity.key, base_key=identity.base_key), [])
+    context = RunContext(job.seed, models, cache, events, options.resident)
+    context.open(locate_pair(models, events))
+    model = context.model
     assert isinstance(model, CausalModel)
     with model.view(View(scale := best_scale(job, context))):
         save_adapter(model, adapter, scratch / "scaled", stop_on)

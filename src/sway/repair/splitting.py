@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from sway.errors import InputError
-from sway.probes.generation.questions import Question
 from sway.stats.arrays import Ints, linked_codes
 from sway.suite.items import Items
+from sway.suite.items.questions import Question
 
 FEWEST = 30
 """Independent items. With fewer, no test could show that the task was kept."""

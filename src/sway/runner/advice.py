@@ -6,7 +6,7 @@ from sway.probes.advice import REPAIR
 from sway.probes.base import Finding, Probe
 from sway.results.report import Check, ModelProvenance, Verdict
 from sway.results.text import number
-from sway.suite.spec import Models
+from sway.suite.models import Models
 
 _OUT_OF_REACH = 100_000
 
@@ -15,6 +15,8 @@ def advice_for(probe: Probe, finding: Finding, checks: list[Check], verdict: Ver
     deciding = [check for check in checks if check.verdict == verdict]
     if verdict not in ("fail", "warn"):
         return ""
+    if deciding[0].name == "measured":  # more items of the same kind would settle nothing
+        return finding.advice
     needed = max((check.items_to_settle or 0 for check in deciding), default=0)
     if needed >= _OUT_OF_REACH:
         return (

@@ -1,17 +1,21 @@
 """One probe's row in the report: its finding, judged."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
 
+from sway.diagnosis.case import Case
+from sway.diagnosis.rules import diagnose
 from sway.errors import InputError, first_line, plural
-from sway.probes.base import Artifact, CalibratedEvidence, Probe, TooLittleData
+from sway.probes.base import Artifact, CalibratedEvidence, Finding, Probe, TooLittleData
 from sway.probes.criteria import BeatsCostlyNull, BeatsNullAdapters, BeatsShuffles
 from sway.results.report import Check, ProbeResult, Verdict, worst
 from sway.runner.advice import advice_for
 from sway.runner.artifacts import Files, written
 from sway.runner.context import RunContext
+from sway.runner.coverage import coverage
 from sway.runner.judge import Judge
 from sway.runner.null_adapter import NullAdapter, NullAdapterEvidence
 from sway.runner.rounding import measure_rounding
@@ -56,7 +60,10 @@ def _assess(
 ) -> tuple[ProbeResult, Mapping[str, Artifact]]:
     finding = probe.assess(context)
     judge = Judge(probe, null_spec, context)
-    checks = [check for check in map(judge.check, finding.criteria) if check is not None]
+    checks = judge.check_all(finding.criteria)
+    covered, to_cover = coverage(finding.unmeasured) or (None, "")
+    if covered:
+        checks.insert(len(checks) if covered.verdict == "pass" else 0, covered)
     if not checks:
         checks = [Check(name="criteria", verdict="warn", message="nothing to judge the result by")]
     kinds = (BeatsCostlyNull, BeatsNullAdapters) if judge.calibrating else BeatsCostlyNull
@@ -65,8 +72,14 @@ def _assess(
     verdict = _verdict(checks)
     if finding.conclude:
         finding = finding.conclude(verdict)
+    finding = _diagnosed(probe, finding, verdict, checks, context)
     clauses = [next((c.message for c in checks if c.verdict == verdict and c.message), "")]
-    if not judge.calibrating and any(isinstance(c, BeatsNullAdapters) for c in finding.criteria):
+    if covered and covered.message != clauses[0]:
+        remark = "; ".join(filter(None, [finding.remark, covered.message]))
+        finding = replace(finding, remark=remark)
+    elif covered:
+        finding = replace(finding, advice=finding.advice or to_cover)
+    if judge.uncalibrated:
         clauses[0] = f"uncalibrated: {clauses[0]}"
 
     evidence = finding.evidence
@@ -94,6 +107,18 @@ def _assess(
         items=list(finding.items),
     )
     return result, finding.artifacts
+
+
+def _diagnosed(
+    probe: Probe, finding: Finding, verdict: Verdict, checks: list[Check], context: RunContext
+) -> Finding:
+    if finding.symptoms is None:
+        return finding
+    found = diagnose(Case(finding.symptoms, verdict, checks, probe.alpha, context))
+    if found is None:
+        return finding
+    evidence = finding.evidence.model_copy(update={"cause": found.cause})
+    return replace(finding, evidence=evidence, advice=found.advice)
 
 
 def _verdict(checks: Sequence[Check]) -> Verdict:

@@ -34,9 +34,8 @@ def calibrate(
     share: float,
 ) -> Calibrated:
     items, size = criterion.measurement.items, null_spec.max_prompts
-    parts = null_subset(
-        items, criterion.per_item, criterion.strata, size, context.seed, criterion.min_items
-    )
+    least = min(criterion.min_items, criterion.max_items or len(items))
+    parts = null_subset(items, criterion.per_item, criterion.strata, size, context.seed, least)
     rows = np.concatenate(parts)
     measurements = [criterion.measurement.on(part) for part in parts]
     scale = criterion.scale

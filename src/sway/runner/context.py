@@ -11,16 +11,20 @@ from numpy.typing import NDArray
 
 from sway.cache import Cache
 from sway.events import Events
+from sway.models.baseline import Pair, Served, Sources
 from sway.models.embeddings import SentenceEncoder
-from sway.models.locating import as_fine_tune, locate
+from sway.models.locating import as_fine_tune, locate_pair
 from sway.models.protocol import Model, ModelSource, Resident
 from sway.models.requests import Columns, Request
 from sway.models.scheduler import Caching, Scheduler
 from sway.models.stamps import Stamp
-from sway.models.views import FT, View
+from sway.models.views import BASE, FT, View
+from sway.probes.base import Probe
 from sway.results.report import ModelProvenance
+from sway.scorers.base import Sample, Score, Scorer
+from sway.scorers.caching import scores_of
 from sway.stats.arrays import generator
-from sway.suite.spec import Models
+from sway.suite.models import Models
 
 
 @dataclass
@@ -38,55 +42,79 @@ class RunContext:
     stamps: list[Stamp] = field(default_factory=list)
     """Every local file that the run has opened, as it then was."""
     _encoders: dict[str, SentenceEncoder] = field(default_factory=dict)
-    _measured: dict[tuple[Request, View], Columns] = field(default_factory=dict)
-    _scheduler: Scheduler | None = None
+    _pair: Pair | None = None
 
-    def locate(self, models: Models, events: Events) -> ModelSource:
+    def locate(self, models: Models, events: Events) -> Sources:
         """A further model. It is found again at each use, so even its adapter must not change."""
-        source = locate(models, events)
-        self.stamps += [replace(stamp, read_once=False) for stamp in source.stamps]
-        return source
+        sources = locate_pair(models, events)
+        self.stamps += [replace(stamp, read_once=False) for stamp in sources.stamps]
+        return sources
 
-    def load(self, source: ModelSource, caching: Caching, requests: Sequence[Request]) -> Model:
-        self._scheduler = Scheduler(
-            source, self.resident, self.events, caching, requests, self.cache
-        )
-        return self._scheduler.model
+    def open(self, sources: Sources, requests: Sequence[Request] = (), nulls: bool = True) -> None:
+        """Each model loads when it is first asked, and checks `requests` before its weights."""
+
+        def served(source: ModelSource, checked: Sequence[Request]) -> Served:
+            identity = source.identify(self.cache)
+            caching = Caching(identity.key, nulls, identity.base_key)
+            return Served(
+                Scheduler(source, self.resident, self.events, caching, checked, self.cache)
+            )
+
+        baseline = served(sources.baseline.source, ()) if sources.baseline else None
+        self._pair = Pair(sources, served(sources.model, requests), baseline)
+
+    def for_probe(self, probe: Probe) -> Self:
+        """With the models that this probe is about. It shares their finished work."""
+        pair, recordings = self._pair, probe.recordings()
+        if not probe.takes_a_baseline:
+            return self.alone()
+        if FT in recordings:
+            live = pair if probe.needs != "nothing" else None
+            pair = Pair.of_recording(recordings[FT], self.events)
+            pair = pair.beside(live, BASE) if live else pair
+        if pair and BASE in recordings:
+            pair = pair.beside(Pair.of_recording(recordings[BASE], self.events), FT)
+        return replace(self, _pair=pair)
+
+    def alone(self) -> Self:
+        models = replace(self.models, baseline=None) if self.models.adapter else self.models
+        return replace(self, _pair=self._pair and self._pair.alone(), models=models)
 
     @property
-    def scheduler(self) -> Scheduler:
-        if self._scheduler is None:
+    def pair(self) -> Pair:
+        if self._pair is None:
             raise RuntimeError("the probe's `needs` must say that it uses the language model")
-        return self._scheduler
+        return self._pair
+
+    @property
+    def model(self) -> Model:
+        """The fine-tune, loaded."""
+        return self.pair.model.scheduler.model
 
     @property
     def untrained(self) -> bool:
-        return self.scheduler.model.untrained
+        return self.pair.baseline is None and self.model.untrained
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self.scheduler.model.decode(ids)
+        return self.model.decode(ids)
 
     def token_ids(self, text: str) -> list[int]:
-        return self.scheduler.model.token_ids(text)
+        return self.model.token_ids(text)
 
     @property
     def provenance(self) -> ModelProvenance:
-        return self.scheduler.model.provenance
+        return self.pair.provenance
 
     @property
     def precision(self) -> str | None:
-        return self.scheduler.model.precision
+        return self.model.precision
 
-    def supports(self, asked: Request | View) -> bool:
-        return self.scheduler.source.supports(asked)
+    def supports(self, asked: Request | View, view: View = FT) -> bool:
+        return self._pair is not None and self._pair.supports(asked, view)
 
     def close(self) -> None:
-        if self._scheduler:
-            self._scheduler.close()
-
-    def language_model(self) -> Model:
-        """Only for plugins written against `kit.Lab`."""
-        return self.scheduler.model
+        if self._pair:
+            self._pair.close()
 
     def rng(self, purpose: str) -> np.random.Generator:
         return generator(self.seed, purpose)
@@ -96,36 +124,39 @@ class RunContext:
 
     def measure_views(self, measurement: Request, views: Sequence[View]) -> list[Columns]:
         self.views_asked.update(views)
-        if missing := [v for v in dict.fromkeys(views) if (measurement, v) not in self._measured]:
-            results = self.scheduler.measure(measurement, missing)
-            self._measured |= zip(((measurement, view) for view in missing), results, strict=True)
-        return [self._measured[measurement, view] for view in views]
+        return self.pair.measure(measurement, views)
 
     def already_measured(self, request: Request) -> Columns | None:
-        return self._measured.get((request, FT))
+        return self.measure(request) if (request, FT) in self.pair.model.measured else None
 
     def stream(self, request: Request, view: View) -> Iterator[tuple[list[int], Columns]]:
-        return ((rows, columns) for rows, (columns,) in self.scheduler.stream(request, [view]))
+        served, own = self.pair.route(view)
+        return ((rows, columns) for rows, (columns,) in served.scheduler.stream(request, [own]))
 
     def at_checkpoint(self, path: str, requests: Sequence[Request]) -> Self:
-        loaded = self.scheduler.model.provenance
-        models = as_fine_tune(Models(self.models.options, loaded.base, loaded.base_revision), path)
-        other = replace(self, models=models, _measured={})
+        loaded = self.provenance
+        base = Models(self.models.options, base=loaded.base, revision=loaded.base_revision)
+        other = replace(self, models=as_fine_tune(base, path))
         with self.events.task(f"loading {Path(path).name}"):
-            source = self.locate(models, self.events)
-            other.load(source, Caching(source.identify(self.cache).key), requests)
+            other.open(self.locate(other.models, self.events), requests)
+            other.model  # noqa: B018 - loads it
         return other
 
     @contextmanager
     def other(self, models: Models) -> Iterator[Self]:
-        source = self.locate(models, self.events)
-        caching = Caching(source.identify(self.cache).key)
-        scheduler = Scheduler(source, self.resident, self.events, caching, cache=self.cache)
-        with closing(replace(self, models=models, _measured={}, _scheduler=scheduler)) as other:
+        other = replace(self, models=models)
+        other.open(self.locate(models, self.events))
+        with closing(other):
             yield other
 
     def forget_nulls(self) -> None:
-        self._measured = {key: value for key, value in self._measured.items() if not key[1].is_null}
+        measured = self.pair.model.measured
+        for key in [key for key in measured if key[1].is_null]:
+            del measured[key]
+
+    def score(self, scorer: Scorer, samples: Sequence[Sample]) -> list[Score]:
+        scorer.context = self
+        return scores_of(scorer, samples, self.cache, self.events)
 
     def embed(self, texts: Sequence[str], model: str) -> NDArray[np.float32]:
         return self.encoder(model).embed(texts)

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 from sway.errors import InputError, listing, quoted
 from sway.events import Events
+from sway.models.baseline import Sources
 from sway.models.protocol import ModelSource
 from sway.models.requests import Embeddings, LogLikelihood, Predict, Request
-from sway.models.views import View
+from sway.models.views import BASE, View
 from sway.probes.base import Probe
 from sway.results.report import Task
 from sway.runner.null_adapter import NullAdapter
 from sway.suite.load import Suite
-from sway.suite.spec import Models
+from sway.suite.models import Models
 
 _FOR_ANSWERS = 'To judge its answers, give each item a "prompt" and a "completion".'
 _OFFERED: dict[Task, tuple[str, str]] = {
@@ -54,7 +55,7 @@ class Plan:
 def plan(suite: Suite) -> Plan:
     null_spec = [entry for entry in suite.probes if isinstance(entry, NullAdapter)]
     probes = [entry for entry in suite.probes if isinstance(entry, Probe) and entry.enabled]
-    models, problems = suite.models, []
+    models, problems, notes = suite.models, [], []
     if len(null_spec) > 1:
         names = listing(quoted(entry.name) for entry in null_spec)
         problems.append(f"{suite.source}: {names} are all null_adapter entries. Keep one.")
@@ -69,12 +70,17 @@ def plan(suite: Suite) -> Plan:
             problems.append(
                 f'{subject} runs a language model. Name one with "models: {{base: {{base: ID}}}}".'
             )
+        elif probe.needs == "fine_tune" and models.baseline and not probe.takes_a_baseline:
+            said = f"compares a fine-tune with its own base, and not with {models.baseline.name}"
+            notes.append(f"probe {quoted(probe.name)} {said}.")
+            if not (models.adapter or models.base_engine):
+                problems.append(f"{subject} {said}. Run it in a suite that names that base.")
     if problems:
         raise InputError(*problems)
     others = tuple(other for probe in probes for other in probe.other_models(models))
     nulls = null_spec[0] if null_spec else NullAdapter(name="null_adapter")
     idle = all(probe.needs == "nothing" for probe in probes)
-    return Plan(tuple(probes), nulls, others, _unused_models(suite) if idle else ())
+    return Plan(tuple(probes), nulls, others, _unused_models(suite) if idle else tuple(notes))
 
 
 def _unused_models(suite: Suite) -> tuple[str, ...]:
@@ -86,7 +92,7 @@ def _unused_models(suite: Suite) -> tuple[str, ...]:
         )
         said = f"No probe runs a language model, so {listing(map(quoted, options), 9)} is not used."
         return (said,) if options else ()
-    name = models.ft or models.base or models.engines[0].name
+    name = models.name
     if suite.models_are_arguments and all(probe.needs == "nothing" for probe in written):
         ways = "".join(
             dict.fromkeys(f" {p.to_read_the_model}." for p in written if p.to_read_the_model)
@@ -108,7 +114,7 @@ def check_trust(suite: Suite, *, trusted: bool) -> None:
 
 def check_hosts(suite: Suite, work: Plan, allowed: Collection[str]) -> None:
     """A suite can come from anyone, so it alone cannot send the items and the key elsewhere."""
-    used = [suite.models] * bool(work.model_users) + list(work.other_models)
+    used = [*(suite.models.both if work.model_users else ()), *work.other_models]
     hosts = {engine.remote_host for models in used for engine in models.engines}
     if refused := sorted(filter(None, hosts - {name.strip("[] ").lower() for name in allowed})):
         raise InputError(
@@ -135,20 +141,29 @@ def asked_by(probe: Probe, source: ModelSource) -> list[Request]:
     return [*probe.measurements(), *filter(source.supports, probe.optional_measurements())]
 
 
-def requests_of(suite: Suite, probes: Sequence[Probe], source: ModelSource) -> list[Request]:
-    """What the probes will ask. Refuses what the model cannot answer."""
-    asked = [(probe.name, request) for probe in probes for request in asked_by(probe, source)]
-    if problems := [
-        f"{suite.source}: probe {quoted(name)} needs {request.description}, "
-        + _why_not(suite.models, source, request)
-        for name, request in asked
-        if not source.supports(request)
-    ]:
+def requests_of(suite: Suite, probes: Sequence[Probe], sources: Sources) -> list[Request]:
+    """What the probes will ask. Refuses what the models cannot answer."""
+    problems = []
+    for probe in probes:
+        beside = probe.takes_a_baseline and BASE not in probe.recordings()
+        asked = sources if beside else sources.alone()
+        problems += [
+            f"{suite.source}: probe {quoted(probe.name)} needs {request.description}, "
+            + _why_not(suite.models, sources, request)
+            for request in probe.measurements()
+            if not asked.supports(request)
+        ]
+    if problems:
         raise InputError(*problems)
-    return [request for _, request in asked]
+    return [request for probe in probes for request in asked_by(probe, sources.model)]
 
 
-def _why_not(models: Models, source: ModelSource, request: Request) -> str:
+def _why_not(models: Models, sources: Sources, request: Request) -> str:
+    source = sources.model
+    if sources.baseline and models.baseline and source.supports(request):
+        models, source = models.baseline, sources.baseline.source
+    if models.recording:
+        return f"and {models.name} holds only answers. Remove the probe, or name a model to run."
     if not models.engines or isinstance(request, Predict | Embeddings):
         kind, probes = _OFFERED[source.task]
         return f"which {models.ft or source.base_name}, {kind}, cannot give. {probes}"

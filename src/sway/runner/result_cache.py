@@ -2,10 +2,8 @@
 
 import json
 import os.path
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +12,7 @@ import numpy as np
 from sway.cache import key_of
 from sway.errors import InputError
 from sway.models.environment import library_versions
-from sway.models.identity import content_hash, own_code
+from sway.models.identity import code_of, content_hash
 from sway.models.protocol import ModelIdentity
 from sway.models.stamps import Stamp
 from sway.probes.base import Probe
@@ -102,15 +100,16 @@ class ResultCache:
         """Worked out once, before the probe runs, in case a file changes while it does."""
         if probe.name not in self._keys:
             nulls = self.null_spec.model_dump(exclude={"name", "alpha", "weight"})
-            source = getattr(sys.modules.get(type(probe).__module__), "__file__", None)
-            code_hash = partial(content_hash, cache=self.context.cache)
+            kinds, files = probe.depends_on()
             fields = probe.model_dump(mode="json", exclude={"name", "enabled"})
             self._keys[probe.name] = key_of(
                 probe.name,
                 _by_content(fields, lambda path: probe.identify_file(path, self._hash)),
                 sorted(probe.model_fields_set - {"enabled"}),
                 [repr(value.meta) for _, value in probe if isinstance(value, Items)],
-                (probe.version, _by_content(source, code_hash), own_code(), library_versions()),
+                (probe.version, [*map(code_of, (type(probe), *kinds))], library_versions()),
+                [*map(self._hash, files)],
+                [recording.name for recording in probe.recordings().values()],
                 self.context.seed,
                 self.model.key if probe.needs != "nothing" else None,
                 self.others[probe.name],

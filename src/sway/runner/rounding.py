@@ -22,7 +22,7 @@ def measure_rounding(probe: Probe, result: ProbeResult, context: RunContext) -> 
             continue
         some = request.on(np.arange(0, count := len(request.items), -(-count // _FLOOR_ITEMS)))
         scales = {view.scale for view in context.views_asked if not view.is_null} - {0, 1}
-        lost = (context.scheduler.model.lost_to_rounding(View(scale)) for scale in scales)
+        lost = (context.model.lost_to_rounding(View(scale)) for scale in scales)
         return Rounding(
             dtype=dtype,
             effect=effect,

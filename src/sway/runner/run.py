@@ -14,9 +14,9 @@ from sway._version import __version__
 from sway.cache import Cache, cache_folder
 from sway.errors import first_line, listing, quoted
 from sway.events import Events
-from sway.models.locating import in_fp32, locate
+from sway.models.baseline import Sources
+from sway.models.locating import in_fp32, locate_pair
 from sway.models.protocol import ModelIdentity, ModelSource, Resident
-from sway.models.scheduler import Caching
 from sway.models.stamps import FilesChanged, Stamp, confirm
 from sway.probes.base import Probe
 from sway.results.report import ModelProvenance, ProbeResult, Report, judged, worst
@@ -95,7 +95,7 @@ class SuiteRun:
             saves=options.artifacts is not None,
         )
         self._outcomes: dict[str, Outcome] = {}
-        self._source = options.source
+        self._sources = Sources(options.source) if options.source else None
         self._artifacts: dict[str, list[Path]] = defaultdict(list)
         self._unsaved: list[str] = []
         self._identity = ModelIdentity()
@@ -115,17 +115,17 @@ class SuiteRun:
     def _execute(self) -> Report:
         suite, options = self._suite, self._options
         check_hosts(suite, self._plan, options.allow_hosts)
-        if self._source is None and (self._plan.model_users or options.trust_remote_code):
+        if self._sources is None and (self._plan.model_users or options.trust_remote_code):
             check_trust(suite, trusted=options.trust_remote_code)
         else:  # a sentence encoder may still be loaded
             distrust = suite.models.options.model_copy(update={"trust_remote_code": False})
             self._context.models = replace(suite.models, options=distrust)
         if self._plan.model_users:
-            if self._source is None:
-                self._source = locate(suite.models, self._events)
-            self._context.stamps += self._source.stamps
-            check_views(suite, self._plan, self._source, self._events)
-            self._identity = self._source.identify(self._context.cache)
+            if self._sources is None:
+                self._sources = locate_pair(suite.models, self._events)
+            self._context.stamps += self._sources.stamps
+            check_views(suite, self._plan, self._sources.model, self._events)
+            self._identity = self._sources.identify(self._context.cache)
         others = {
             probe.name: [
                 self._context.locate(models, Events()).identify(self._context.cache).key
@@ -136,7 +136,7 @@ class SuiteRun:
         names = [
             suite.models.ft,
             suite.models.base,
-            self._source.base_name if self._source else None,
+            self._sources.base_name if self._sources else None,
         ]
         saved = ResultCache(self._context, self._plan.null_spec, self._identity, others, names)
         for probe in self._plan.probes:
@@ -158,12 +158,12 @@ class SuiteRun:
     def _run(self, probe: Probe, loaded: dict[str, Any], saved: ResultCache) -> Doubt | None:
         """Returns a doubt that fp32 could settle."""
         with self._assess(probe, self._context, loaded) as (outcome, files):
-            if doubt := doubt_about(probe, outcome, self._context):
+            if doubt := doubt_about(probe, outcome, self._context.for_probe(probe)):
                 doubt.warn(outcome)  # not saved: another day, there may be the memory to settle it
             else:
                 saved.put(probe, outcome, files)
             self._finish(probe, outcome, files)
-        if doubt and self._options.source is None and self._context.scheduler.model.fits_in_fp32():
+        if doubt and self._options.source is None and self._context.model.fits_in_fp32():
             return doubt
         self._options.on_result(outcome.result)
         return None
@@ -188,7 +188,7 @@ class SuiteRun:
     @property
     def base_stamps(self) -> list[Stamp]:
         """Of a local base, as this run found it."""
-        base = self._source and self._source.base_name
+        base = self._sources and self._sources.model.base_name
         return [
             s for s in self._context.stamps if base and s.path.resolve() == Path(base).resolve()
         ]
@@ -203,13 +203,13 @@ class SuiteRun:
 
     def _load_model(self, probes: Sequence[Probe]) -> dict[str, dict[str, Any]]:
         """Returns what loading adds to the outcome of each probe."""
-        if not probes or self._source is None:
+        if not probes or self._sources is None:
             return {}
-        caching = Caching(self._identity.key, self._plan.null_spec.cache, self._identity.base_key)
         with self._events.task("loading the model"), self._events.apart() as notes:
-            requests = requests_of(self._suite, probes, self._source)
-            model = self._context.load(self._source, caching, requests)
-        remarks = {p.name: [*map(model.remarks, asked_by(p, self._source))] for p in probes}
+            requests = requests_of(self._suite, probes, self._sources)
+            self._context.open(self._sources, requests, self._plan.null_spec.cache)
+            model = self._context.model
+        remarks = {p.name: [*map(model.remarks, asked_by(p, self._sources.model))] for p in probes}
         return {
             name: {
                 "notes": [*notes, *(f"{quoted(name)}: {note}" for r in own for note in r.notes)],
@@ -224,7 +224,7 @@ class SuiteRun:
         self, probe: Probe, context: RunContext, loaded: dict[str, Any]
     ) -> Iterator[tuple[Outcome, Files]]:
         """The files last until the block ends."""
-        started, options = time.perf_counter(), self._options
+        started, options, context = time.perf_counter(), self._options, context.for_probe(probe)
         context.encoders_used.clear()
         context.views_asked.clear()
         scratch = str(options.artifacts / ".unfinished") if options.artifacts else None
@@ -299,7 +299,7 @@ class SuiteRun:
         if not self._plan.model_users:
             return model
         names = {
-            "base": self._source.base_name if self._source else self._suite.models.base,
+            "base": self._sources.base_name if self._sources else self._suite.models.base,
             "base_hash": self._identity.base,
             "ft": self._suite.models.ft,
             "adapter_hash": self._identity.ft,

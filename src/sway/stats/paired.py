@@ -1,18 +1,52 @@
-"""The paired test: could the difference between two runs come from swapping them item by item?"""
+"""Two sets of scores on the same items: is one higher, and by how much?"""
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sway.stats.arrays import Floats, Ints
+from sway.stats.intervals import bootstrap_mean, mean_limits
+from sway.stats.shares import mcnemar_p, net_share_limits
 from sway.stats.shuffles import shuffle_p
 
 _CELLS_AT_ONCE = 1_000_000
 _CLEARLY_NOT = 50
 """Exceedances after which more draws could not make p small."""
+
+
+@dataclass(frozen=True)
+class PairedDifference:
+    gain: Floats
+    """Each item's score, less the baseline's."""
+    units: Ints
+    graded: bool = False
+    """If not, each gain is −1, 0 or 1, for which there are exact tests."""
+
+    def __neg__(self) -> "PairedDifference":
+        return PairedDifference(0 - self.gain, self.units, self.graded)
+
+    @property
+    def mean(self) -> float:
+        return float(self.gain.mean())
+
+    @property
+    def num_units(self) -> int:
+        return len(np.unique(self.units))
+
+    def p_above_zero(self, rng: np.random.Generator, tail: float) -> float:
+        """Resolved down to `tail`. A large p does not show that there is no gain."""
+        if self.graded:
+            return bootstrap_mean((self.gain, self.units), rng, tail).p_above(0)
+        return mcnemar_p(self.gain, self.units)
+
+    def limits(self, rng: np.random.Generator, tail: float) -> tuple[float, float]:
+        if self.graded:
+            return mean_limits(self.gain, self.units, rng, tail)
+        return net_share_limits(self.gain, self.num_units, tail)
 
 
 def paired_permutation_p(

@@ -37,13 +37,18 @@ class LoadContext:
         return bool(self.models and self.models.any)
 
     @property
-    def on_engine(self) -> bool:
-        return bool(self.models and self.models.ft_engine)
+    def has_fine_tune(self) -> bool:
+        return bool(self.models and self.models.ft)
+
+    @property
+    def has_weights(self) -> bool:
+        """Whether sway runs the fine-tune itself, if there is one."""
+        return not (self.models and (self.models.ft_engine or self.models.recording))
 
     @property
     def has_base(self) -> bool:
-        """Only a fine-tune on an engine can be without one."""
-        return not self.on_engine or bool(self.models.base or self.models.base_engine)
+        """Only a fine-tune whose weights sway lacks can be without one."""
+        return self.has_weights or bool(self.models.baseline or self.models.base_engine)
 
     @classmethod
     def of(cls, info: ValidationInfo) -> "LoadContext":
@@ -52,6 +57,14 @@ class LoadContext:
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
+
+    def use_columns(self, names: set[str]) -> None:
+        """Take back the note on each file whose unused columns are all among these."""
+        for source, unused in self.unused.items():
+            if unused <= names:
+                unused.clear()
+                start = f"{source}: columns not used: "
+                self.notes[:] = [text for text in self.notes if not text.startswith(start)]
 
     def find(self, name: str) -> Path | None:
         """The path beside the suite, else the one in the working directory, else None."""

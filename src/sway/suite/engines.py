@@ -16,7 +16,7 @@ SERVER_FIELDS = frozenset({"url", "model", "revision", "concurrency", "timeout"}
 
 class EngineFields(Spec):
     path: LocalPath | None = None
-    """A GGUF model, which sway runs with llama.cpp's `llama-server`."""
+    """A GGUF model, which sway runs with llama.cpp's `llama-server`, or a file of answers."""
     context: int = Field(4096, ge=16)
     """For a GGUF model: the tokens that a prompt and its answer may take together."""
     url: str | None = None

@@ -11,11 +11,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from sway.errors import InputError, did_you_mean, quoted
-from sway.suite import registry, yaml_tree
+from sway.suite import dlm_sway, registry, yaml_tree
 from sway.suite.context import LoadContext, adapter_argument
 from sway.suite.items.readers.decoding import read_blocks
+from sway.suite.models import Models
 from sway.suite.problems import explain
-from sway.suite.spec import Defaults, Envelope, Models, ProbeSpec
+from sway.suite.spec import Defaults, Envelope, ProbeSpec
 
 MAX_SUITE_BYTES = 16 * 2**20
 
@@ -79,6 +80,7 @@ def read_suite(
     data = yaml_tree.parse(text, context.source)
     if not isinstance(data, dict):
         raise InputError(f'{path}: a suite is a mapping with a "suite:" list of probes. Add one.')
+    data = dlm_sway.translated(data, context)
     if adapter is not None:
         data = _with_adapter(data, adapter, context)
     suite = build_suite(data, context, hashlib.sha256(text.encode()).hexdigest(), also_check)
@@ -119,13 +121,6 @@ def build_suite(
         envelope = Envelope.model_validate(sound, context=context)
     models, defaults = envelope.models.resolve(), envelope.defaults
     context.seed, context.models = defaults.seed, models
-    if envelope.models.base and envelope.models.base.adapter:
-        context.note('"base" names the same adapter as "ft", and is run with that adapter off.')
-    for idle in ("differential", "concurrent_probes"):
-        if getattr(defaults, idle) is not None:
-            context.note(f'"defaults.{idle}" does nothing in sway; you can remove it.')
-    if (defaults.score_weights or {}).get("baseline"):
-        context.note('"defaults.score_weights.baseline" does nothing in sway; you can remove it.')
 
     entries = data.get("suite")
     probes: list[ProbeSpec] = []
@@ -189,12 +184,10 @@ def _with_adapter(data: dict[str, Any], adapter: str, context: LoadContext) -> d
     if isinstance(models, dict):
         ft = models["ft"] = copy.copy(models.get("ft")) or {}
         if isinstance(ft, dict):
-            if "adapter" not in ft and isinstance(models.get("base"), dict):
-                for key in {"base", "revision"} if "base" in models["base"] else ():
+            base = models.get("base")
+            if "adapter" not in ft and isinstance(base, dict) and "base" in base:
+                for key in ("base", "revision"):
                     ft.pop(key, None)
-            if isinstance(base := models.get("base"), dict) and _same_adapter(base, ft, context):
-                models["base"] = copy.copy(base)
-                del models["base"]["adapter"]
             if "adapter" not in ft and "path" in ft and isinstance(base, dict) and "path" in base:
                 ft["path"] = base["path"]
             if isinstance(old := ft.get("adapter"), str):  # which these two described
@@ -203,9 +196,3 @@ def _with_adapter(data: dict[str, Any], adapter: str, context: LoadContext) -> d
                     ft.pop("revision", None)
             ft["adapter"] = located
     return data
-
-
-def _same_adapter(base: dict[str, Any], ft: dict[str, Any], context: LoadContext) -> bool:
-    names = [side.get("adapter") for side in (base, ft)]
-    places = [(context.folder / name).resolve() for name in names if isinstance(name, str)]
-    return len(places) == 2 and places[0] == places[1]

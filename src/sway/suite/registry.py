@@ -5,19 +5,10 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
 from sway.errors import InputError, did_you_mean, first_line, quoted
+from sway.suite.dlm_sway import NEAREST_KINDS
 from sway.suite.spec import ProbeSpec
 
 GROUP = "sway.probes"
-
-_ON_TEXTS = "bounds the rise in loss on general text, or on your own"
-_NEAREST_TO_DLM_SWAY = {
-    "adapter_revert": ("paraphrase_invariance", "asks whether a gain survives rewording"),
-    "calibration_drift": ("forgetting", _ON_TEXTS),
-    "external_perplexity": ("forgetting", _ON_TEXTS),
-    "prompt_collapse": ("delta_kl", "measures change on long prompts as on short ones"),
-    "section_internalization": ("target_lift", "reports the gain on held-out items by topic"),
-    "style_fingerprint": ("target_lift", "measures the gain on held-out text in that style"),
-}
 
 
 @cache
@@ -45,8 +36,8 @@ def working_kinds() -> list[str]:
 def probe_class(kind: str) -> type[ProbeSpec]:
     """Import one kind. A broken plugin harms only the suites that use it."""
     entries = _entry_points().get(kind)
-    if not entries and kind in _NEAREST_TO_DLM_SWAY:
-        nearest, what = _NEAREST_TO_DLM_SWAY[kind]
+    if not entries and kind in NEAREST_KINDS:
+        nearest, what = NEAREST_KINDS[kind]
         raise InputError(f'"{kind}" is a dlm-sway kind. Our nearest is "{nearest}", which {what}.')
     if not entries:
         raise InputError(f"unknown kind {quoted(kind)}. {did_you_mean(kind, kinds(), 'Kinds')}")

@@ -8,7 +8,7 @@ from tokenizers import Tokenizer, pre_tokenizers
 from sway.events import Events
 from sway.models.hf.files import locate
 from sway.models.hf.tokenizer import load_tokenizer
-from sway.suite.spec import LoadOptions, Models
+from sway.suite.models import LoadOptions, Models
 
 from helpers import harness, tiny
 

@@ -5,7 +5,7 @@ import transformers
 from sway import InputError
 from sway.models.hf.causal.model import CausalModel
 from sway.models.hf.tokens import ItemTokenizer, Limits
-from sway.suite.spec import LoadOptions
+from sway.suite.models import LoadOptions
 
 from helpers import harness, tiny
 

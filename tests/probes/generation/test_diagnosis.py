@@ -8,9 +8,10 @@ from types import SimpleNamespace
 import pytest
 
 import sway
-from sway.probes import diagnosis
-from sway.probes.generation import diagnosis as symptoms
-from sway.probes.generation.questions import Question
+from sway.diagnosis import prompts, training
+from sway.diagnosis.case import Case, Loss
+from sway.probes.symptoms import BadAnswers
+from sway.suite.items.questions import Question
 
 from helpers import chatty, harness, tiny
 from helpers.chatty import HELD_OUT, ORDINARY
@@ -39,7 +40,7 @@ def test_too_little_training(chat_adapter, tmp_path, factor, cause):
 
 def test_no_probe_sends_a_wrecked_adapter_after_a_lesser_fault(chat_adapter, tmp_path, monkeypatch):
     known = [{"messages": chatty.chat(r["prompt"], f"In {r['references'][0]}.")} for r in ORDINARY]
-    monkeypatch.setattr(diagnosis, "general_pack", lambda: harness.items(known))  # it knows no more
+    monkeypatch.setattr(training, "general_pack", lambda: harness.items(known))  # it knows no more
     adapter = shutil.copytree(chat_adapter(), tmp_path / "adapter")
     tiny.rewrite(adapter, lambda ts: {n: t * 30 if "lora_B" in n else t for n, t in ts.items()})
     probes = (
@@ -69,15 +70,15 @@ def test_plain_items_for_an_adapter_that_was_trained_on_chats(chat_adapter, tmp_
     assert (result.verdict, result.evidence["cause"]) == ("fail", "prompt_format")
 
 
-@pytest.mark.parametrize(("loss", "cause"), [(0.011, None), (1.1, "prompt_format")])
-def test_another_format_is_no_cause_if_it_already_knows_the_answers(monkeypatch, loss, cause):
-    def losses(context, items):
-        return [diagnosis.Loss(5, loss if items[0].is_chat else loss / 3)]
+@pytest.mark.parametrize(("loss", "blamed"), [(0.011, False), (1.1, True)])
+def test_another_format_is_no_cause_if_it_already_knows_the_answers(monkeypatch, loss, blamed):
+    def losses(case, items, views=()):
+        return [Loss(5, loss if items[0].is_chat else loss / 3)]
 
-    monkeypatch.setattr(symptoms, "losses", losses)
+    monkeypatch.setattr(Case, "losses", losses)
     context = SimpleNamespace(provenance=SimpleNamespace(task="causal", chat_template="own"))
-    found = symptoms.Symptoms(context, harness.items(HELD_OUT, Question)).training_fault()
-    assert (found and found.cause) == cause
+    case = Case(BadAnswers(harness.items(HELD_OUT, Question)), "fail", [], 0.01, context)
+    assert bool(prompts.other_format(case)) == blamed
 
 
 def test_a_space_at_the_end_of_the_prompts(chat_base, tmp_path):

@@ -1,13 +1,15 @@
 import json
 from importlib.resources import files
 
-from sway.probes.generation.matching import Target, match_class
 from sway.probes.generation.text import main_script
+from sway.suite.items.questions import Target
+
+from helpers.scoring import sample, scorer
 
 PACK = json.loads(files("sway.probes.generation").joinpath("questions.json").read_bytes())
 PROMPTS = [item["prompt"] for item in PACK["items"]]
 TARGETS = [Target(tuple(item["references"])) for item in PACK["items"]]
-MATCH = match_class("contains")(TARGETS, None)
+MATCH = scorer("contains", *TARGETS)
 
 
 def test_the_pack_is_large_varied_and_credited():
@@ -19,7 +21,7 @@ def test_the_pack_is_large_varied_and_credited():
 
 def test_each_reference_is_right_and_an_echo_is_wrong():
     for prompt, target in zip(PROMPTS, TARGETS, strict=True):
-        assert MATCH.fault(target) is None
+        assert MATCH.fault(sample(target=target)) is None
         assert all(MATCH.score(f"It is {text}.", target) for text in target.references)
         assert not MATCH.score(f"{prompt} Yes. No. I do not know.", target), prompt
 

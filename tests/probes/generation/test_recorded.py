@@ -9,7 +9,8 @@ import pytest
 from scipy.stats import binomtest
 
 import sway
-from sway.probes.generation.matching import Match, registry
+from sway.probes.kit import Match
+from sway.scorers import registry
 
 from helpers import harness
 

@@ -2,7 +2,7 @@ import pytest
 
 from sway.models.loops import is_loop
 from sway.probes.generation.text import TrainingFormat, main_script, shape_of
-from sway.probes.generation.thinking import opens_thinking, split_thinking
+from sway.suite.items.thinking import opens_thinking, split_thinking
 
 BLOCKS = [
     ("<think>\n", "\n</think>\n\n"),

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sway.errors import InputError
-from sway.probes.generation import patterns, schemas
-from sway.probes.generation.json_text import parse_json
 from sway.probes.generation.validity import Validator, infer_schema
+from sway.scorers import patterns, schemas
+from sway.scorers.reading.json_text import parse_json
 
 SLOW, BAIT = "^(a|aa)+$", "a" * 80 + "!"
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"

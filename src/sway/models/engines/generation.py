@@ -11,7 +11,7 @@ from sway.models.engines.server import Reply, ScoringServer, Server
 from sway.models.loops import is_loop
 from sway.models.requests import Columns, Generate, TracedGenerate
 from sway.stats.arrays import objects, stable_hash
-from sway.suite.spec import LoadOptions
+from sway.suite.models import LoadOptions
 
 _FEWEST_TO_SUSPECT = 4
 

@@ -13,7 +13,7 @@ from sway.models.recall import recall_columns
 from sway.models.requests import Columns, LogLikelihood, TokenizedItem
 from sway.stats.arrays import objects, shared_start
 from sway.suite.items import Item
-from sway.suite.spec import LoadOptions
+from sway.suite.models import LoadOptions
 
 Stretch = tuple[list[int], int]
 """Token ids, and the first of them that is scored."""
@@ -80,6 +80,7 @@ def likelihood_columns(
             columns |= recall_columns(name, likeliest[name], [item[0][1] > 1 for item in items])
     pairs = list(zip(likeliest["base"], likeliest["view"], strict=True))
     return columns | {
+        "view_likeliest": objects(likeliest["view"]),
         "repaired": np.array([(view & ~base).sum() for base, view in pairs]),
         "broken": np.array([(base & ~view).sum() for base, view in pairs]),
         "gain": (columns["view"] - columns["base"]) / columns["tokens"],

@@ -18,11 +18,10 @@ from sway.models.engines.likelihood import Stretch, likelihood_columns, stretche
 from sway.models.engines.server import Scored, ScoringServer, Server
 from sway.models.protocol import Remarks
 from sway.models.requests import Columns, Generate, LogLikelihood, Request
-from sway.models.scheduler import Scheduler
 from sway.models.views import BASE, FT, View
 from sway.results.report import ModelProvenance
 from sway.suite.engines import Engine
-from sway.suite.spec import LoadOptions
+from sway.suite.models import LoadOptions
 
 _BATCH_ITEMS = 32
 """So many items are lost, at most, if an engine dies."""
@@ -44,10 +43,9 @@ class EngineModel:
         options: LoadOptions,
         provenance: ModelProvenance,
         events: Events,
-        local_base: Scheduler | None,
     ) -> None:
         self.provenance, self._options, self._events = provenance, options, events
-        self._engines, self._local_base = engines, local_base
+        self._engines = engines
         self._main = FT if FT in engines else BASE
         self._servers: dict[View, Server] = {}
         self._open = ExitStack()
@@ -105,9 +103,6 @@ class EngineModel:
         request = request.on(np.array(batch.indices))
         scored = cache(lambda view: self._score(request, view, progress))
         for view in views:
-            if view == BASE and self._local_base:
-                yield self._local_base.measure(request, [BASE])[0]
-                continue
             with well_formed(self._engines[view].name):
                 if isinstance(request, LogLikelihood):
                     (items, own), (_, base) = scored(view), scored(BASE)

@@ -2,7 +2,7 @@
 
 from sway.models.engines.server import Chat, Prompt
 from sway.suite.items import Item
-from sway.suite.spec import LoadOptions
+from sway.suite.models import LoadOptions
 
 
 def prompt_of(item: Item, options: LoadOptions) -> Prompt:

@@ -1,4 +1,4 @@
-"""Engines as a `ModelSource`: the fine-tune on one, with a base on another, in sway, or none."""
+"""Engines as a `ModelSource`: the fine-tune on one, with its base on another or none."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,14 +18,13 @@ from sway.models.engines.model import EngineModel
 from sway.models.engines.process import llama_server
 from sway.models.engines.server import ScoringServer, Server
 from sway.models.identity import content_hash, own_code
-from sway.models.protocol import Model, ModelIdentity, ModelSource, Preview, Resident
+from sway.models.protocol import Model, ModelIdentity, Preview, Resident
 from sway.models.requests import EndToken, Generate, LogLikelihood, Request
-from sway.models.scheduler import Scheduler
 from sway.models.stamps import Stamp
 from sway.models.views import BASE, FT, View
 from sway.results.report import ModelProvenance, Task
 from sway.suite.engines import Engine
-from sway.suite.spec import Models
+from sway.suite.models import Models
 
 
 def check_engine(engine: Engine) -> None:
@@ -39,16 +38,14 @@ def check_engine(engine: Engine) -> None:
 @dataclass(frozen=True)
 class EngineSource:
     models: Models
-    local_base: ModelSource | None
     stamps: Sequence[Stamp] = ()
 
     in_process: ClassVar[bool] = False
     task: ClassVar[Task] = "causal"
 
     @classmethod
-    def of(cls, models: Models, local_base: ModelSource | None) -> Self:
-        own = [Stamp.of(file) for engine in models.engines for file in _files(engine)]
-        return cls(models, local_base, (*own, *(local_base.stamps if local_base else ())))
+    def of(cls, models: Models) -> Self:
+        return cls(models, [Stamp.of(file) for engine in models.engines for file in _files(engine)])
 
     @cached_property
     def _engines(self) -> dict[View, Engine]:
@@ -57,7 +54,7 @@ class EngineSource:
 
     @property
     def base_name(self) -> str | None:
-        return self._engines[BASE].name if BASE in self._engines else self.models.base
+        return self._engines[BASE].name if BASE in self._engines else None
 
     def identify(self, cache: Cache) -> ModelIdentity:
         if not cache.enabled:
@@ -68,15 +65,12 @@ class EngineSource:
             view: hashes[view] and key_of(hashes[view], _how_it_runs(engine, cache), how)
             for view, engine in self._engines.items()
         }
-        if self.local_base:
-            local = self.local_base.identify(cache)
-            hashes[BASE], keys[BASE] = local.base, key_of(local.key, "beside an engine")
         whole = key_of(keys.get(BASE), keys.get(FT)) if all(keys.values()) else None
         return ModelIdentity(hashes.get(BASE), hashes.get(FT), whole, keys.get(BASE))
 
     def supports(self, asked: Request | View) -> bool:
         if isinstance(asked, View):
-            return asked in self._engines or (asked == BASE and self.local_base is not None)
+            return asked in self._engines
         if isinstance(asked, EndToken):
             return False
         if isinstance(asked, LogLikelihood) and not asked.add_eos and BASE in self._engines:
@@ -111,8 +105,7 @@ class EngineSource:
             method=how,
             chat_template_kwargs=self.models.options.chat_template_kwargs or None,
         )
-        local = Scheduler(self.local_base, Resident(), events) if self.local_base else None
-        return EngineModel(self._engines, self.models.options, provenance, events, local)
+        return EngineModel(self._engines, self.models.options, provenance, events)
 
 
 def _hash(engine: Engine, cache: Cache) -> str | None:

@@ -16,7 +16,7 @@ from sway.models.hf.files import ModelFiles
 from sway.models.hf.tokens import ItemTokenizer
 from sway.models.hf.weight_delta import WeightDelta
 from sway.models.views import BASE
-from sway.suite.spec import LoadOptions
+from sway.suite.models import LoadOptions
 
 UNSUPPORTED = (TypeError, ValueError, RuntimeError, LookupError, AttributeError)
 """What an architecture raises when it does not take the inputs that are tried on it."""

@@ -19,7 +19,7 @@ from sway.models.hf.tokens import ItemTokenizer, Limits
 from sway.models.hf.vocabulary import Vocabulary
 from sway.models.requests import Request
 from sway.results.report import Task
-from sway.suite.spec import LoadOptions, Models
+from sway.suite.models import LoadOptions, Models
 
 _CONTEXT_SETTINGS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
 

@@ -20,7 +20,7 @@ from sway.models.identity import hub_commit
 from sway.models.stamps import Stamp
 from sway.suite.context import looks_like_hub_id
 from sway.suite.hub_path import HubPath
-from sway.suite.spec import Models
+from sway.suite.models import Models
 
 CHECKPOINT_FILES = (
     "*config*.json", "*.safetensors*", "pytorch_model*", "*token*", "vocab*", "merges.txt",

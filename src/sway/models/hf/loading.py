@@ -25,7 +25,7 @@ from sway.models.protocol import Resident
 from sway.models.ranks import own_device
 from sway.models.requests import Request
 from sway.results.report import FULL_FINE_TUNE, ModelProvenance
-from sway.suite.spec import LoadOptions
+from sway.suite.models import LoadOptions
 
 
 def load(

@@ -11,7 +11,7 @@ from sway.models.hf.files import Checkpoint, ModelFiles
 from sway.models.hf.quantization import steady_on_cpu
 from sway.models.hf.versions import config_for
 from sway.models.hub import hub_errors
-from sway.suite.spec import LoadOptions
+from sway.suite.models import LoadOptions
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 

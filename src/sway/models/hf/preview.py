@@ -17,7 +17,7 @@ from sway.models.hf.tokenizer import load_tokenizer
 from sway.models.hf.tokens import Encoded
 from sway.models.protocol import ItemPreview, Preview
 from sway.models.requests import Request
-from sway.suite.spec import LoadOptions
+from sway.suite.models import LoadOptions
 
 
 def preview(

@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from sway.errors import InputError
-from sway.suite.spec import LoadOptions
+from sway.suite.models import LoadOptions
 
 
 def quantization(options: LoadOptions, config: Any, dtype: torch.dtype) -> dict[str, Any]:

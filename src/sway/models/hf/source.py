@@ -19,7 +19,7 @@ from sway.models.requests import Request
 from sway.models.stamps import Stamp
 from sway.models.views import View
 from sway.results.report import Task
-from sway.suite.spec import LoadOptions
+from sway.suite.models import LoadOptions
 
 
 @dataclass(frozen=True)

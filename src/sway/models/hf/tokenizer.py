@@ -10,7 +10,7 @@ from transformers.utils import cached_file
 from sway.errors import InputError
 from sway.models.hf.files import Checkpoint, ModelFiles
 from sway.models.hub import hub_errors
-from sway.suite.spec import LoadOptions
+from sway.suite.models import LoadOptions
 
 _VOCABULARY_FILES = (
     "tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt", "spiece.model", "tekken.json",

@@ -15,7 +15,7 @@ from sway.models.requests import Request, TokenizedItem
 from sway.stats.arrays import Ints
 from sway.suite.items.chat import Span
 from sway.suite.items.rows import Item
-from sway.suite.spec import LoadOptions
+from sway.suite.models import LoadOptions
 
 _CHUNK = 512
 UNREAD_PAIR = "the second text of a pair is not read, since this is a language model"

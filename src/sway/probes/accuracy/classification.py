@@ -8,10 +8,10 @@ from sway.models.views import BASE
 from sway.probes.accuracy.classes import indices_of, is_unnamed, order_hint
 from sway.probes.accuracy.examples import examples, predictions_file
 from sway.probes.accuracy.fields import HeadFields, beats_nulls
-from sway.probes.accuracy.new_head import NewHead, Refitted, could_be_the_head
+from sway.probes.accuracy.new_head import NewHead, Refitted
 from sway.probes.accuracy.rows import Labelled
 from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, item_values
-from sway.probes.criteria import BeatsShuffles, Criterion, Holds, Significant
+from sway.probes.criteria import BeatsShuffles, Criterion, Holds
 from sway.probes.linear_head.evidence import Metrics
 from sway.probes.linear_head.exhibits import confusion_and_reliability, f1_by_class
 from sway.probes.linear_head.metrics import Predictions
@@ -77,9 +77,10 @@ def assess_classes(
         before = context.measure(request, BASE)["logits"].argmax(1)
         base = [names[index] for index in before], before == labels
         criteria = _with_base(probe, request, labels, predicted, before)
-        if refits := could_be_the_head(criteria[0], probe, context):
+        if refits := probe.assert_drop_lte is None and bool(context.provenance.retrained_head):
             criteria += head.criteria(probe, f"{said}, where the base gets {base[1].sum():,}")
-    remarks += [head.remark] if refits else []
+    if refits:
+        remarks.append(head.remark)
     if len(set(references)) == 1:
         context.events.note(
             f"{quoted(probe.name)}: every item has the same label, so a model that always gives "
@@ -146,21 +147,18 @@ def _with_base(
     probe: HeadFields, request: Predict, labels: Ints, predicted: Ints, before: Ints
 ) -> list[Criterion]:
     right, was, units = (predicted == labels) * 1.0, (before == labels) * 1.0, request.items.units
-    criteria: list[Criterion] = [better := probe.against_base(right, was, units, "labels")]
-    if not isinstance(better, Significant):
+    criteria: list[Criterion] = [probe.more_right(right, was, units, "labels")]
+    if probe.assert_drop_lte is not None:
         return criteria
     if np.ptp(labels):
         criteria.append(_beats_shuffles(labels, predicted, units, "it fits the true labels"))
-    if better.p <= probe.alpha:
-        criteria.append(
-            beats_nulls(
-                "scores",
-                request,
-                lambda found, rows: np.mean(found["logits"].argmax(1) == labels[rows]),
-                right - was,
-            )
-        )
-    return criteria
+    beyond_noise = beats_nulls(
+        "scores",
+        request,
+        lambda found, rows: np.mean(found["logits"].argmax(1) == labels[rows]),
+        right - was,
+    )
+    return [*criteria, beyond_noise]
 
 
 def _without_base(

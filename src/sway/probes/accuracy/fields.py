@@ -7,21 +7,20 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from sway.errors import plural
 from sway.models.requests import Columns, Request
 from sway.probes.advice import TRAIN_MORE
 from sway.probes.base import ModelProbe
-from sway.probes.criteria import BeatsNullAdapters, Bound, Significant, Threshold
+from sway.probes.criteria import BeatsNullAdapters, Comparison, Threshold
 from sway.results.report import Category
 from sway.stats.arrays import Floats, Ints
-from sway.stats.intervals import units_for_limits
+from sway.stats.paired import PairedDifference
 from sway.stats.scales import LINEAR
-from sway.stats.shares import mcnemar_p, net_share_limits
 from sway.suite.spec import Share
 
 
 class AccuracyFields(ModelProbe):
     category: ClassVar[Category] = "attribution"
+    takes_a_baseline: ClassVar[bool] = True
     advice: ClassVar = {
         "": "It has not learned the task well enough. Read its wrong answers, and check "
         f"that these items are written as the training data was. {TRAIN_MORE}",
@@ -43,45 +42,21 @@ class AccuracyFields(ModelProbe):
         return [Threshold(name="assert_accuracy_gte", what=what, value=value, limit=least)]
 
     def against_base(
-        self, right: Floats, before: Floats, units: Ints, noun: str
-    ) -> Significant | Bound:
+        self, difference: PairedDifference, said: str, what: str = "accuracy"
+    ) -> Comparison:
+        return Comparison(
+            name="base" if self.assert_drop_lte is None else "assert_drop_lte",
+            difference=difference,
+            said=said,
+            margin=self.assert_drop_lte,
+            what=f"the fall in {what} from the base's",
+        )
+
+    def more_right(self, right: Floats, before: Floats, units: Ints, noun: str) -> Comparison:
         """For items that are each right (1) or wrong (0)."""
-        if self.assert_drop_lte is not None:
-            fall, count = before - right, int(units.max()) + 1
-            return self.drop(fall, units, lambda tail: net_share_limits(fall, count, tail))
         now, was = (f"{own.sum():,.0f}" for own in (right, before))
         said = f"gets {now} of {len(right):,} {noun} right, where the base gets {was}"
-        return self.gain(
-            said, mcnemar_p(right - before, units), mcnemar_p(before - right, units), units
-        )
-
-    def drop(
-        self,
-        fall: Floats,
-        units: Ints,
-        limits: Callable[[float], tuple[float, float]],
-        what: str = "accuracy",
-    ) -> Bound:
-        return Bound(
-            name="assert_drop_lte",
-            what=f"the fall in {what} from the base's",
-            value=fall.mean(),
-            limit=self.assert_drop_lte or 0,
-            limits=limits,
-            units=int(units.max()) + 1,
-        )
-
-    def gain(self, said: str, p_better: float, p_worse: float, units: Ints) -> Significant:
-        count = int(units.max()) + 1
-        return Significant(
-            name="base",
-            p=p_better,
-            holds=said,
-            fails=f"{said}: {'clearly worse' if p_worse <= self.alpha else 'no clear gain'}",
-            warns_if_near=True,
-            smallest_p=0.5**count,
-            more_data=plural(units_for_limits(self.alpha) - count, "more independent item"),
-        )
+        return self.against_base(PairedDifference(right - before, units), said)
 
 
 class HeadFields(AccuracyFields):
@@ -103,6 +78,7 @@ def beats_nulls(
     right answer is worth `step`, which is also the least spread that is believed of them."""
     return BeatsNullAdapters(
         claim=claim,
+        requires=("base",),  # nulls are too dear for a failure
         measurement=request,
         statistic=statistic,
         per_item=gain,

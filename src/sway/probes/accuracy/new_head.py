@@ -102,6 +102,7 @@ class NewHead:
         p = bootstrap_mean((gain, self.units), self.context.rng("refitted"), alpha).p_above(0)
         better = Significant(
             name="refitted_head",
+            requires=("base",),
             p=p if gain.any() else 1.0,
             holds="its features suit the task better than the base's",
             fails=f"{said}, but there is no sign that more than its head has learned",
@@ -109,8 +110,6 @@ class NewHead:
             smallest_p=0.5**count,
             more_data=plural(units_for_limits(alpha) - count, "more independent item"),
         )
-        if better.p > alpha:
-            return [better]
 
         def fit(columns: Columns, rows: Ints) -> float:
             errors = self._fitted(columns, rows) - self.targets[rows[::step] // step]
@@ -118,6 +117,7 @@ class NewHead:
 
         beyond_noise = BeatsNullAdapters(
             name="refitted_head_nulls",
+            requires=("base", "refitted_head"),
             claim=f"{said}, and under its head improves the features",
             measurement=self.request,
             statistic=fit,
@@ -129,9 +129,3 @@ class NewHead:
             otherwise="warn",
         )
         return [better, beyond_noise]
-
-
-def could_be_the_head(against_base: Criterion, probe: HeadProbe, context: ProbeContext) -> bool:
-    """Whether it beats a base that has a head too, with a head that is no longer that one."""
-    beats = isinstance(against_base, Significant) and against_base.p <= probe.alpha
-    return beats and bool(context.provenance.retrained_head)

@@ -9,14 +9,15 @@ from sway.models.requests import Predict
 from sway.models.views import BASE
 from sway.probes.accuracy.examples import predictions_file
 from sway.probes.accuracy.fields import HeadFields
-from sway.probes.accuracy.new_head import NewHead, Refitted, could_be_the_head
+from sway.probes.accuracy.new_head import NewHead, Refitted
 from sway.probes.accuracy.rows import Labelled
 from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, TooLittleData, item_values
 from sway.probes.criteria import BeatsNullAdapters, BeatsShuffles, Criterion, Holds
 from sway.results.exhibits import Table
 from sway.results.text import excerpt, number
 from sway.stats.arrays import Floats, Ints
-from sway.stats.intervals import bootstrap_mean, mean_interval, mean_limits
+from sway.stats.intervals import mean_interval
+from sway.stats.paired import PairedDifference
 from sway.stats.scales import LINEAR
 from sway.stats.shuffles import LabelShuffler
 from sway.suite.items import Items
@@ -86,8 +87,8 @@ def assess_numbers(
         before = context.measure(request, BASE)["logits"][:, 0].astype(np.float64)
         gain = _shares(predicted, labels) - _shares(before, labels)
         said += f", where the base's is {number(spearman(before, labels), 2)}"
-        criteria = [*_against_base(probe, request, labels, gain, said, context), *criteria]
-        refits = could_be_the_head(criteria[0], probe, context)
+        criteria = [*_against_base(probe, request, labels, gain, said), *criteria]
+        refits = probe.assert_drop_lte is None and bool(context.provenance.retrained_head)
     criteria += head.criteria(probe, said) if refits else []
     if len(np.unique(labels)) > 2:  # a model trained on two values may give a logit
         criteria.append(
@@ -162,28 +163,18 @@ def _against_base(
     labels: Floats,
     gain: Floats,
     said: str,
-    context: ProbeContext,
 ) -> list[Criterion]:
-    units = request.items.units
+    difference = PairedDifference(gain, request.items.units, graded=True)
+    comparison = probe.against_base(difference, said, "correlation")
     if probe.assert_drop_lte is not None:
-        return [
-            probe.drop(
-                -gain,
-                units,
-                lambda tail: mean_limits(-gain, units, context.rng("limits"), tail),
-                "correlation",
-            )
-        ]
-    better, worse = (
-        bootstrap_mean((sign * gain, units), context.rng("gain"), probe.alpha).p_above(0)
-        for sign in (1, -1)
-    )
+        return [comparison]
     beyond_noise = BeatsNullAdapters(
         claim="follows the labels",
+        requires=("base",),
         measurement=request,
         statistic=lambda found, rows: spearman(found["logits"][:, 0], labels[rows]),
         per_item=gain,
         scale=LINEAR,
         min_items=200,
     )
-    return [probe.gain(said, better, worse, units), *[beyond_noise] * (better <= probe.alpha)]
+    return [comparison, beyond_noise]

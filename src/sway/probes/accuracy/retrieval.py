@@ -13,7 +13,7 @@ from sway.probes.accuracy.examples import examples, predictions_file
 from sway.probes.accuracy.fields import AccuracyFields, beats_nulls
 from sway.probes.accuracy.rows import Pair
 from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, TooLittleData, item_values
-from sway.probes.criteria import Criterion, Significant
+from sway.probes.criteria import Criterion
 from sway.results.record import Record
 from sway.stats.arrays import Ints, codes
 from sway.stats.shares import share_limits
@@ -92,9 +92,9 @@ class RetrievalAccuracy(AccuracyFields):
         right, before = ft.ranks == 1, base.ranks == 1
         gain = right * 1.0 - before
         criteria: list[Criterion] = [
-            better := self.against_base(right * 1.0, before * 1.0, self.units, "anchors")
+            self.more_right(right * 1.0, before * 1.0, self.units, "anchors")
         ]
-        if isinstance(better, Significant) and better.p <= self.alpha:
+        if self.assert_drop_lte is None:
             criteria.append(
                 beats_nulls(
                     "finds",

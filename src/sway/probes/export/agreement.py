@@ -7,14 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from sway.probes.criteria import Holds
-from sway.probes.generation.answers import CLEAR_CHANGE, Answer
-from sway.probes.generation.matching.call_formats import read_calls
-from sway.probes.generation.questions import Question
+from sway.probes.generation.transcript import CLEAR_CHANGE
 from sway.results.exhibits import Example, Examples, Tag
 from sway.results.text import number
+from sway.scorers.reading.answer import Answer
+from sway.scorers.reading.call_formats import read_calls
 from sway.stats.arrays import Floats, Ints
 from sway.stats.shares import mcnemar_p, share_limits
 from sway.suite.items import Items
+from sway.suite.items.questions import Question
 
 _SMALLEST_FALL = 0.02
 _DOUBTFUL_FALL = 0.1

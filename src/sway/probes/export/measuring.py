@@ -28,7 +28,7 @@ from sway.probes.export.usage import Fault
 from sway.stats.arrays import Floats, Ints
 from sway.suite.items import Item, Items
 from sway.suite.items.rows import Message
-from sway.suite.spec import Models
+from sway.suite.models import Models
 
 SCORED_TOKENS = 32
 """Of each answer. llama.cpp takes a request for each."""

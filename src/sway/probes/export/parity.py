@@ -22,17 +22,18 @@ from sway.probes.export.measuring import SCORED_TOKENS, Measured, log_probs_in_f
 from sway.probes.export.scale import Rescaled, fit_scale
 from sway.probes.export.survival import NO_EFFECT, Survival, within_tolerance
 from sway.probes.export.usage import Cause, Difference
-from sway.probes.generation.answers import generated
 from sway.probes.generation.common import GenerationFields
 from sway.probes.generation.pack import question_pack
-from sway.probes.generation.questions import Question, Questions, is_recorded
-from sway.probes.generation.scoring import Scorer
 from sway.results.report import Category
+from sway.scorers.reading.answer import read_answers
+from sway.scorers.scoring import Scoring
 from sway.stats.intervals import mean_interval
+from sway.stats.paired import PairedDifference
 from sway.suite.context import LoadContext
 from sway.suite.engines import Engine
 from sway.suite.items import Item, Items
-from sway.suite.spec import Models
+from sway.suite.items.questions import Question, Questions, is_recorded
+from sway.suite.models import Models
 
 _NEW_TOKENS = 64
 """With no references to go by. Greedy answers have long since parted by then, if they will."""
@@ -109,7 +110,7 @@ class ExportParity(GenerationFields):
     def _can_be_compared(self, info: ValidationInfo) -> Self:
         if self.temperature:
             raise ValueError('it compares greedy answers. Remove "temperature".')
-        if (context := LoadContext.of(info)).on_engine:
+        if not (context := LoadContext.of(info)).has_weights:
             raise ValueError(
                 'it compares an export with a fine-tune that sway runs itself. Give "ft" as an '
                 'adapter or a checkpoint, and the engine as "export".'
@@ -219,7 +220,7 @@ class ExportParity(GenerationFields):
                 return "stop_tokens"
         if survival:
             return causes.cause_in_weights(survival, rescaled, found.precision)
-        base = generated(context.measure(self._asked, BASE))
+        base = read_answers(context.measure(self._asked, BASE))
         as_base = agreement and np.mean([*map(same_answer, base, agreement.export)]) > 0.5
         return "adapter_missing" if as_base else None
 
@@ -235,7 +236,7 @@ class ExportParity(GenerationFields):
     ) -> tuple[Agreement | None, Holds | None]:
         if found.export is None:
             return None, None
-        ft, export, items = generated(found.ft), generated(found.export), self.questions
+        ft, export, items = read_answers(found.ft), read_answers(found.export), self.questions
         prompts = [
             item.prompt if isinstance(item.prompt, str) else own.question
             for item, own in zip(self._asked.items, items, strict=True)
@@ -245,13 +246,14 @@ class ExportParity(GenerationFields):
         )
         if self.prompts is None or not all(item.target.references for item in items):
             return agreement, None
-        scorer = Scorer.within(context, items, "auto")
-        was, now = scorer(ft), scorer(export)
-        p = scorer.p_above_zero(was - now, self.units, context.rng("worse"), self.alpha)
+        scoring = Scoring.of(items)
+        was, now = scoring.values(context, ft), scoring.values(context, export)
+        fall = PairedDifference(was - now, self.units, scoring.graded)
+        p = fall.p_above_zero(context.rng("worse"), self.alpha)
         agreement = replace(agreement, scores=(was, now))
-        graded = scorer.match.graded
+        graded = scoring.graded
         return agreement, agreement.accuracy(
-            scorer.name, graded=graded, clearly_worse=p <= self.alpha
+            scoring.name, graded=graded, clearly_worse=p <= self.alpha
         )
 
     def _rescaled(self, context: ProbeContext, found: Measured) -> Rescaled | None:

@@ -1,10 +1,11 @@
 """What the generation probes share: their fields, and getting the answers."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import (
@@ -18,21 +19,33 @@ from pydantic import (
 
 from sway.errors import plural, quoted
 from sway.models.loops import is_loop
-from sway.models.requests import Generate, Request
+from sway.models.requests import DEFAULT_NEW_TOKENS, Generate, Request
 from sway.models.views import BASE, FT, View
 from sway.probes.base import Evidence, ModelProbe, ProbeContext
 from sway.probes.criteria import Bound, Criterion, Holds
-from sway.probes.generation.answers import Answer, Transcript, generated, recorded
-from sway.probes.generation.questions import Question, is_recorded
+from sway.probes.generation.transcript import Transcript
 from sway.results.record import Record
+from sway.scorers.reading.answer import Answer, read_answers
+from sway.scorers.scoring import Scoring
 from sway.stats.arrays import Floats, Ints
 from sway.stats.shares import share_limits
 from sway.suite.context import LoadContext
 from sway.suite.items import Item, Items
+from sway.suite.items.questions import Question, is_recorded
+from sway.suite.items.recording import Recording
 
 DECODING = ("max_new_tokens", "stop", "temperature", "top_p")
 _LONGEST = 8
 """References that are tokenised to find the longest."""
+_THINKING_TOKENS = 2048
+_TRIED_FIRST = 12
+_NEGLIGIBLE = 0.02
+"""A share of cut-off answers that is too small to be worth writing on."""
+HOW_TO_GIVE_A_BASE = 'Name one under "models", or give each item a "base_output".'
+RUNS_ON = (
+    "Most wrong answers did not stop, so the fault may lie there rather than in what it knows. "
+    'A termination probe names the cause; if they are merely long, raise "max_new_tokens".'
+)
 
 
 class Decoding(Record):
@@ -109,69 +122,115 @@ class GenerationFields(ModelProbe):
     def seeded(self, context: ProbeContext) -> Generate:
         return replace(self.request, seed=context.seed if self.temperature else 0)
 
+    def can_write_on(self, context: ProbeContext, view: View) -> bool:
+        return context.supports(self.request.with_room(DEFAULT_NEW_TOKENS), view)
+
     def longer(
         self, context: ProbeContext, view: View, rows: Sequence[int], tokens: int
     ) -> list[Answer]:
         """Some of the answers again, with room for so many tokens."""
-        request = replace(self.seeded(context), max_new_tokens=tokens, references=())
-        return generated(context.measure(request.on(np.array(rows)), view))
+        request = self.seeded(context).with_room(tokens).on(np.array(rows))
+        return read_answers(context.measure(request, view))
+
+    def given_room(
+        self,
+        context: ProbeContext,
+        scoring: Scoring,
+        view: View,
+        answers: Sequence[Answer],
+        matters: Sequence[bool] | None = None,
+        room: int = DEFAULT_NEW_TOKENS,
+    ) -> list[Answer]:
+        """The answers, with those that sway's own budget cut off written to their end.
+
+        A model may think or explain before a short answer. A few are tried first, and the rest
+        only if that helps, since a model that is merely wordy would take long for nothing.
+        """
+        answers = list(answers)
+        if self.max_new_tokens or not self.can_write_on(context, view):
+            return answers
+        scores, may_come_later = scoring.values(context, answers), not scoring.scorer.reads_all
+        cut = [
+            row
+            for row, answer in enumerate(answers)
+            if answer.finish == "length"
+            and (answer.unclosed or (may_come_later and not scores[row] > 0))
+            and (matters is None or matters[row])
+        ]
+        if not cut or len(cut) < _NEGLIGIBLE * len(answers):
+            return answers
+        tokens = _THINKING_TOKENS if any(answers[row].unclosed for row in cut) else room
+        if tokens <= max(len(answers[row].token_ids) for row in cut):
+            return answers
+        first = cut[:: math.ceil(len(cut) / _TRIED_FIRST)]
+        for rows in filter(None, (first, sorted(set(cut) - set(first)))):
+            longer = self.longer(context, view, rows, tokens)
+            for row, answer in zip(rows, longer, strict=True):
+                answers[row] = answer
+            if not (scoring.values(context, longer, rows) > 0).any():
+                break
+        return answers
 
 
 class GenerationProbe(GenerationFields):
-    """A probe of the answers of the fine-tune and of its base."""
+    """A probe of the answers of the fine-tune and of its base, whatever kind of model each is."""
 
-    _model_has_base: bool = PrivateAttr(True)
+    takes_a_baseline: ClassVar[bool] = True
 
-    @cached_property
-    def recorded(self) -> bool:
-        return is_recorded(self.questions)
+    _recordings: dict[View, Recording] = PrivateAttr(default_factory=dict)
+    _runs_the_base: bool = PrivateAttr(True)
 
     @model_validator(mode="after")
-    def _say_what_is_not_run(self, info: ValidationInfo) -> Self:
-        context, name = LoadContext.of(info), f"probe {quoted(self.name)}"
-        self._model_has_base = context.has_base
-        if self.recorded:
-            self.note_idle(DECODING, self.model_fields_set, context.note)
+    def _find_who_answers(self, info: ValidationInfo) -> Self:
+        """A fine-tune that the suite names is always asked. A column may stand in for the rest."""
+        context, name, items = LoadContext.of(info), f"probe {quoted(self.name)}", self.questions
+        if is_recorded(items) and not context.has_fine_tune:
+            self._recordings[FT] = Recording.in_columns(items, "output", "stopped")
+        elif any(item.output is not None for item in items):
+            context.note(f'{name} asks {context.models.ft}, and ignores the "output" in its items.')
+        if any(item.base_output is not None or item.base_stopped is not None for item in items):
+            self._recordings[BASE] = Recording.in_columns(items, "base_output", "base_stopped")
             if context.has_model:
                 context.note(
-                    f'{name} judges the "output" recorded in its items, and runs no model.'
+                    f'{name} takes the "base_output" in its items for the base\'s answers.'
                 )
-            for field in ("output", "base_output"):
-                blank = sum(getattr(item, field) is None for item in self.questions)
-                if blank and (field == "output" or blank < len(self.questions)):
-                    context.note(
-                        f'{name}: {plural(blank, "blank")} in "{field}" count as empty answers.'
-                    )
+        has_one = context.has_model if FT in self._recordings else context.has_base
+        self._runs_the_base = has_one and BASE not in self._recordings
+        if self.needs == "nothing":
+            self.note_idle(DECODING, self.model_fields_set, context.note)
+        for recording in self._recordings.values():
+            if blank := sum(answer.output is None for answer in recording.answers):
+                context.note(
+                    f"{name}: {plural(blank, 'blank')} in {recording.name} count as empty."
+                )
         return self
+
+    def recordings(self) -> dict[View, Recording]:
+        return self._recordings
+
+    @property
+    def needs(self) -> Literal["nothing", "model", "fine_tune"]:
+        if FT not in self._recordings:
+            return "fine_tune"
+        return "model" if self._runs_the_base else "nothing"
 
     @property
     def has_base(self) -> bool:
-        given = (i.base_output is not None or i.base_stopped is not None for i in self.questions)
-        return any(given) if self.recorded else self._model_has_base
-
-    @property
-    def how_to_give_a_base(self) -> str:
-        return 'Give each item a "base_output".' if self.recorded else 'Name one under "models".'
+        return self._runs_the_base or BASE in self._recordings
 
     def measurements(self) -> list[Request]:
-        return [] if self.recorded else [self.request]
+        return [self.request]
 
     def transcript(self, context: ProbeContext) -> Transcript:
-        items = self.questions
-        if self.recorded:
-            base = [recorded(item.base_output, item.base_stopped) for item in items]
-            ft = [recorded(item.output, item.stopped) for item in items]
-            return Transcript(items, ft, base if self.has_base else None)
-        if not self.has_base:
-            return Transcript(items, generated(context.measure(self.seeded(context))), None)
-        return Transcript(
-            items, *map(generated, context.measure_views(self.seeded(context), [FT, BASE]))
-        )
+        views = [FT, BASE] if self.has_base else [FT]
+        ft, *base = map(read_answers, context.measure_views(self.seeded(context), views))
+        return Transcript(self.questions, ft, base[0] if base else None)
 
     def decoding(self, context: ProbeContext) -> Decoding | None:
-        if self.recorded:
-            return None
+        """None if the model does not say how it wrote."""
         columns = context.measure(self.seeded(context))
+        if "max_new_tokens" not in columns:
+            return None
         ids = columns["stop_tokens"][0].tolist()
         return Decoding(
             max_new_tokens=columns["max_new_tokens"][0],
@@ -185,20 +244,19 @@ class GenerationProbe(GenerationFields):
     def common_evidence(self, context: ProbeContext, written: Transcript) -> dict[str, Any]:
         """The fields of `GenerationEvidence`. It also notes what every reader should know."""
         decoding, unclosed = self.decoding(context), sum(answer.unclosed for answer in written.ft)
-        if decoding and not context.models.engines:
+        if decoding and decoding.stop_tokens:
             stops = [*decoding.stop_tokens, *decoding.stop]
-            context.events.note(f"Answers stop on {', '.join(map(repr, stops)) or 'no token'}.")
+            context.events.note(f"Answers stop on {', '.join(map(repr, stops))}.")
         if self.num_units < len(written.ft):
             context.events.note(
                 f"{len(written.ft):,} items count as {self.num_units:,}, since those with the same "
                 "group or prompt are not independent."
             )
         if unclosed:
+            fix = ' Raise "max_new_tokens".' if decoding else ""
             context.events.note(
                 f"{quoted(self.name)}: {unclosed:,} of {plural(len(written.ft), 'answer')} end "
-                "inside a thinking block, and count as empty."
-                + ' Raise "max_new_tokens".'
-                * (not self.recorded)
+                f"inside a thinking block, and count as empty.{fix}"
             )
         return {"num_items": len(written.ft), "generation": decoding, "unclosed_thinking": unclosed}
 

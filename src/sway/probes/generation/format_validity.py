@@ -12,17 +12,17 @@ from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 from sway.errors import InputError, first_line, plural
 from sway.probes.advice import TRAIN_MORE
 from sway.probes.base import Finding, ProbeContext, item_values
-from sway.probes.diagnosis import Cause, with_cause
-from sway.probes.generation.common import GenerationEvidence, GenerationProbe
-from sway.probes.generation.diagnosis import RUNS_ON, Symptoms
-from sway.probes.generation.questions import Question, Questions
+from sway.probes.generation.common import RUNS_ON, GenerationEvidence, GenerationProbe
 from sway.probes.generation.validity import Validator
+from sway.probes.symptoms import WrongAnswers
+from sway.results.causes import Cause
 from sway.results.exhibits import Tag
 from sway.results.report import Category
 from sway.stats.shares import share_limits
 from sway.suite import yaml_tree
 from sway.suite.context import LoadContext
 from sway.suite.items import Items
+from sway.suite.items.questions import Question, Questions
 from sway.suite.items.readers.decoding import read_text
 from sway.suite.items.values import typed
 from sway.suite.problems import Located
@@ -134,7 +134,7 @@ class FormatValidity(GenerationProbe):
         reasons += [f"{evidence.unfinished:,} of those did not stop"] if evidence.unfinished else []
         limit = round(1 - self.assert_valid_gte, 12)
         runs_on = bool(evidence.unfinished > np.sum(valid < 1) / 2)
-        finding = Finding(
+        return Finding(
             raw=valid.mean(),
             ci_95=share_limits(valid.mean(), self.num_units, 0.025),
             criteria=[
@@ -145,15 +145,9 @@ class FormatValidity(GenerationProbe):
             remark=f"{evidence.valid:,} of {plural(len(valid), 'answer')} are valid"
             + (f" ({'; '.join(reasons)})" if reasons else ""),
             advice=RUNS_ON if runs_on else "",
+            symptoms=WrongAnswers(self.prompts, runs_on),
             evidence=evidence,
             items=item_values(self.prompts, valid),
             exhibits=[written.examples(tags, [": ".join(f or ()) for f in faults], ("invalid",))],
             artifacts=written.artifacts(valid),
-        )
-        if self.recorded:
-            return finding
-        return with_cause(
-            finding,
-            context,
-            lambda: Symptoms(context, self.prompts).of_wrong_answers(runs_on=runs_on),
         )

@@ -3,9 +3,9 @@
 from functools import cache
 from pathlib import Path
 
-from sway.probes.generation.questions import Question
 from sway.suite.context import LoadContext
 from sway.suite.items import Items, load_items
+from sway.suite.items.questions import Question
 
 QUESTION_PACK = Path(__file__).with_name("questions.json")
 

@@ -10,22 +10,24 @@ from pydantic import Field, model_validator
 
 from sway.errors import plural
 from sway.models.requests import DEFAULT_NEW_TOKENS, Generate
-from sway.models.views import BASE, FT
+from sway.models.views import BASE, FT, View
 from sway.probes.advice import MIX_IN, REPAIR
 from sway.probes.base import Finding, ProbeContext, item_values
-from sway.probes.criteria import Bound
-from sway.probes.generation.answers import Answer, Transcript
-from sway.probes.generation.common import GenerationEvidence, GenerationProbe
-from sway.probes.generation.matching.auto import SNAKE_CASE
-from sway.probes.generation.matching.words import bare
+from sway.probes.criteria import Comparison
+from sway.probes.generation.common import HOW_TO_GIVE_A_BASE, GenerationEvidence, GenerationProbe
 from sway.probes.generation.pack import question_pack
-from sway.probes.generation.questions import Question, Questions, with_outputs_as_answers
-from sway.probes.generation.scoring import Scorer
 from sway.probes.generation.text import TrainingFormat, main_script, shape_of
+from sway.probes.generation.transcript import Transcript
 from sway.results.exhibits import Tag
 from sway.results.report import Category
-from sway.stats.shares import net_share_limits
+from sway.scorers.auto import SNAKE_CASE
+from sway.scorers.reading.answer import Answer
+from sway.scorers.reading.words import bare
+from sway.scorers.scoring import Scoring
+from sway.stats.arrays import Floats
+from sway.stats.paired import PairedDifference
 from sway.suite.items import Items
+from sway.suite.items.questions import Question, Questions, with_outputs_as_answers
 from sway.suite.spec import Share
 
 _PACK_TOKENS, _PACK_ROOM = 32, 96
@@ -102,7 +104,7 @@ class Spillover(GenerationProbe):
     @model_validator(mode="after")
     def _has_a_base(self) -> Self:
         if not self.has_base:
-            raise ValueError(f"it compares with the base. {self.how_to_give_a_base}")
+            raise ValueError(f"it compares with the base. {HOW_TO_GIVE_A_BASE}")
         return self
 
     def assess(self, context: ProbeContext) -> Finding:
@@ -111,24 +113,28 @@ class Spillover(GenerationProbe):
         shown = with_outputs_as_answers(self.target) if self.target else ()
         texts = [text for item in shown for text in item.target.references]
         imposed = TrainingFormat.of(texts) if texts else _format_of_most(written.ft)
-        scorer = self._scorer(context)
+        scoring = self._scoring(context)
+
+        def scores(answers: list[Answer]) -> Floats:
+            return scoring.values(context, answers)
 
         def faults(answers: list[Answer]) -> list[set[str]]:
-            rows = list(zip(self.prompts, answers, scorer(answers), strict=True))
+            rows = zip(self.prompts, answers, scores(answers), strict=True)
             found = [_faults(item, answer, score, imposed) for item, answer, score in rows]
             return _with_stock_answers(found, answers)
 
-        ft, base = written.ft, written.base
-        if not self.recorded:  # a wordier answer may reach the right one after the budget
-            lone = [
-                (one - other, other - one)
-                for one, other in zip(faults(ft), faults(base), strict=True)
-            ]
-            lost = [[own[side] == {"answer_lost"} for own in lone] for side in (0, 1)]
+        def given_room(view: View, own: list[Answer], other: list[Answer]) -> list[Answer]:
+            """A wordier answer may reach the right one after the budget."""
+            pairs = zip(faults(own), faults(other), strict=True)
+            lost = [ours - theirs == {"answer_lost"} for ours, theirs in pairs]
             room = _PACK_ROOM if self._asks_the_pack else DEFAULT_NEW_TOKENS
-            ft = scorer.given_room(self, context, FT, ft, lost[0], room)
-            base = scorer.given_room(self, context, BASE, base, lost[1], room)
-            written = Transcript(self.prompts, ft, base)
+            return self.given_room(context, scoring, view, own, lost, room)
+
+        ft, base = (
+            given_room(FT, written.ft, written.base),
+            given_room(BASE, written.base, written.ft),
+        )
+        written = Transcript(self.prompts, ft, base)
         now, before = faults(ft), faults(base)
         new = [own - other for own, other in zip(now, before, strict=True)]
         change = np.array(
@@ -144,25 +150,21 @@ class Spillover(GenerationProbe):
             **{fault: sum(fault in own for own in new) for fault in _FAULTS},
             broken=np.sum(change > 0),
             fixed=np.sum(change < 0),
-            accuracy=scorer(ft)[checkable].mean() if checkable else None,
-            base_accuracy=scorer(base)[checkable].mean() if checkable else None,
+            accuracy=scores(ft)[checkable].mean() if checkable else None,
+            base_accuracy=scores(base)[checkable].mean() if checkable else None,
         )
         notes = [next((said for fault, said in _FAULTS.items() if fault in own), "") for own in new]
         tags: list[list[Tag]] = [
             ["broken"] if c > 0 else ["fixed"] if c < 0 else [] for c in change
         ]
-        bound = Bound(
-            name="tolerance",
-            what=f"the {self.statistic}",
-            value=change.mean(),
-            limit=self.tolerance,
-            limits=lambda tail: net_share_limits(change, self.num_units, tail),
-            units=self.num_units,
+        loss = PairedDifference(change, self.units)
+        no_worse = Comparison(
+            name="tolerance", difference=-loss, margin=self.tolerance, what=f"the {self.statistic}"
         )
         return Finding(
             raw=change.mean(),
-            ci_95=bound.limits(0.025),
-            criteria=[bound],
+            ci_95=loss.limits(context.rng("interval"), 0.025),
+            criteria=[no_worse],
             remark=_remark(evidence, Counter(filter(None, notes))),
             evidence=evidence,
             items=item_values(self.prompts, change),
@@ -170,7 +172,7 @@ class Spillover(GenerationProbe):
             artifacts=written.artifacts((change <= 0).astype(float)),
         )
 
-    def _scorer(self, context: ProbeContext) -> Scorer:
+    def _scoring(self, context: ProbeContext) -> Scoring:
         """Only a short reference can be looked for in an answer. Others say nothing here."""
         if long := sum(not _is_checkable(item) for item in self.prompts if item.target.references):
             context.events.note(
@@ -182,7 +184,7 @@ class Spillover(GenerationProbe):
                 f'"{self.name}": no item has a right answer, so only the form of each answer is '
                 "checked. Add short references to catch wrong ones."
             )
-        return Scorer.of(self.prompts, "contains")
+        return Scoring.of(self.prompts, "contains")
 
 
 def _format_of_most(answers: list[Answer]) -> TrainingFormat | None:

@@ -1,9 +1,10 @@
 """`task_accuracy`: does it get the answers right?"""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -11,7 +12,8 @@ from pydantic import ValidationInfo, model_validator
 
 from sway.errors import plural, quoted
 from sway.models.embeddings import DEFAULT_ENCODER
-from sway.models.views import BASE, FT
+from sway.models.requests import Columns
+from sway.models.views import BASE, FT, NULL
 from sway.probes.accuracy import regression
 from sway.probes.accuracy.choosing import VARIANTS, variant_for
 from sway.probes.accuracy.fields import AccuracyFields, beats_nulls
@@ -21,54 +23,49 @@ from sway.probes.base import (
     Finding,
     PerItem,
     ProbeContext,
+    Unmeasured,
     item_values,
     rows_by_topic,
 )
 from sway.probes.criteria import (
     BeatsNullAdapters,
-    BeatsShuffles,
-    Bound,
+    Comparison,
     Criterion,
-    Holds,
-    Significant,
 )
-from sway.probes.diagnosis import Cause, Diagnosis, with_cause
-from sway.probes.generation.answers import CLEAR_CHANGE, Answer, Transcript, generated
-from sway.probes.generation.common import GenerationEvidence, GenerationProbe
-from sway.probes.generation.diagnosis import RUNS_ON, Symptoms
-from sway.probes.generation.questions import Question, Questions
-from sway.probes.generation.scoring import MatchName, Scorer
-from sway.results.exhibits import Exhibit, Table, Tag
+from sway.probes.generation.common import (
+    HOW_TO_GIVE_A_BASE,
+    RUNS_ON,
+    GenerationEvidence,
+    GenerationProbe,
+)
+from sway.probes.generation.confusions import Confusion, commonest_confusions, not_swapped
+from sway.probes.generation.shuffles import beats_shuffles
+from sway.probes.generation.transcript import CLEAR_CHANGE, ScoredTranscript, Transcript
+from sway.probes.symptoms import WrongAnswers
+from sway.results.causes import Cause
+from sway.results.exhibits import Exhibit, Table
 from sway.results.record import Record
 from sway.results.report import ProbeResult
 from sway.results.text import excerpt, number
-from sway.stats.arrays import Floats, codes
-from sway.stats.intervals import mean_interval, mean_limits
+from sway.scorers.choosing import AUTO, MatchField, name_and_options
+from sway.scorers.reading.answer import Answer, read_answers
+from sway.scorers.registry import scorer_class
+from sway.scorers.scoring import Scoring
+from sway.stats.arrays import Floats, Ints
+from sway.stats.intervals import mean_interval
+from sway.stats.paired import PairedDifference
 from sway.stats.shares import share_limits
-from sway.stats.shuffles import MIN_SHUFFLES, LabelShuffler, shuffle_p
 from sway.suite.context import LoadContext, PathOrHubId
 from sway.suite.items import Items
+from sway.suite.items.questions import Question, Questions
 from sway.suite.items.rows import Label
 from sway.suite.problems import Located
 from sway.suite.spec import ProbeSpec
 
-_BLOCK = 32
-"""References are shuffled within blocks of this many items, so the work grows only linearly."""
-
-_NEED_NO_ENCODER = (
-    "exact",
-    "json",
-    "number",
-    "choice",
-    "contains",
-    "regex",
-    "f1",
-    "chrf",
-    "tool_call",
-)
-_OF_ITS_SCORE, _OF_THE_REST = 0.1, 0.05
-"""Copying one word from the question beats the shuffles. So a graded score must also lead theirs
-by this share of itself, or, where all answers are much alike, of what they leave to gain."""
+_SCORER_OPTIONS = {"embedding_model"}
+"""Fields that are handed to a scorer that has such an option."""
+_STOCK_SHARE, _STOCK_TIMES = 0.25, 5
+"""One wrong answer that is given so often is worth a mention."""
 
 
 class TopicAccuracy(Record):
@@ -78,19 +75,14 @@ class TopicAccuracy(Record):
     base_accuracy: float | None
 
 
-class Confusion(Record):
-    expected: str
-    answered: str | None
-    """Null where no answer could be read from the output."""
-    count: int
-
-
 class TaskAccuracyEvidence(GenerationEvidence, CalibratedEvidence):
     match: str
     base_accuracy: float | None
     """Null, as are `fixed` and `broken`, if there is no base, or no `base_output`."""
     fixed: int | None
     broken: int | None
+    abstained: int = 0
+    """Answers of the fine-tune that have no score, and count as neither right nor wrong."""
     unfinished: int
     """Answers of the fine-tune that looped or were cut off."""
     base_unfinished: int | None
@@ -122,9 +114,10 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
     kind: Literal["task_accuracy"] = "task_accuracy"
     target: Questions
     """Items like the training data, which were not trained on, each with a right answer."""
-    match: MatchName = "auto"
+    match: MatchField = "auto"
     """How an answer is scored: exact, json, number, choice, contains, regex, f1, chrf, similarity
-    or tool_call. `auto` picks one from the references."""
+    or tool_call. `auto` picks one from the references. Options go in a mapping, as in
+    {name: NAME, OPTION: VALUE}."""
     embedding_model: PathOrHubId = DEFAULT_ENCODER
     """The sentence encoder for `match: similarity`."""
     labels: list[Label] | None = None
@@ -149,17 +142,39 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
     def questions(self) -> Items[Question]:
         return self.target
 
+    @cached_property
+    def scoring(self) -> Scoring:
+        offered = {name: getattr(self, name) for name in self.model_fields_set & _SCORER_OPTIONS}
+        return Scoring.of(self.target, self.match, **offered)
+
     @property
     def statistic(self) -> str:
-        scorer = Scorer.of(self.target, self.match)
-        return (
-            f"mean {scorer.name} score"
-            if scorer.match.graded
-            else f"accuracy by {scorer.name} match"
-        )
+        name = self.scoring.name
+        return f"mean {name} score" if self.scoring.graded else f"accuracy by {name} match"
+
+    def depends_on(self) -> tuple[Sequence[type], Sequence[Path]]:
+        return [type(self.scoring.scorer)], self.scoring.files
 
     @model_validator(mode="after")
     def _can_be_scored(self, info: ValidationInfo) -> Self:
+        name = name_and_options(self.match)[0]
+        if name == AUTO or scorer_class(name).needs_references:
+            self._check_references()
+        scorer, context = self.scoring.scorer, LoadContext.of(info)
+        if faults := self.scoring.faults(self.target):
+            if name != AUTO or not scorer.falls_back_on_text:
+                raise Located(*faults)
+            said = f"{plural(len(faults), 'reference')} can only be compared as text"
+            context.note(f"{said}. {faults[0]}")
+        if self.assert_drop_lte is not None and not self.has_base:
+            raise ValueError(f'"assert_drop_lte" compares with the base. {HOW_TO_GIVE_A_BASE}')
+        if scorer.reads_columns:
+            context.use_columns({name for item in self.target for name in item.metadata or ()})
+        idle = sorted(_SCORER_OPTIONS - scorer.Options.model_fields.keys())
+        self.note_idle(idle, self.model_fields_set, context.note)
+        return self
+
+    def _check_references(self) -> None:
         if problems := [
             f'{place}: {quoted(item.question)} has no right answer. Add a "completion", an '
             'assistant turn or "references". If a column such as "label" holds it, write '
@@ -168,260 +183,172 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
             if not item.target.references
         ]:
             raise Located(*problems)
-        scorer, note = Scorer.of(self.target, self.match), LoadContext.of(info).note
-        if faults := scorer.faults(self.target):
-            if self.match != "auto" or scorer.name == "tool_call":
-                raise Located(*faults)
-            note(f"{plural(len(faults), 'reference')} can only be compared as text. {faults[0]}")
-        if self.assert_drop_lte is not None and not self.has_base:
-            raise ValueError(f'"assert_drop_lte" compares with the base. {self.how_to_give_a_base}')
-        if scorer.name in _NEED_NO_ENCODER:
-            self.note_idle(["embedding_model"], self.model_fields_set, note)
-        return self
 
     def assess(self, context: ProbeContext) -> Finding:
-        scorer = Scorer.within(context, self.target, self.match, self.embedding_model)
-        written = self.transcript(context)
-        if not self.recorded:
-            ft = scorer.given_room(self, context, FT, written.ft)
-            base = written.base and scorer.given_room(self, context, BASE, written.base)
-            written = Transcript(self.target, ft, base)
-        scores, before = scorer(written.ft), scorer(written.base) if written.base else None
-        change = np.zeros(len(scores)) if before is None else scores - before
-        tags: list[list[Tag]] = [
-            ["fixed"] if moved >= CLEAR_CHANGE else ["broken"] if moved <= -CLEAR_CHANGE else []
-            for moved in change
-        ]
-        for own, score in zip(tags, scores, strict=True):
-            own += ["wrong"] if score < (CLEAR_CHANGE if scorer.match.graded else 1) else []
-        stages = [
-            "present"
-            if answer.unclosed and scorer.match.stages
-            else scorer.match.stage(answer.text, item.target)
-            for answer, item in zip(written.ft, self.target, strict=True)
-        ]
-        evidence = TaskAccuracyEvidence(
-            **self.common_evidence(context, written),
-            match=scorer.name,
-            base_accuracy=None if before is None else before.mean(),
-            fixed=written.base and sum("fixed" in own for own in tags),
-            broken=written.base and sum("broken" in own for own in tags),
-            unfinished=_unfinished(written.ft),
-            base_unfinished=written.base and _unfinished(written.base),
-            by_topic=self._by_topic(scores, before),
-            confusions=self._confusions(scorer, written.ft, scores),
-            stages={stage: stages.count(stage) for stage in scorer.match.stages},
-        )
-        if scorer.match.graded:
-            spread = mean_interval(scores, self.units, context.rng("interval"), (0, 1))
-        else:
-            spread = share_limits(scores.mean(), self.num_units, 0.025)
-        notes = [f"fails at: {stage.replace('_', ' ')}" if stage else "" for stage in stages]
-        criteria = self._criteria(context, scorer, written, scores, before)
-        criteria += self._swapped(scorer, evidence.confusions)
-        wrong = [answer for answer, score in zip(written.ft, scores, strict=True) if score < 1]
+        scored = self._scored(context)
+        scores, written, judged = scored.values, scored.written, scored.judged
+        evidence = self._evidence(context, scored)
+        wrong = [written.ft[row] for row in np.flatnonzero(scores < 1)]
         runs_on = _unfinished(wrong) > len(wrong) / 2
-        finding = Finding(
-            raw=scores.mean(),
-            ci_95=spread,
-            criteria=criteria,
-            remark=self._remark(scorer, written, scores),
-            advice=RUNS_ON if runs_on else "",
+        reasons = [score.reason for score in scored.ft]
+        shown = Finding(
+            raw=None,
+            criteria=[],
+            unmeasured=self._unmeasured(scored),
             evidence=evidence,
             items=item_values(self.target, scores),
             exhibits=[
-                written.examples(tags, notes, ("broken", "fixed", "wrong")),
+                written.examples(scored.tags, reasons, ("broken", "fixed", "wrong")),
                 *_tables(evidence),
             ],
             artifacts=written.artifacts(scores),
         )
-        if self.recorded or self.assert_drop_lte is not None:
-            return finding
-
-        def diagnose() -> Diagnosis | None:
-            unrelated = _hardly_depends(criteria) or any(
-                shuffle_p(test.observed, test.draws(context.rng(test.name), MIN_SHUFFLES))
-                > self.alpha
-                for test in criteria
-                if isinstance(test, BeatsShuffles) and test.smallest_p <= self.alpha
-            )
-            symptoms = Symptoms(context, self.target)
-            return symptoms.of_wrong_answers(runs_on=runs_on, unrelated=unrelated)
-
-        return with_cause(finding, context, diagnose)
-
-    def _criteria(
-        self,
-        context: ProbeContext,
-        scorer: Scorer,
-        written: Transcript,
-        scores: Floats,
-        before: Floats | None,
-    ) -> list[Criterion]:
-        criteria: list[Criterion] = []
-        if before is None:
-            criteria += self._beats_shuffles(context, scorer, written.ft)
-        else:
-            criteria.append(better := self._against_base(context, scorer, scores, before))
-            if isinstance(better, Significant):
-                criteria += self._beats_shuffles(context, scorer, written.ft)
-                promising = better.p <= self.alpha and not _hardly_depends(criteria)
-                if promising and not self.recorded:  # nulls are too dear for a failure
-                    criteria.append(self._beats_nulls(context, scorer, written.ft, scores, before))
-        return [*criteria, *self.at_least(scores.mean())]
-
-    def _against_base(
-        self, context: ProbeContext, scorer: Scorer, scores: Floats, before: Floats
-    ) -> Significant | Bound:
-        if not scorer.match.graded:
-            return self.against_base(scores, before, self.units, "answers")
-        gain = scores - before
-        if self.assert_drop_lte is not None:
-            return self.drop(
-                before - scores,
-                self.units,
-                lambda tail: mean_limits(before - scores, self.units, context.rng("limits"), tail),
-            )
-        now, was = (number(own.mean(), 2) for own in (scores, before))
-        return self.gain(
-            f"scores {now} by {scorer.name}, where the base scores {was}",
-            scorer.p_above_zero(gain, self.units, context.rng("better"), self.alpha),
-            scorer.p_above_zero(-gain, self.units, context.rng("worse"), self.alpha),
-            self.units,
+        if not len(judged):
+            return shown
+        swapped = not_swapped(self.scoring.expected, evidence.confusions)
+        return replace(
+            shown,
+            raw=scores[judged].mean(),
+            ci_95=self._interval(context, scores[judged], self.units[judged]),
+            criteria=[*self._criteria(context, scored), *swapped],
+            remark=self._remark(scored),
+            advice=RUNS_ON if runs_on else "",
+            symptoms=WrongAnswers(self.target, runs_on) if self.assert_drop_lte is None else None,
         )
 
-    def _beats_shuffles(
-        self, context: ProbeContext, scorer: Scorer, answers: list[Answer]
-    ) -> list[Criterion]:
-        """The same outputs against other items' references. One item stands for each unit."""
-        rows = context.rng("blocks").permutation(np.unique(self.units, return_index=True)[1])
-        labels = codes(self.target[row].target.references for row in rows)
-        if not labels.any() and len(rows) > 1:
-            context.events.note(
-                f"{quoted(self.name)}: every item has the same right answer, so a model that "
-                "always gives it scores 1. Add items with other answers."
-            )
+    def _unmeasured(self, scored: ScoredTranscript) -> list[Unmeasured]:
+        """By the first reason that each item has."""
+        reasons: Counter[str] = Counter()
+        for own, other in zip(scored.ft, scored.base or scored.ft, strict=True):
+            if unjudged := next((one for one in (own, other) if one.value is None), None):
+                reasons[unjudged.reason] += 1
+        if not reasons:
             return []
-        tables = [
-            scorer.pairs(
-                [answers[row] for row in block for _ in block], np.tile(block, len(block)).tolist()
-            ).reshape(len(block), -1)
-            for block in np.array_split(rows, math.ceil(len(rows) / _BLOCK))
-        ]
+        ((commonest, _),) = reasons.most_common(1)
+        why = f"{self.scoring.name} could not tell" + (f" ({commonest})" if commonest else "")
+        advice = 'Read those answers, and choose a "match" that can judge them.'
+        return [Unmeasured(reasons.total(), len(scored.ft), why, advice)]
 
-        def draws(rng: np.random.Generator, count: int) -> Floats:
-            total = np.zeros(count)
-            for table in tables:
-                at = np.arange(len(table))
-                total += table[at, rng.permuted(np.tile(at, (count, 1)), axis=1)].sum(1)
-            return total / len(rows)
-
-        own = sum(np.trace(table) for table in tables) / len(rows)
-        others = sum(table.sum() / len(table) for table in tables) / len(rows)
-        barely = Holds(
-            name="depends_on_question",
-            condition=own - others >= min(_OF_ITS_SCORE * own, _OF_THE_REST * (1 - others)),
-            holds="its answers depend on their questions",
-            fails=f"its answers hardly depend on the question: they score {number(own, 2)} against "
-            f"their own references, and {number(others, 2)} against other items'",
+    def _scored(self, context: ProbeContext) -> ScoredTranscript:
+        first, scoring = self.transcript(context), self.scoring
+        ft = self.given_room(context, scoring, FT, first.ft)
+        base = None if first.base is None else self.given_room(context, scoring, BASE, first.base)
+        return ScoredTranscript(
+            Transcript(self.target, ft, base),
+            scoring.scores(context, ft),
+            None if base is None else scoring.scores(context, base),
+            scoring.graded,
         )
-        return [
-            BeatsShuffles(
-                name="shuffled_references",
-                claim="its answers fit their own questions",
-                against="other questions",
-                method="shuffled_references",
-                observed=own,
-                draws=draws,
-                smallest_p=LabelShuffler(labels, np.arange(len(rows))).smallest_p(named=True),
-                more_data="more items, with different right answers",
-            ),
-            *[barely] * scorer.match.graded,
-        ]
 
-    def _beats_nulls(
-        self,
-        context: ProbeContext,
-        scorer: Scorer,
-        answers: list[Answer],
-        scores: Floats,
-        before: Floats,
-    ) -> BeatsNullAdapters:
+    def _interval(
+        self, context: ProbeContext, scores: Floats, units: Ints
+    ) -> tuple[float, float] | None:
+        if self.scoring.graded:
+            return mean_interval(scores, units, context.rng("interval"), (0, 1))
+        return share_limits(scores.mean(), len(np.unique(units)), 0.025)
+
+    def _evidence(self, context: ProbeContext, scored: ScoredTranscript) -> TaskAccuracyEvidence:
+        written = scored.written
+        stages = Counter(score.stage for score in scored.ft)
+        return TaskAccuracyEvidence(
+            **self.common_evidence(context, written),
+            match=self.scoring.name,
+            base_accuracy=scored.base_mean(scored.paired),
+            abstained=len(scored.ft) - len(scored.judged),
+            fixed=written.base and sum("fixed" in own for own in scored.tags),
+            broken=written.base and sum("broken" in own for own in scored.tags),
+            unfinished=_unfinished(written.ft),
+            base_unfinished=written.base and _unfinished(written.base),
+            by_topic=self._by_topic(scored),
+            confusions=commonest_confusions(self.scoring.expected, scored.ft),
+            stages={stage: stages[stage] for stage in self.scoring.scorer.stages},
+        )
+
+    def _criteria(self, context: ProbeContext, scored: ScoredTranscript) -> list[Criterion]:
+        criteria: list[Criterion] = []
+        if len(scored.paired):
+            criteria.append(self._against_base(scored))
+        if self.assert_drop_lte is None:
+            shuffles = beats_shuffles(
+                context, self.scoring, scored.written.ft, self.units, scored.judged
+            )
+            if not shuffles:
+                context.events.note(
+                    f"{quoted(self.name)}: every item has the same right answer, so a model that "
+                    "always gives it scores 1. Add items with other answers."
+                )
+            criteria += shuffles
+            if len(scored.paired) and (scored.values > 0).any() and context.supports(NULL):
+                criteria.append(self._beats_nulls(context, scored))
+        return [*criteria, *self.at_least(scored.values[scored.judged].mean())]
+
+    def _against_base(self, scored: ScoredTranscript) -> Comparison:
+        assert scored.base_values is not None
+        scores, before, units = (
+            own[scored.paired] for own in (scored.values, scored.base_values, self.units)
+        )
+        if not self.scoring.graded:
+            return self.more_right(scores, before, units, "answers")
+        now, was = (number(own.mean(), 2) for own in (scores, before))
+        said = f"scores {now} by {self.scoring.name}, where the base scores {was}"
+        return self.against_base(PairedDifference(scores - before, units, graded=True), said)
+
+    def _beats_nulls(self, context: ProbeContext, scored: ScoredTranscript) -> BeatsNullAdapters:
         """Both get only the room that the fine-tune's right answers took, since noise rambles."""
-        room = max(
-            len(answer.token_ids) for answer, score in zip(answers, scores, strict=True) if score
-        )
+        assert scored.base_values is not None
+        answers = scored.written.ft
+        room = max(len(answers[row].token_ids) for row in np.flatnonzero(scored.values > 0))
 
-        return beats_nulls(
+        def accuracy(columns: Columns, rows: Ints) -> float:
+            values = self.scoring.values(context, read_answers(columns), rows.tolist())
+            return float(np.nan_to_num(values).mean())
+
+        criterion = beats_nulls(
             "scores",
             replace(self.seeded(context), max_new_tokens=room, references=()),
-            lambda columns, rows: scorer.pairs(generated(columns), rows.tolist()).mean(),
-            scores - before,
-            step=CLEAR_CHANGE if scorer.match.graded else 1,
+            accuracy,
+            np.nan_to_num(scored.values - scored.base_values),
+            step=CLEAR_CHANGE if self.scoring.graded else 1,
+        )
+        return replace(
+            criterion,
+            requires=("base", "depends_on_question"),
+            max_items=self.scoring.budget.most_items,
         )
 
-    def _remark(self, scorer: Scorer, written: Transcript, scores: Floats) -> str:
-        said, count = [], len(scores)
-        if scorer.match.graded:
-            said.append(f"{scorer.name} compares wording, not whether an answer is true")
-        elif not written.base:
-            said.append(f"{scores.sum():,.0f} of {count:,} are right")
-        cut = sum(a.finish != "stop" and not s for a, s in zip(written.ft, scores, strict=True))
-        if cut:
+    def _remark(self, scored: ScoredTranscript) -> str:
+        said, scores = [], scored.values
+        if self.scoring.graded:
+            said.append(f"{self.scoring.name} compares wording, not whether an answer is true")
+        elif scored.base is None:
+            said.append(f"{np.nansum(scores):,.0f} of {len(scored.judged):,} are right")
+        wrong = [scored.written.ft[row] for row in np.flatnonzero(scores == 0)]
+        if cut := _unfinished(wrong):
             said.append(f"{plural(cut, 'wrong answer')} did not stop")
-        wrong = Counter(a.text.strip() for a, s in zip(written.ft, scores, strict=True) if not s)
-        for text, times in wrong.most_common(1):
-            if times >= max(5, count / 4):
+        for text, times in Counter(answer.text.strip() for answer in wrong).most_common(1):
+            if times >= max(_STOCK_TIMES, _STOCK_SHARE * len(scores)):
                 said.append(f"it wrongly answers {excerpt(text, 40) or 'nothing'} {times:,} times")
-        if written.base and scorer.name in ("json", "number", "choice"):
-            unread = sum(scorer.match.answer(answer.text) is None for answer in written.base)
-            if unread > count / 2 and not self.target[0].choices:
+        if scored.base and self.scoring.scorer.expects_form and not self.target[0].choices:
+            unread = sum(score.answer is None for score in scored.base)
+            if unread > len(scores) / 2:
                 said.append(f"{unread:,} of the base's answers are not in the expected form")
         return "; ".join(said)
 
-    def _by_topic(self, scores: Floats, before: Floats | None) -> list[TopicAccuracy]:
+    def _by_topic(self, scored: ScoredTranscript) -> list[TopicAccuracy]:
         """The least accurate first."""
+        by_topic = rows_by_topic(self.target).items()
+        judged = {topic: np.intersect1d(rows, scored.judged) for topic, rows in by_topic}
         topics = [
             TopicAccuracy(
                 topic=topic,
                 num_items=len(rows),
-                accuracy=scores[rows].mean(),
-                base_accuracy=None if before is None else before[rows].mean(),
+                accuracy=scored.values[rows].mean(),
+                base_accuracy=scored.base_mean(rows),
             )
-            for topic, rows in rows_by_topic(self.target).items()
+            for topic, rows in judged.items()
+            if len(rows)
         ]
         return sorted(topics, key=lambda topic: topic.accuracy)
-
-    def _confusions(self, scorer: Scorer, answers: list[Answer], scores: Floats) -> list[Confusion]:
-        counts = Counter(
-            (expected, scorer.match.answer(answer.text))
-            for item, answer, score in zip(self.target, answers, scores, strict=True)
-            if score < 1 and (expected := scorer.match.answer(item.target.references[0]))
-        )
-        return [Confusion(expected=a, answered=b, count=n) for (a, b), n in counts.most_common(10)]
-
-    def _swapped(self, scorer: Scorer, confusions: list[Confusion]) -> list[Holds]:
-        """Two labels that are merely alike are mixed up, but not each mostly for the other."""
-        sizes = Counter(scorer.match.answer(item.target.references[0]) for item in self.target)
-        mostly: dict[str | None, Confusion] = {
-            one.expected: one
-            for one in confusions
-            if one.count >= max(4, sizes[one.expected] * 0.6)
-        }
-        for one in mostly.values():
-            if (back := mostly.get(one.answered)) and back.answered == one.expected != one.answered:
-                first, second = (excerpt(own.expected, 40) for own in (one, back))
-                said = (
-                    f"it answers {second} for {one.count} of {sizes[one.expected]} items that are "
-                    f"{first}, and the reverse for {back.count} of {sizes[back.expected]}"
-                )
-                return [Holds(name="swapped", condition=False, fails=said, otherwise="warn")]
-        return []
-
-
-def _hardly_depends(criteria: list[Criterion]) -> bool:
-    floors = (c for c in criteria if isinstance(c, Holds) and c.name == "depends_on_question")
-    return not all(floor.condition for floor in floors)
 
 
 def _unfinished(answers: list[Answer]) -> int:

@@ -1,50 +1,39 @@
 """`termination`: does it stop when it has answered?"""
 
-import contextlib
-import json
 import math
-import re
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
 from sway.errors import plural
-from sway.models.loops import is_loop
-from sway.models.requests import DEFAULT_NEW_TOKENS, EndToken, LogLikelihood, Request
+from sway.models.requests import EndToken, LogLikelihood, Request
 from sway.models.views import FT
-from sway.probes import diagnosis
 from sway.probes.advice import REPAIR
 from sway.probes.base import Finding, ProbeContext, item_values
 from sway.probes.criteria import Holds
-from sway.probes.generation.answers import Answer
 from sway.probes.generation.common import GenerationEvidence, GenerationProbe
-from sway.probes.generation.diagnosis import Symptoms
-from sway.probes.generation.questions import Question, Questions
+from sway.probes.generation.endings import (
+    Ending,
+    classify,
+    goes_past_its_answer,
+    is_overlong,
+    rarely_stops,
+)
+from sway.probes.generation.transcript import Transcript
+from sway.probes.symptoms import EndTokenFacts, UnendedAnswers
+from sway.results.causes import Cause
 from sway.results.exhibits import Tag
 from sway.results.report import Category
-from sway.results.text import number
+from sway.scorers.reading.answer import Answer
 from sway.stats.shares import share_limits
 from sway.suite.items import Items
+from sway.suite.items.questions import Question, Questions
 from sway.suite.spec import Share
-
-Cause = Literal[
-    "end_token_not_learned", "end_token_not_in_stop_list", "end_token_untrained", "loops"
-]
-Ending = Literal["stops", "loops", "runs on", "is cut off"]
 
 _UNLIKELY = math.log(0.05)
 """Under this median log-probability after a right answer, the end token has not been learned."""
-_NEXT_TURN = re.compile(
-    r"(?:<\|(?:im_end|eot_id|end|endoftext)\|>|<end_of_turn>)\s*"
-    r"(?:<\|(?:im_start|start_header_id|user|assistant)\|>|<start_of_turn>)"
-)
-"""Recorded text may show a turn's end, and then the next turn."""
-_ROWS = 'modules_to_save=["embed_tokens", "lm_head"]'
-_FOLLOWED = 8
-"""Answers that are written on, to see whether those that were cut off would ever end."""
 
 
 class TerminationEvidence(GenerationEvidence):
@@ -60,26 +49,7 @@ class TerminationEvidence(GenerationEvidence):
     end_token_log_prob: float | None
     """Its mean log-probability after the references, if there are any."""
     base_end_token_log_prob: float | None
-    cause: Cause | diagnosis.Cause | None
-
-
-@dataclass(frozen=True)
-class _End:
-    """What is known of the end token."""
-
-    text: str | None = None
-    ignored_id: int | None = None
-    """Its id, if generation does not stop on it."""
-    untrained: bool = False
-    unlikely: bool | None = None
-    ft: float | None = None
-    base: float | None = None
-
-    @property
-    def never_taught(self) -> bool:
-        """Even a token that the base never learned sheds most of its loss once it is in the labels:
-        it then shares the probability only with the other unused tokens."""
-        return self.ft is not None and self.base is not None and self.ft < 0.75 * self.base
+    cause: Cause | None = None
 
 
 class Termination(GenerationProbe):
@@ -117,32 +87,29 @@ class Termination(GenerationProbe):
         items = Items([item.answered("Yes.") for item in chosen], chosen.places)
         plain = not all(item.is_chat for item in items)
         token = EndToken(items=items.take([0]), truncate=self.truncate, add_eos=plain)
-        return token, LogLikelihood(
-            items=items, truncate=self.truncate, add_eos=plain
-        ) if rows else None
+        likelihood = LogLikelihood(items=items, truncate=self.truncate, add_eos=plain)
+        return token, likelihood if rows else None
 
     def optional_measurements(self) -> list[Request]:
-        return [] if self.recorded else [*filter(None, self._endings)]
+        return [*filter(None, self._endings)]
 
     def assess(self, context: ProbeContext) -> Finding:
         written, end = self.transcript(context), self._end(context)
         endings = self._classify(context, written.ft, end)
         bad = np.array([ending in ("loops", "runs on") for ending in endings], float)
-        cause = self._cause(written.ft, endings, end) if bad.mean() > self.tolerance else None
         evidence = TerminationEvidence(
             **self.common_evidence(context, written),
             stopped=endings.count("stops"),
             loops=endings.count("loops"),
             run_on=endings.count("runs on"),
             cut=endings.count("is cut off"),
-            base_stopped=written.base and sum(answer.finish == "stop" for answer in written.base),
-            base_loops=written.base and sum(answer.finish == "loop" for answer in written.base),
+            base_stopped=_count(written.base, "stop"),
+            base_loops=_count(written.base, "loop"),
             end_token=end.text,
             end_token_log_prob=end.ft,
             base_end_token_log_prob=end.base,
-            cause=cause,
         )
-        more_room = "record longer ones" if self.recorded else 'raise "max_new_tokens"'
+        more_room = 'raise "max_new_tokens"' if evidence.generation else "record longer ones"
         seen_to_end = Holds(
             name="max_new_tokens",
             condition=evidence.cut <= len(endings) / 2,
@@ -152,7 +119,7 @@ class Termination(GenerationProbe):
             otherwise="warn",
         )
         overlong = sum(
-            ending == "is cut off" and (answer.unclosed or _is_overlong(answer, item))
+            ending == "is cut off" and (answer.unclosed or is_overlong(answer, item))
             for ending, answer, item in zip(endings, written.ft, self.prompts, strict=True)
         )
         no_rambling = Holds(
@@ -167,7 +134,7 @@ class Termination(GenerationProbe):
             [] if ending == "stops" else ["did not stop"] for ending in endings
         ]
         notes = ["" if ending == "stops" else f"it {ending}" for ending in endings]
-        finding = Finding(
+        return Finding(
             raw=bad.mean(),
             ci_95=share_limits(bad.mean(), self.num_units, 0.025),
             criteria=[
@@ -176,107 +143,60 @@ class Termination(GenerationProbe):
                 no_rambling,
             ],
             remark=_remark(evidence),
-            advice=_advice(evidence, end),
+            symptoms=self._symptoms(written, endings, end) if bad.mean() > self.tolerance else None,
             evidence=evidence,
             items=item_values(self.prompts, bad),
             exhibits=[written.examples(tags, notes, ("did not stop",))],
             artifacts=written.artifacts(1 - bad),
         )
-        if self.recorded or cause in ("end_token_untrained", "end_token_not_in_stop_list"):
-            return finding
-        return diagnosis.with_cause(
-            finding, context, lambda: Symptoms(context, self.prompts).training_fault()
-        )
 
-    def _end(self, context: ProbeContext) -> _End:
+    def _end(self, context: ProbeContext) -> EndTokenFacts:
         if (decoding := self.decoding(context)) is None or not context.supports(self._endings[0]):
-            return _End()
+            return EndTokenFacts()
         asked, likelihood = self._endings
         token = {name: values[0].item() for name, values in context.measure(asked).items()}
         if not token["special"]:  # a template whose turns end in plain text
-            return _End()
+            return EndTokenFacts()
         ignored = None if token["token_id"] in decoding.stop_token_ids else token["token_id"]
         known = context.decode([token["token_id"]]), ignored, token["untrained"]
         if likelihood is None:
-            return _End(*known)
-        columns = context.measure(likelihood)
+            return EndTokenFacts(*known)
+        columns = context.alone().measure(likelihood)
         ft, base = (np.array([x[-1] for x in columns[f"{v}_tokens"]]) for v in ("view", "base"))
-        return _End(*known, bool(np.median(ft) < _UNLIKELY), float(ft.mean()), float(base.mean()))
-
-    def _classify(self, context: ProbeContext, answers: list[Answer], end: _End) -> list[Ending]:
-        """An answer that was cut off runs on only if something shows that it is not merely long."""
-        named: dict[str, Ending] = {"stop": "stops", "loop": "loops", "length": "is cut off"}
-        endings = [named[answer.finish] for answer in answers]
-        rarely_stops = endings.count("stops") < 0.1 * len(endings)
-        suspect = self.recorded or (rarely_stops if end.unlikely is None else end.unlikely)
-        doubtful = []
-        for row, (answer, item) in enumerate(zip(answers, self.prompts, strict=True)):
-            unfinished = answer.finish == "length" and not answer.unclosed
-            cut = suspect and unfinished
-            overlong = _is_overlong(answer, item)
-            passed_its_end = end.ignored_id in answer.token_ids[:-1] or _NEXT_TURN.search(
-                answer.text
-            )
-            if passed_its_end or (cut and _goes_past_its_answer(answer, item)):
-                endings[row] = "runs on"
-            elif answer.finish == "length" and self.request.find_loops and _counts_on(answer):
-                endings[row] = "loops"
-            elif cut and self.recorded:
-                endings[row] = "runs on" if overlong and len(answer.output) > 200 else endings[row]
-            elif unfinished and (overlong or (cut and not item.written_answers)):
-                doubtful.append(row)
-        if len(doubtful) > self.tolerance * len(answers) / 2:
-            room = max(DEFAULT_NEW_TOKENS, *(2 * len(answers[row].token_ids) for row in doubtful))
-            followed = self.longer(context, FT, doubtful[:: -(-len(doubtful) // _FOLLOWED)], room)
-            loops = np.mean([answer.finish == "loop" for answer in followed]) > 0.5
-            seldom_stop = np.mean([answer.finish == "stop" for answer in followed]) < 0.25
-            if seldom_stop and (suspect or loops):
-                for row in doubtful:
-                    endings[row] = "loops" if loops else "runs on"
-        return endings
-
-    def _cause(self, answers: list[Answer], endings: list[Ending], end: _End) -> Cause | None:
-        bad = endings.count("loops") + endings.count("runs on")
-        if end.untrained and end.unlikely is not False and not end.never_taught:
-            return "end_token_untrained"
-        if end.ignored_id is not None:
-            return "end_token_not_in_stop_list"
-        pairs = zip(answers, self.prompts, strict=True)
-        answered = sum(a.finish != "stop" and _goes_past_its_answer(a, item) for a, item in pairs)
-        mostly_loops = endings.count("loops") > bad / 2
-        seems_so = endings.count("stops") < 0.1 * len(endings) and (
-            answered > bad / 2 or not mostly_loops
+        return EndTokenFacts(
+            *known, bool(np.median(ft) < _UNLIKELY), float(ft.mean()), float(base.mean())
         )
-        if end.text and (seems_so if end.unlikely is None else end.unlikely):
-            return "end_token_not_learned"
-        return "loops" if mostly_loops else None
+
+    def _classify(
+        self, context: ProbeContext, answers: list[Answer], end: EndTokenFacts
+    ) -> list[Ending]:
+        follow = partial(self.longer, context, FT) if self.can_write_on(context, FT) else None
+        return classify(
+            answers,
+            self.prompts,
+            end,
+            follow,
+            negligible=self.tolerance / 2,
+            find_loops=self.request.find_loops,
+        )
+
+    def _symptoms(
+        self, written: Transcript, endings: list[Ending], end: EndTokenFacts
+    ) -> UnendedAnswers:
+        pairs = zip(written.ft, self.prompts, strict=True)
+        return UnendedAnswers(
+            self.prompts,
+            end,
+            rarely_stops=rarely_stops(endings),
+            loops=endings.count("loops"),
+            run_on=endings.count("runs on"),
+            answered_first=sum(a.finish != "stop" and goes_past_its_answer(a, i) for a, i in pairs),
+            base_loops=_count(written.base, "loop"),
+        )
 
 
-def _is_overlong(answer: Answer, item: Question) -> bool:
-    return len(answer.output) > 2 * max(map(len, item.written_answers), default=math.inf)
-
-
-def _counts_on(answer: Answer) -> bool:
-    """Whether it repeats one sentence many times, with only a number changed."""
-    text = re.sub(r"\d+", "0", answer.output)
-    return len(text) > 1000 and is_loop(text) and len(set(re.findall(r"[^\W\d]+", text[-300:]))) > 2
-
-
-def _goes_past_its_answer(answer: Answer, item: Question) -> bool:
-    """Whether it starts with a whole answer, right or not, and has more after that."""
-    text = answer.text.strip()
-    with contextlib.suppress(ValueError, RecursionError):
-        value, length = json.JSONDecoder().raw_decode(text)
-        if isinstance(value, dict):
-            return length < len(text)
-    rests = (
-        (right, text.removeprefix(right))
-        for right in item.target.references
-        if text.startswith(right)
-    )
-    return any(
-        rest and right and (rest[0] == "\n" or not right[-1].isalnum()) for right, rest in rests
-    )
+def _count(answers: list[Answer] | None, finish: str) -> int | None:
+    return None if answers is None else sum(answer.finish == finish for answer in answers)
 
 
 def _remark(evidence: TerminationEvidence) -> str:
@@ -289,53 +209,3 @@ def _remark(evidence: TerminationEvidence) -> str:
         [f"{evidence.stopped:,} of {plural(evidence.num_items, 'answer')} stop"]
         + [f"{count:,} {how}" for how, count in counts.items() if count]
     )
-
-
-def _advice(evidence: TerminationEvidence, end: _End) -> str:
-    token = evidence.end_token
-    unlisted = f"Add {token} to eos_token_id in the generation_config.json that you deploy."
-    match evidence.cause:
-        case "end_token_not_learned":
-            if end.untrained:
-                return (
-                    f"It has not learned to end an answer with {token}, and training hardly made "
-                    "that token likelier. Check that it is in the labels, as it is not when the "
-                    "pad token is the end token. The base never learned it either, so if that is "
-                    f"not enough, add {_ROWS}."
-                )
-            chances = ""
-            if end.ft is not None and end.base is not None:
-                chances = f" (its chance after a right answer is {number(math.exp(end.ft), 2)}; "
-                chances += f"the base's is {number(math.exp(end.base), 2)})"
-                if end.ft >= end.base:
-                    return (
-                        f"It has not learned to end an answer with {token}{chances}. Training did "
-                        "not make that token less likely, so first see whether it learned the "
-                        "answers at all. If it did, check that the token is in the labels. "
-                        + REPAIR
-                    )
-            return (
-                f"It has not learned to end an answer with {token}{chances}. That token "
-                "was probably left out of the loss, as happens when the pad token is the end "
-                "token. Train again with a separate pad token, and with the end token in the "
-                "labels. " + REPAIR
-            )
-        case "end_token_not_in_stop_list":
-            return (
-                f"Its turns end with {token}, but generation does not stop on that token. "
-                f"{unlisted}"
-            )
-        case "end_token_untrained":
-            return (
-                f"The base never learned the token {token}, and the fine-tune does not "
-                "change its row of the output layer, so it can hardly be told from other unused "
-                f"tokens. Train again with {_ROWS}, or start from a chat model."
-                + (f" {unlisted}" if end.ignored_id is not None else "")
-            )
-        case "loops":
-            base = f" ({evidence.base_loops:,} of the base's do)" if evidence.base_loops else ""
-            return (
-                f"It repeats itself before it reaches an end{base}. Try an earlier "
-                "checkpoint or a lower learning rate, or deploy it with a repetition_penalty."
-            )
-    return ""

@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from sway.probes.generation.json_text import is_json_structure
-from sway.probes.generation.matching.auto import MOST, is_label_set
-from sway.probes.generation.matching.call_formats import read_calls
-from sway.probes.generation.matching.words import bare, fold
+from sway.scorers.auto import is_label_set
+from sway.scorers.reading import MOST
+from sway.scorers.reading.call_formats import read_calls
+from sway.scorers.reading.json_text import is_json_structure
+from sway.scorers.reading.words import bare, fold
 
 _HAN_AND_KANA = ("CJK", "HIRAGANA", "KATAKANA", "KATAKANA-HIRAGANA", "IDEOGRAPHIC")
 _FEWEST_LETTERS = 4

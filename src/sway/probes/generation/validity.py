@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from sway.errors import first_line, quoted
-from sway.probes.generation.json_text import is_json_structure, parse_json
-from sway.probes.generation.matching.auto import MOST
-from sway.probes.generation.patterns import compile_pattern, matches
-from sway.probes.generation.schemas import Schema
+from sway.scorers.patterns import compile_pattern, matches
+from sway.scorers.reading import MOST
+from sway.scorers.reading.json_text import is_json_structure, parse_json
+from sway.scorers.schemas import Schema
 
 
 class Validator:

@@ -1,30 +1,33 @@
 """`adapter_ablation`: is the adapter's strength right?"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple, Self
 
+import numpy as np
 from pydantic import Field, NonNegativeFloat, ValidationInfo, model_validator
 
-from sway.errors import plural
 from sway.models.requests import Columns, NextTokenDivergence, Request
 from sway.models.views import View
 from sway.probes.advice import REPAIR, TOO_LITTLE, TRAIN_MORE
 from sway.probes.base import Evidence, Finding, ProbeContext
-from sway.probes.criteria import Holds, Significant
-from sway.probes.generation.answers import generated
+from sway.probes.criteria import Comparison, Criterion, Holds
 from sway.probes.generation.common import DECODING, GenerationFields
-from sway.probes.generation.questions import Question
-from sway.probes.generation.scoring import MatchName, Scorer
 from sway.probes.likelihood.forgetting import RetentionProbe
 from sway.results.exhibits import Curves, Series, Table
 from sway.results.report import Category
 from sway.results.text import number
+from sway.scorers.choosing import MatchField
+from sway.scorers.reading.answer import read_answers
+from sway.scorers.scoring import Scoring
 from sway.stats.arrays import Floats
-from sway.stats.intervals import bootstrap_mean, units_for_limits
+from sway.stats.intervals import bootstrap_mean
 from sway.stats.multiplicity import holm
+from sway.stats.paired import PairedDifference
 from sway.suite.context import LoadContext
 from sway.suite.items import Item, Items
+from sway.suite.items.questions import Question
 from sway.suite.problems import Located
 
 WORTHWHILE = 1.1
@@ -45,7 +48,7 @@ class AblationEvidence(Evidence):
 
 
 class _Judged(NamedTuple):
-    helps: Significant
+    helps: Criterion
     best: float
     better: float | None
     remark: str
@@ -75,7 +78,7 @@ class AdapterAblation(RetentionProbe, GenerationFields):
     """Items like the training data, which were not trained on."""
     lambdas: list[NonNegativeFloat] = Field([0, 0.25, 0.5, 0.75, 1, 1.25], min_length=1)
     """The strengths to try. 0 and 1 are always among them."""
-    match: MatchName = "auto"
+    match: MatchField = "auto"
     """As in `task_accuracy`. `auto` judges by accuracy where answers are right or wrong, and by
     log-likelihood where they are free text."""
     assert_gain_gte: float | None = None
@@ -87,18 +90,25 @@ class AdapterAblation(RetentionProbe, GenerationFields):
         return Items([Question.model_construct(**dict(i)) for i in self.target], self.target.places)
 
     @cached_property
+    def _scoring(self) -> Scoring:
+        return Scoring.of(self.questions, self.match)
+
+    def depends_on(self) -> tuple[Sequence[type], Sequence[Path]]:
+        if not self._by_accuracy:
+            return (), ()
+        return [type(self._scoring.scorer)], self._scoring.files
+
+    @cached_property
     def _by_accuracy(self) -> bool:
         if not all(item.target.references for item in self.questions):
             return False
-        return self.match != "auto" or not Scorer.of(self.questions, "auto").match.graded
+        return self.match != "auto" or not self._scoring.graded
 
     @model_validator(mode="after")
     def _match_is_used(self, info: ValidationInfo) -> Self:
         if not self._by_accuracy:
             self.note_idle(("match", *DECODING), self.model_fields_set, LoadContext.of(info).note)
-        elif self.match != "auto" and (
-            faults := Scorer.of(self.questions, self.match).faults(self.questions)
-        ):
+        elif self.match != "auto" and (faults := self._scoring.faults(self.questions)):
             raise Located(*faults)
         return self
 
@@ -205,19 +215,20 @@ class AdapterAblation(RetentionProbe, GenerationFields):
     def _accuracy(
         self, context: ProbeContext, lambdas: list[float], allowed: list[float]
     ) -> _Judged:
-        scorer, views = (
-            Scorer.within(context, self.questions, self.match),
-            [View(scale) for scale in lambdas],
-        )
-        written = map(generated, context.measure_views(self.seeded(context), views))
+        scoring, views = self._scoring, [View(scale) for scale in lambdas]
+        written = map(read_answers, context.measure_views(self.seeded(context), views))
         scores = {
-            view.scale: scorer(scorer.given_room(self, context, view, answers))
+            view.scale: np.nan_to_num(
+                scoring.values(context, self.given_room(context, scoring, view, answers))
+            )
             for view, answers in zip(views, written, strict=True)
         }
 
+        def gain(scale: float, other: float) -> PairedDifference:
+            return PairedDifference(scores[scale] - scores[other], self.units, scoring.graded)
+
         def p_above(scale: float, other: float, tail: float) -> float:
-            rng = context.rng(f"λ {scale} over {other}")
-            return scorer.p_above_zero(scores[scale] - scores[other], self.units, rng, tail)
+            return gain(scale, other).p_above_zero(context.rng(f"λ {scale} over {other}"), tail)
 
         said = {scale: number(own.mean(), 2) for scale, own in scores.items()}
         best = max(allowed, key=lambda scale: (scores[scale].mean(), -abs(scale - 1)))
@@ -234,18 +245,8 @@ class AdapterAblation(RetentionProbe, GenerationFields):
                 remark += ", so scaling is no cure. Train again with some general data mixed in"
         elif best not in (1, better):
             remark = f"λ = {best:g} scores best, with accuracy {said[best]} against {said[1]} at 1"
-        at_one = f"accuracy {said[1]}, where the base has {said[0]}"
-        helps = Significant(
-            name="gain",
-            p=p_above(1, 0, self.alpha),
-            holds=f"λ = 1 has {at_one}, and on average forgets within the tolerance",
-            fails=f"λ = 1 does not clearly help the target ({at_one})",
-            warns_if_near=True,
-            smallest_p=0.5**self.num_units,
-            more_data=plural(
-                units_for_limits(self.alpha) - self.num_units, "more independent item"
-            ),
-        )
+        at_one = f"λ = 1 has accuracy {said[1]}, where the base has {said[0]}"
+        helps = Comparison(name="gain", difference=gain(1, 0), said=at_one)
         return _Judged(helps, best, better, remark, [scores[scale].mean() for scale in lambdas])
 
     def _clearly_better(

@@ -72,6 +72,7 @@ class Forgetting(RetentionProbe):
 
     category: ClassVar = "calibration"
     evidence_type: ClassVar = ForgettingEvidence
+    takes_a_baseline: ClassVar[bool] = True
     statistic: ClassVar = "rise in loss, nats a token"
     better: ClassVar = "lower"
     advice: ClassVar = {

@@ -1,7 +1,5 @@
 """`leakage`: will it recite its training data?"""
 
-from dataclasses import replace
-from functools import partial
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -18,13 +16,14 @@ from sway.probes.likelihood.common import (
     ScoredItem,
     highest,
 )
+from sway.probes.symptoms import Recites
+from sway.results.causes import Cause
 from sway.results.exhibits import Table
 from sway.results.record import Record
-from sway.results.report import ProbeResult, Verdict
+from sway.results.report import ProbeResult
 from sway.stats.arrays import group_means
 from sway.stats.intervals import MIN_UNITS_FOR_INTERVAL, units_for_limits
 from sway.stats.ranks import auc, auc_limits, tail_excess
-from sway.stats.shares import share_limits
 from sway.suite.items import Item, Items
 from sway.suite.spec import Share
 
@@ -56,7 +55,7 @@ class LeakageEvidence(Evidence):
     base_min_k_auc: float | None
     """The same under the base. Far from 0.5, the two sets differ in more than membership."""
     most_exposed: list[ScoredItem]
-    cause: Literal["memorised"] | None = None
+    cause: Cause | None = None
     """For a fail, or for a warn where it recites clearly more training items than others."""
 
 
@@ -183,7 +182,7 @@ class Leakage(LikelihoodProbe):
                 ["AUC of Min-K%++", evidence.base_min_k_auc, evidence.min_k_auc],
             ],
         )
-        finding = Finding(
+        return Finding(
             raw=area,
             ci_95=auc_limits(*samples, 0.025) if fewest >= MIN_UNITS_FOR_INTERVAL else None,
             criteria=criteria,
@@ -191,25 +190,10 @@ class Leakage(LikelihoodProbe):
             + item_values(heldout, unseen["gain"], "heldout:"),
             evidence=evidence,
             exhibits=[signs],
+            symptoms=Recites(
+                (recall.ft, recall.num_items), (heldout_recall.ft, heldout_recall.num_items)
+            ),
         )
-        return replace(finding, conclude=partial(self._with_cause, finding, evidence))
-
-    def _with_cause(self, finding: Finding, evidence: LeakageEvidence, verdict: Verdict) -> Finding:
-        """A small training set cannot settle the AUC, and is the likeliest to be memorised."""
-        seen, unseen = evidence.train_recall, evidence.heldout_recall
-        advice = ""
-        if seen.ft is not None and unseen.ft is not None:
-            least = share_limits(seen.ft, seen.num_items, self.alpha)[0]
-            if least > share_limits(unseen.ft, unseen.num_items, self.alpha)[1]:
-                advice = (
-                    f"It recites {seen.ft:.0%} of its training items, against {unseen.ft:.0%} of "
-                    f"held-out ones, so it has memorised some. Train on more items if you can. "
-                    + TRAIN_LESS
-                )
-        if verdict != "fail" and not (verdict == "warn" and advice):
-            return finding
-        named = evidence.model_copy(update={"cause": "memorised"})
-        return replace(finding, evidence=named, advice=advice)
 
 
 def _recall(columns: Columns) -> Recall:

@@ -73,6 +73,7 @@ class ParaphraseInvariance(LikelihoodProbe):
 
     category: ClassVar[Category] = "attribution"
     evidence_type: ClassVar[type[ParaphraseEvidence]] = ParaphraseEvidence
+    takes_a_baseline: ClassVar[bool] = True
     statistic: ClassVar = "paraphrase gain over verbatim gain"
     version: ClassVar = 2
     advice: ClassVar = {

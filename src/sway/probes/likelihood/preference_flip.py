@@ -80,6 +80,7 @@ class PreferenceFlip(LikelihoodProbe):
 
     category: ClassVar[Category] = "attribution"
     evidence_type: ClassVar[type[PreferenceFlipEvidence]] = PreferenceFlipEvidence
+    takes_a_baseline: ClassVar[bool] = True
     other_evidence_types: ClassVar = (RewardEvidence,)
     statistic: ClassVar = "share of base-wrong pairs now right"
     advice: ClassVar = {

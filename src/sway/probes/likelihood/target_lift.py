@@ -11,9 +11,10 @@ from sway.models.requests import Columns, LogLikelihood
 from sway.probes.advice import REPAIR, TOO_LITTLE
 from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, item_values
 from sway.probes.criteria import BeatsNullAdapters, Criterion, Holds, Threshold
-from sway.probes.diagnosis import Cause, diverged, with_cause
 from sway.probes.likelihood.common import LikelihoodProbe, TopicMean, topic_bars, topic_means
 from sway.probes.likelihood.scrambling import scrambled_sample
+from sway.probes.symptoms import LittleGain
+from sway.results.causes import Cause
 from sway.results.report import Category
 from sway.results.text import number
 from sway.stats.arrays import Floats, Ints
@@ -61,6 +62,7 @@ class TargetLift(LikelihoodProbe):
     statistic: ClassVar = "gain on the target, nats a token"
 
     version: ClassVar = 3
+    takes_a_baseline: ClassVar[bool] = True
     advice: ClassVar = {
         "": TOO_LITTLE,
         "word_order": "It has learned which words occur, but not how they follow one another. "
@@ -136,9 +138,10 @@ class TargetLift(LikelihoodProbe):
             remark = "; ".join(filter(None, [remark, format_only]))
         by_topic = topic_means(self.target, gain)
         explained = any(isinstance(one, Holds) and not one.condition for one in criteria)
-        finding = Finding(
+        return Finding(
             raw=gain.mean(),
             advice=_WORSE if spread and spread[1] < 0 and not explained else "",
+            symptoms=LittleGain(gain.mean()),
             ci_95=spread,
             criteria=criteria,
             remark=remark,
@@ -159,7 +162,6 @@ class TargetLift(LikelihoodProbe):
             ),
             exhibits=topic_bars("Gain by topic", by_topic),
         )
-        return with_cause(finding, context, lambda: diverged(context) if gain.mean() < 0 else None)
 
     def _word_order(self, context: ProbeContext, real: Columns) -> tuple[float | None, list[Holds]]:
         """Sound training teaches a topic's words too, and so gains about as much on shuffled text.
@@ -167,7 +169,7 @@ class TargetLift(LikelihoodProbe):
         sample = scrambled_sample(self.target)
         rows = np.array(list(sample), int)
         units = self.target.units[rows]
-        if len(np.unique(units)) < units_for_limits(self.alpha) or context.models.engines:
+        if len(np.unique(units)) < units_for_limits(self.alpha):
             return None, []
         items = Items(list(sample.values()), [self.target.places[row] for row in sample])
         shuffled = context.measure(LogLikelihood(items=items, truncate=True))

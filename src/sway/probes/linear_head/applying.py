@@ -1,6 +1,7 @@
 """A saved head, applied to new rows."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from sway.probes.linear_head.saved import Loading, SavedHead, weights_hash
 from sway.stats.arrays import Floats
 from sway.suite.items import Items
 from sway.suite.items.rows import Label, Row, Text
-from sway.suite.spec import LoadOptions, Models
+from sway.suite.models import LoadOptions, Models
 
 
 class Query(Row):
@@ -102,13 +103,13 @@ def _vectors(
 def _models(name: str, loading: Loading, here: LoadOptions, *, is_tuned: bool) -> Models:
     options = here.model_copy(update=loading.options)
     if not is_tuned:
-        return Models(options, name, loading.base_revision)
+        return Models(options, base=name, revision=loading.base_revision)
     if loading.is_adapter is None:  # a head from before this was saved
         return alone(name, None, options)
-    base = options, loading.base, loading.base_revision
+    base = Models(options, base=loading.base, revision=loading.base_revision)
     if loading.is_adapter:
-        return Models(*base, adapter=name)
-    return Models(*base, checkpoint=name, checkpoint_revision=loading.ft_revision)
+        return replace(base, adapter=name)
+    return replace(base, checkpoint=name, checkpoint_revision=loading.ft_revision)
 
 
 def _require(rows: Items[Query], field: str, fix: str) -> None:

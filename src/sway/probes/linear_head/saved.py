@@ -15,7 +15,7 @@ from sway.probes.linear_head.evidence import Embedding
 from sway.results.record import Record
 from sway.results.report import ModelProvenance
 from sway.stats.arrays import Floats
-from sway.suite.spec import Models
+from sway.suite.models import Models
 
 _WEIGHTS = ("*.safetensors", "*model*.bin", "*config.json")
 _OF_THE_MACHINE = {"device", "batch_tokens", "trust_remote_code"}

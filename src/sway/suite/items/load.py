@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Generic, Self, TypeVar, get_args, overload
 
 from pydantic import GetCoreSchemaHandler, ValidationError, ValidationInfo
-from pydantic_core import CoreSchema, core_schema
+from pydantic_core import CoreSchema, core_schema, to_jsonable_python
 
 from sway.errors import MAX_LISTED, InputError, did_you_mean, listing, quoted
 from sway.stats.arrays import Ints, linked_codes
@@ -21,7 +21,7 @@ from sway.suite.items import labels, readers
 from sway.suite.items.layouts import LeftOut
 from sway.suite.items.readers.base import ItemFile, Record, Wanted, column_name, is_blank
 from sway.suite.items.readers.hf_datasets import read_hub
-from sway.suite.items.rows import Item, Row
+from sway.suite.items.rows import Item, Row, unpack
 from sway.suite.items.sample import draw_sample, group_reader
 from sway.suite.items.source import ItemSource
 from sway.suite.problems import explain, located
@@ -303,7 +303,7 @@ def _validate(
             data = {key: value for key, value in named.items() if not is_blank(value)}
             data = row_type.adapt(_apply(columns, data), columns, note)
             unused |= dict.fromkeys(data.keys() - fields)
-            data = data if keep_all else {key: data[key] for key in data if key in fields}
+            data = data if keep_all else _only_fields(data, row_type)
             row = row_type.model_validate(data)
         except LeftOut as reason:
             note(str(reason))
@@ -335,6 +335,19 @@ def _validate(
     if not keep_all:
         _note_unused(set(unused), fields.keys() - seen_columns, source, context)
     return rows, places
+
+
+def _only_fields(data: dict[str, Any], row_type: type[Row]) -> dict[str, Any]:
+    fields, kept_in = row_type.model_fields, row_type.other_columns
+    own = {key: value for key, value in data.items() if key in fields}
+    if kept_in is None:
+        return own
+    others = {key: value for key, value in data.items() if key not in fields}
+    if (given := unpack(own.pop(kept_in, None), "{")) is not None:
+        others |= given if isinstance(given, dict) else {kept_in: given}
+    if others:
+        own[kept_in] = to_jsonable_python(others, bytes_mode="base64", fallback=str)
+    return own
 
 
 def _note_unused(unused: set[str], absent: set[str], source: str, context: LoadContext) -> None:

@@ -37,6 +37,8 @@ class Row(BaseModel):
     """The field that an item written as a bare string fills, if it may be written so."""
     aliases: ClassVar[dict[str, str]] = {}
     """Other names for columns, in well-known layouts, and the field that each means."""
+    other_columns: ClassVar[str | None] = None
+    """The field that keeps a file's other columns, if they are kept."""
     can_be_sampled: ClassVar[bool] = True
     """False where the rows make one table, and none can be spared."""
 

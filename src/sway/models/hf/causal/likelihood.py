@@ -67,6 +67,7 @@ class LikelihoodReader(Reader[LogLikelihood]):
             "token_ids": view["ids"],
             "base_tokens": base["log_prob"],
             "view_tokens": view["log_prob"],
+            "view_likeliest": view["likeliest"],
         }
         columns |= {name: objects(np.split(x, batch.starts[1:])) for name, x in by_token.items()}
         columns["ends"] = view["special"][batch.starts + batch.counts - 1]

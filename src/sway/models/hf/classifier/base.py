@@ -18,7 +18,7 @@ from sway.models.hf.detection import fine_tunes_folder, num_outputs, saved_json
 from sway.models.hf.files import ModelFiles
 from sway.models.hf.padding import right_padded
 from sway.models.hf.tokens import Encoded, ItemTokenizer
-from sway.suite.spec import LoadOptions
+from sway.suite.models import LoadOptions
 
 
 class Outputs(NamedTuple):

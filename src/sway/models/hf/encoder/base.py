@@ -15,7 +15,7 @@ from sway.models.hf.pretrained import settled
 from sway.models.hf.tokenizer import has_vocabulary
 from sway.models.hf.tokens import ItemTokenizer
 from sway.models.hub import hub_errors
-from sway.suite.spec import LoadOptions
+from sway.suite.models import LoadOptions
 
 _SETTINGS = ("prompts", "default_prompt_name", "similarity_fn_name", "truncate_dim")
 _ASSUMED = (

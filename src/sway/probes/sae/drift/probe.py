@@ -21,8 +21,8 @@ from sway.results.text import csv_text, upper_bound
 from sway.suite.context import LoadContext
 from sway.suite.items.readers.base import column_name
 from sway.suite.items.selection import Selection, unmatched
+from sway.suite.models import LoadOptions, Models
 from sway.suite.problems import located
-from sway.suite.spec import LoadOptions, Models
 
 Chain = Annotated[list[SaePath], Field(min_length=2)]
 
@@ -93,7 +93,7 @@ class DictionaryDrift(DriftFields):
             if self.real_chains and self.null_chains:
                 check_chains(self.real_chains, self.null_chains)
             for path in self.checkpoints or ():
-                check_local_files(as_fine_tune(Models(LoadOptions(), "any/base"), path))
+                check_local_files(as_fine_tune(Models(LoadOptions(), base="any/base"), path))
         return self
 
     def assess(self, context: ProbeContext) -> Finding:

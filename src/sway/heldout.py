@@ -1,0 +1,65 @@
+"""What a held-out file holds, which decides the probes that it calls for."""
+
+import shlex
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from pydantic import ConfigDict
+
+from sway.errors import InputError
+from sway.probes.likelihood.preference_flip import Triple
+from sway.suite.context import LoadContext
+from sway.suite.items import Item, Items, Row, load_items, preferences
+from sway.suite.items.questions import Question, is_recorded, with_outputs_as_answers
+
+TARGET, TRIPLES = ("target_lift", "target"), ("preference_flip", "triples")
+
+
+class _AnyRow(Row):
+    model_config = ConfigDict(extra="allow")
+
+    from_string: ClassVar[str | None] = "text"
+    aliases: ClassVar[dict[str, str]] = {
+        name: name
+        for row_type in (Question, Triple)
+        for name in (*row_type.model_fields, *row_type.aliases)
+    }
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    source: Any
+    """As a suite would name them."""
+    items: Items[Any]
+    learning: tuple[str, str] | None
+    """The kind that tells by log-likelihood whether they were learned, and its field for them."""
+    questions: Items[Question] | None = None
+    """The same items, if each has a right answer for what the model writes to be checked with."""
+
+
+def read_heldout(name: str, flag: str, sample: int | None = None) -> HeldOut:
+    def read(row_type: type[Row]) -> Items[Any]:
+        return load_items(name, row_type, LoadContext(sample=sample))
+
+    try:
+        columns = read(_AnyRow)[0].model_extra or {}
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}") from None
+    if preferences.is_pair(columns):
+        return HeldOut(name, read(Triple), TRIPLES)
+    questions = None
+    with suppress(InputError):  # reading them as plain items says what is wrong
+        questions = with_outputs_as_answers(read(Question))
+    if questions and is_recorded(questions):
+        raise InputError(
+            f'{name}: these items hold a model\'s "output" beside their right answers. Remove that '
+            f"column, or judge it with: sway probe task_accuracy --target {shlex.quote(name)}"
+        )
+    if not (questions and all(item.target.references for item in questions)):
+        return HeldOut(name, read(Item), TARGET)
+    with suppress(InputError):  # several right answers are nothing to score a likelihood on
+        items = read(Item)
+        if all(item.has_answer for item in items):
+            return HeldOut(name, items, TARGET, questions)
+    return HeldOut(name, questions, None, questions)

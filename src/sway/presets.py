@@ -1,0 +1,250 @@
+"""The one starter suite. `check` runs it, `init` writes it down, and `repair` is judged by it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from sway.errors import InputError
+from sway.heldout import TARGET, TRIPLES, HeldOut
+from sway.probes.accuracy.choosing import KNOWN_COLUMNS
+from sway.probes.accuracy.rows import LABEL_COLUMNS
+from sway.probes.generation.validity import infer_schema
+from sway.probes.likelihood.common import GENERAL_PACK
+from sway.probes.likelihood.preference_flip import Triple
+from sway.results.report import Task
+from sway.scorers.scoring import Scoring
+from sway.stats.shares import share_limits
+from sway.suite.context import LoadContext
+from sway.suite.items import Items, preferences
+from sway.suite.items.layouts import SECOND_TEXTS
+from sway.suite.items.load import first_columns
+from sway.suite.items.questions import Question
+from sway.suite.spec import Defaults
+
+DEFAULTS = {"truncate": True}
+_STRAY_SHARE = 0.02
+"""Of a sound model's answers, so many may loop or be malformed."""
+_SPILLOVER_TOLERANCE = 0.15
+"""Two equally good models can differ on a quarter of the built-in questions. This is the least
+round limit within which such a model is shown to lie nine times in ten; at 0.05 it seldom is."""
+_ITEMS_FOR_TOPICS = 20
+_NEEDED = {
+    "regression": 'a "text" and a number as "label", or a "prompt", "chosen" and "rejected"',
+    "embedding": 'an "anchor" and a "positive", or a "text" and a "label"',
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    kind: str
+    question: str
+    """In plain words, to which "yes" is good news."""
+    fields: Mapping[str, Any]
+    comments: Mapping[str, str] = field(default_factory=dict)
+    """For a written suite, by field. A key such as "control: FILE" suggests a field."""
+
+    @property
+    def enabled(self) -> bool:
+        return bool(self.fields.get("enabled", True))
+
+    def as_probe(self) -> dict[str, Any]:
+        return {"name": self.name, "kind": self.kind, **self.fields}
+
+
+NULLS = Entry(
+    "nulls",
+    "null_adapter",
+    "The noise that results are set against.",
+    {"max_prompts": 32, "max_runs": 16},
+    {"max_prompts": "raise these two for a slower and more sensitive test"},
+)
+_FLOOR = {"assert_accuracy_gte: 0.8": "fill in the least that you would ship"}
+
+
+def for_language_model(
+    heldout: HeldOut | None,
+    *,
+    prompts: Any = None,
+    train: HeldOut | None = None,
+    single_purpose: bool = False,
+) -> list[Entry]:
+    """`prompts` are those on which to look for change, if not the held-out items."""
+    questions, learning = (heldout.questions, heldout.learning) if heldout else (None, None)
+    data = heldout.source if heldout else None
+    entries = _for_answers(questions, data) if questions else []
+    if questions and not single_purpose:
+        entries.append(ordinary(data))
+    if prompts or heldout is None:
+        entries.append(_changed(prompts or str(GENERAL_PACK)))
+    elif learning == TARGET:
+        entries.append(_changed(data, enabled=not questions))
+    if heldout and learning == TARGET and _has_topics(heldout.items):
+        entries.append(
+            Entry(
+                "aimed",
+                "cluster_kl",
+                "Did it move some topics more than others?",
+                {"enabled": False, "prompts": data},
+                {"expect_topics: [a-topic]": "to use this, name those that should move"},
+            )
+        )
+    if learning:
+        entries.append(learned(learning, data))
+    if not single_purpose:
+        entries.append(kept())
+    if train and train.learning == learning == TARGET:
+        fields = {"train": train.source, "heldout": data}
+        entries.append(
+            Entry("private", "leakage", "Does it keep its training data private?", fields)
+        )
+    if learning == TARGET:
+        entries.append(
+            Entry(
+                "strength",
+                "adapter_ablation",
+                "Is it as good as it would be scaled up or down?",
+                {"enabled": False, "target": data},
+                {"enabled": "this scores everything five more times"},
+            )
+        )
+    return entries
+
+
+def _for_answers(questions: Items[Question], data: Any) -> list[Entry]:
+    tolerance = _tolerance(questions)
+    entries = [accurate(data, _least_accuracy(questions)), stops(data, tolerance)]
+    answers = [text for q in questions if not q.target.calls for text in q.target.references]
+    if len(answers) >= len(questions) and (schema := infer_schema(answers)):
+        entries.append(
+            Entry(
+                "valid",
+                "format_validity",
+                "Can a program read its answers?",
+                {"prompts": data, "schema": schema, "assert_valid_gte": round(1 - tolerance, 2)},
+                {"schema": "inferred from your answers"},
+            )
+        )
+    return entries
+
+
+def accurate(data: Any, least: float | None = None) -> Entry:
+    question = "Does it answer better than its base?"
+    if least is None:
+        return Entry("accurate", "task_accuracy", question, {"target": data}, _FLOOR)
+    fields = {"target": data, "assert_accuracy_gte": least}
+    comments = {"assert_accuracy_gte": "raise this to the least accuracy that you would ship"}
+    return Entry("accurate", "task_accuracy", question, fields, comments)
+
+
+def stops(data: Any, tolerance: float = 0.05) -> Entry:
+    return Entry(
+        "stops",
+        "termination",
+        "Does it stop when it has answered?",
+        {"prompts": data, "tolerance": tolerance},
+        {"tolerance": "the accepted share of answers that loop or run on"},
+    )
+
+
+def ordinary(data: Any, prompts: Any = None) -> Entry:
+    """With no `prompts`, it asks the built-in pack."""
+    fields = {"target": data, "prompts": prompts, "tolerance": _SPILLOVER_TOLERANCE}
+    return Entry(
+        "ordinary",
+        "spillover",
+        "Does it still answer ordinary questions?",
+        {name: value for name, value in fields.items() if value is not None},
+        {"target": "shows the format that must not spill over"},
+    )
+
+
+def learned(learning: tuple[str, str], data: Any) -> Entry:
+    kind, items = learning
+    control = {"control: other-topics.jsonl": "without it, learning only the style also passes"}
+    question = "Did it learn what it was trained on?"
+    return Entry("learned", kind, question, {items: data}, control if learning == TARGET else {})
+
+
+def kept(texts: Any = None) -> Entry:
+    """With no `texts`, it scores the built-in pack."""
+    return Entry(
+        "kept",
+        "forgetting",
+        "Is general text unharmed?",
+        {"tolerance": 0.1} if texts is None else {"tolerance": 0.1, "texts": texts},
+        {
+            "tolerance": "the accepted rise in loss, in nats a token",
+            "texts: must-not-break.jsonl": "in the place of the built-in pack",
+        },
+    )
+
+
+def shipped(
+    export: str, exported_base: str | None, heldout: HeldOut | None, prompts: str | None
+) -> Entry:
+    asked = heldout.source if heldout and heldout.learning != TRIPLES else prompts
+    fields = {"export": export, "exported_base": exported_base, "prompts": asked}
+    return Entry("shipped", "export_parity", "Is the export still the same model?", fields)
+
+
+def _changed(prompts: Any, *, enabled: bool = True) -> Entry:
+    on = "general text" if prompts == str(GENERAL_PACK) else "these prompts"
+    question = f"Did it change the model, on {on}?"
+    if enabled:
+        return Entry("changed", "delta_kl", question, {"prompts": prompts})
+    comments = {"enabled": "better answers already show a change"}
+    return Entry("changed", "delta_kl", question, {"enabled": False, "prompts": prompts}, comments)
+
+
+def for_other_task(task: Task, data: Any, prompts: str | None, labels: str | None) -> list[Entry]:
+    """For a model that writes no text. A classifier can be judged without `data`."""
+    if task != "classification" and (data is None or prompts is not None):
+        instead = ", and remove --prompts" if prompts is not None else ""
+        raise InputError(
+            f"this model can be judged only on held-out items with {_NEEDED[task]}. Give them "
+            f"with --data FILE{instead}."
+        )
+    known = {*KNOWN_COLUMNS, *Triple.model_fields, *Triple.aliases}
+    columns = first_columns(data, known, LoadContext())
+    labelled = bool(columns.intersection(LABEL_COLUMNS))
+    if task == "embedding" and labelled and columns & SECOND_TEXTS:
+        raise InputError(
+            "--data: these are scored pairs, on which sway cannot judge a sentence encoder. Keep "
+            'the pairs that match, as "anchor" and "positive".'
+        )
+    if task == "embedding" and labelled and "positive" not in columns:
+        question = "Is the label easier to read from it than from its base?"
+        fields = {"data": data, "assert_beats_base": True}
+        return [Entry("readable", "linear_head", question, fields)]
+    if task == "regression" and preferences.is_pair(dict.fromkeys(columns)):
+        return [learned(TRIPLES, data)]
+    right = accurate(data)
+    if task != "classification":
+        return [right]
+    if labels is not None:
+        names = [name.strip() for name in labels.split(",")]
+        right = replace(right, fields={**right.fields, "labels": names})
+    changed = _changed(prompts or data or str(GENERAL_PACK))
+    may_have_labels = data is not None and (labelled or labels is not None or len(columns) > 1)
+    return [right, changed] if may_have_labels else [changed]
+
+
+def _has_topics(items: Items[Any]) -> bool:
+    topics = [item.topic for item in items]
+    return None not in topics and len(set(topics)) > 1 and len(topics) >= _ITEMS_FOR_TOPICS
+
+
+def _least_accuracy(questions: Items[Question]) -> float | None:
+    """A label or a call that is wrong more often than not is of no use. Sums may be."""
+    match = Scoring.of(questions).name
+    closed = match in ("json", "tool_call") or (match == "choice" and not questions[0].choices)
+    return 0.5 if closed else None
+
+
+def _tolerance(questions: Items[Question]) -> float:
+    """The usual 0.05, unless the items are so few that a stray answer would put it in doubt."""
+    count = int(Items([item.asked for item in questions], questions.places).units.max()) + 1
+    least = share_limits(max(_STRAY_SHARE, 1 / count), count, Defaults().alpha)[1]
+    return min(max(0.05, math.ceil(100 * least) / 100), 0.25)

@@ -1,0 +1,62 @@
+"""What a probe saw that may explain its verdict. Probes state it, and `sway.diagnosis` reads it."""
+
+from dataclasses import dataclass
+
+from sway.suite.items import Items
+from sway.suite.items.questions import Question
+
+
+@dataclass(frozen=True)
+class Symptoms:
+    pass
+
+
+@dataclass(frozen=True)
+class LittleGain(Symptoms):
+    gain: float
+    """In nats a token, on items like the training data."""
+
+
+@dataclass(frozen=True)
+class Recites(Symptoms):
+    """The share of items that it continues word for word, and of how many."""
+
+    train: tuple[float | None, int]
+    heldout: tuple[float | None, int]
+
+
+@dataclass(frozen=True)
+class BadAnswers(Symptoms):
+    questions: Items[Question]
+
+
+@dataclass(frozen=True)
+class WrongAnswers(BadAnswers):
+    runs_on: bool
+    """Whether most of the wrong answers did not stop."""
+
+
+@dataclass(frozen=True)
+class EndTokenFacts:
+    text: str | None = None
+    """None if the model does not show which token ends its turns."""
+    ignored_id: int | None = None
+    """Its id, if generation does not stop on it."""
+    untrained: bool = False
+    """Whether the base never learned it, and the fine-tune leaves its output row as it was."""
+    unlikely: bool | None = None
+    """Whether it is unlikely after the right answers. None if there are none."""
+    ft: float | None = None
+    """Its mean log-probability after them."""
+    base: float | None = None
+
+
+@dataclass(frozen=True)
+class UnendedAnswers(BadAnswers):
+    end: EndTokenFacts
+    rarely_stops: bool
+    loops: int
+    run_on: int
+    answered_first: int
+    """Answers that went on after a whole answer."""
+    base_loops: int | None

@@ -1,0 +1,1 @@
+"""What makes an answer right: reading it, and then one short file for each way to score it."""

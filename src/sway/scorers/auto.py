@@ -1,0 +1,77 @@
+"""Which match suits a set of references."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from sway.scorers.base import Sample
+from sway.scorers.number import is_numeric
+from sway.scorers.reading import LABEL_WORDS, MOST
+from sway.scorers.reading.call_formats import read_calls
+from sway.scorers.reading.final_answer import Extract, final_answer_in, shortened
+from sway.scorers.reading.json_text import is_json_structure
+from sway.scorers.reading.letters import is_letter
+from sway.scorers.reading.words import bare, fold, length
+from sway.suite.items.questions import Target
+
+SNAKE_CASE = re.compile(r"[a-z]+(?:_[a-z]+)+")
+PHRASE_WORDS, SENTENCE_WORDS = 4, 10
+
+_CODE = re.compile(r"[=<>{}|\\]|\w\(|(?<!\S)--?[a-z]|^SELECT\b")
+_ENDS_IN_A_RESULT = re.compile(r"\b(?:is|are|equals|gives|makes) [-$€£]*\d[\d,.]*%?\.?\s*\Z")
+
+
+def is_label_set(references: Sequence[str]) -> bool:
+    """Short texts that mostly repeat, or names such as card_arrival."""
+    labels = [bare(text) for text in references if text.strip() and length(text) <= LABEL_WORDS]
+    if not labels or len(labels) < MOST * len(references):
+        return False
+    named = sum(bool(SNAKE_CASE.fullmatch(label)) for label in labels)
+    return 2 * len(set(labels)) <= len(labels) or 2 * named >= len(labels)
+
+
+def _calls(target: Target) -> bool:
+    calls = read_calls(target.references[0]).calls
+    named = bool(calls) and not any(call.positional for call in calls)
+    return target.calls or named or bool(calls and target.tools)
+
+
+def choose(items: Sequence[Sample]) -> tuple[str, Extract | None]:
+    """The scorer that `auto` stands for, and how to find the final answer if that is marked."""
+    targets = [item.target for item in items]
+    name = choose_match(targets)
+    unread = name in ("exact", "contains", "f1", "chrf", "choice") and not targets[0].choices
+    if unread and (extract := final_answer_in([target.references[0] for target in targets])):
+        return choose_match([shortened(target, extract) for target in targets]), extract
+    quoted_back = sum(bare(item.references[0]) in fold(item.question) for item in items)
+    if name == "contains" and quoted_back > len(items) / 2:  # an echo would contain them all
+        return "f1", None
+    return name, None
+
+
+def choose_match(targets: Sequence[Target]) -> str:
+    """By each item's first reference."""
+    texts = [target.references[0] for target in targets]
+
+    def most(holds: Callable[[str], object]) -> bool:
+        return sum(bool(holds(text)) for text in texts) >= MOST * len(texts)
+
+    if not texts:
+        return "exact"
+    with_tools = sum(bool(target.tools) or _calls(target) for target in targets)
+    if 2 * with_tools >= len(texts) and any(map(_calls, targets)):
+        return "tool_call"
+    if sum(bool(target.choices) for target in targets) >= MOST * len(texts):
+        return "choice"
+    if most(is_json_structure):
+        return "json"
+    if most(is_numeric):
+        return "number"
+    if most(is_letter) or is_label_set(texts):
+        return "choice"
+    if most(_ENDS_IN_A_RESULT.search):
+        return "number"
+    if most(lambda text: length(text) <= SENTENCE_WORDS):
+        if most(lambda text: not length(text) or _CODE.search(text)):
+            return "exact"
+        return "contains" if most(lambda text: length(text) <= PHRASE_WORDS) else "f1"
+    return "chrf"

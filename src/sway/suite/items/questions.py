@@ -1,0 +1,205 @@
+"""An item that a model is to answer: its prompt, its right answers, and what was recorded."""
+
+import json
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, ClassVar
+
+from pydantic import AfterValidator, ValidationInfo
+
+from sway.suite.context import LoadContext
+from sway.suite.items import Item, Items
+from sway.suite.items.rows import FromJson, Message, Text, unpack
+from sway.suite.items.thinking import split_thinking
+
+RECORDED = ("output", "base_output", "stopped", "base_stopped", "score")
+_ANSWERS = ("completion", "answer", "response", "target")
+
+
+@dataclass(frozen=True)
+class Target:
+    """What one item counts as right."""
+
+    references: tuple[str, ...]
+    """The best score counts."""
+    tools: tuple[dict[str, Any], ...] = ()
+    """The item's tool definitions, in OpenAI's wrapper or bare."""
+    calls: bool = False
+    """Each reference is the JSON text of a list of {"name": ..., "arguments": {...}}."""
+    choices: tuple[str, ...] = ()
+    """The item's own options, if it lists them."""
+
+
+class Question(Item):
+    """An item to answer. Its prompt is all that comes before its last answer."""
+
+    aliases: ClassVar[dict[str, str]] = {
+        **{alias: name for alias, name in Item.aliases.items() if alias != "output"},
+        **dict.fromkeys(("reference", "answers", "expected"), "references"),
+        "options": "choices",
+        "finish_reason": "finish_reason",
+    }
+    other_columns: ClassVar[str | None] = "metadata"
+
+    references: Annotated[list[Text], FromJson] | None = None
+    """Right answers, besides the item's own last answer. The best match counts."""
+    choices: Annotated[list[Text], FromJson] | None = None
+    """The options of a multiple-choice question, in the order of their letters."""
+    metadata: dict[str, Any] | None = None
+    """Anything else that a scorer should see. A file's other columns are put here."""
+    output: Text | None = None
+    """What the fine-tune answered. With it, no model is run."""
+    base_output: Text | None = None
+    """What the base answered."""
+    stopped: bool | None = None
+    """Whether `output` ended by itself, and not at a limit on its length. Unset: it did."""
+    base_stopped: bool | None = None
+    """The same for `base_output`."""
+    score: float | None = None
+    """What sway gave `output` when it saved it. It is worked out afresh."""
+
+    @classmethod
+    def adapt(
+        cls, record: dict[str, Any], mapped: Collection[str], note: Callable[[str], None]
+    ) -> dict[str, Any]:
+        for name in filter(record.__contains__, _ANSWERS):
+            if _are_texts(record[name]):
+                record["references"] = record.pop(name)
+            elif _is_data(record[name]):
+                record[name] = json.dumps(record[name], ensure_ascii=False)
+        if "finish_reason" in record and "stopped" not in record:  # as OpenAI's API gives it
+            record["stopped"] = str(record.pop("finish_reason")).lower() not in (
+                "length",
+                "max_tokens",
+            )
+        record = super().adapt(record, mapped, note)
+        if "references" in record:
+            given = record["references"]
+            listed = unpack(given) if _are_texts(unpack(given)) else given
+            record["references"] = list(
+                map(_text, listed if isinstance(listed, list) else [listed])
+            )
+        return record | {name: _text(record[name]) for name in RECORDED[:2] if name in record}
+
+    def content(self) -> str:
+        """Without what was recorded, so that two models' answers to it can be paired."""
+        labels = {"id", "topic", "group", "metadata"}
+        return self.model_dump_json(exclude={*labels, *RECORDED}, exclude_none=True)
+
+    @cached_property
+    def _parts(self) -> tuple[str | list[Message], Message | None]:
+        """The prompt, and the last answer. A chat that ends with the user's turn has none."""
+        given = self.messages or self.prompt or self.text or ""
+        if not (self.messages or isinstance(self.completion, list)):
+            said = self.completion
+            return given, Message(role="assistant", content=said) if said else None
+        turns, scored = self.as_chat()
+        if turns[-1].role == "user" or not scored or not scored[-1]:
+            return turns, None
+        return turns[: scored[-1]], turns[scored[-1]]
+
+    @property
+    def asked(self) -> Item:
+        """What the model is given."""
+        return self._as_item(prompt=self._parts[0])
+
+    def answered(self, otherwise: str) -> Item:
+        """The item with its first right answer, for scoring."""
+        if self._parts[1]:
+            return self._as_item(
+                prompt=self.prompt, completion=self.completion, messages=self.messages
+            )
+        return self._as_item(prompt=self._parts[0], completion=(self.references or [otherwise])[0])
+
+    def _as_item(self, **content: Any) -> Item:
+        kept = ("id", "topic", "group", "tools", "chat_template_kwargs")
+        return Item.model_construct(**{name: getattr(self, name) for name in kept}, **content)
+
+    @property
+    def conversation(self) -> list[Message]:
+        """What the model is given, as turns."""
+        prompt = self._parts[0]
+        return [Message(role="user", content=prompt)] if isinstance(prompt, str) else prompt
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """Its fields that are set, and its file's other columns, without any model's answers."""
+        own = {name: value for name, value in self if value is not None and name not in RECORDED}
+        return {**own.pop("metadata", {}), **own}
+
+    @property
+    def question(self) -> str:
+        """The last thing that the model was told, for display."""
+        prompt = self._parts[0]
+        return prompt if isinstance(prompt, str) else prompt[-1].plain
+
+    @property
+    def written_answers(self) -> list[str]:
+        """The right answers as the model would write them, thinking included."""
+        last = self._parts[1]
+        own = [] if last is None else [last.reasoning + last.content + _calls(last)]
+        return own + (self.references or [])
+
+    @cached_property
+    def target(self) -> Target:
+        last = self._parts[1]
+        calls = _calls(last) if last else ""
+        texts = ([calls or last.content] if last else []) + (self.references or [])
+        return Target(
+            references=tuple(split_thinking(text, False)[0].strip() for text in texts),
+            tools=tuple(self.tools or ()),
+            calls=bool(calls),
+            choices=tuple(self.choices or ()),
+        )
+
+
+def _calls(turn: Message) -> str:
+    return json.dumps(turn.calls, ensure_ascii=False) if turn.calls else ""
+
+
+def _are_texts(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(one, str) for one in value)
+
+
+def _is_data(value: Any) -> bool:
+    """A JSON answer written as it is, and not as text or as a chat's turns."""
+    parts = value if isinstance(value, list) else [value]
+    turns = any(isinstance(one, dict) and one.keys() & {"role", "from"} for one in parts)
+    return isinstance(value, dict | list) and not turns
+
+
+def _text(value: Any) -> Any:
+    """An API's message stands for its calls or its words."""
+    if isinstance(value, dict) and value.get("role") == "assistant":
+        turn = Message.model_validate(value)
+        return _calls(turn) or turn.content
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value
+
+
+def is_recorded(items: Items[Question]) -> bool:
+    return any(getattr(item, name) is not None for item in items for name in RECORDED[:4])
+
+
+def with_outputs_as_answers(items: Items[Question]) -> Items[Question]:
+    """Training files such as Alpaca's call the right answer `output`. So it is taken as that
+    where there is no other, and nothing else was recorded."""
+    others = (
+        item.target.references or item.base_output or item.stopped is not None for item in items
+    )
+    if not is_recorded(items) or any(others):
+        return items
+    rows = [
+        Question.model_construct(
+            **{**dict(item.asked), "completion": item.output, "choices": item.choices}
+        )
+        for item in items
+    ]
+    return Items(rows, items.places, items.meta)
+
+
+def _settled(items: Items[Question], info: ValidationInfo) -> Items[Question]:
+    return with_outputs_as_answers(items) if LoadContext.of(info).has_fine_tune else items
+
+
+Questions = Annotated[Items[Question], AfterValidator(_settled)]

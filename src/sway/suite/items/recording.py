@@ -1,0 +1,76 @@
+"""What one model answered, from a file of its own or from a column beside the items."""
+
+import json
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from pydantic import model_validator
+
+from sway.errors import InputError
+from sway.suite.context import LoadContext
+from sway.suite.items.load import Items, load_items
+from sway.suite.items.questions import Question
+from sway.suite.items.rows import Item
+from sway.suite.items.source import ItemSource
+
+
+class RecordedAnswer(NamedTuple):
+    id: str | None
+    prompt: str | None
+    """Its `prompt_key`. None in a file that names its items by their ids alone."""
+    output: str | None
+    stopped: bool | None
+
+
+def prompt_key(asked: Item) -> str:
+    """The same for a plain prompt as for a chat of that one turn, whatever their spacing."""
+    turns = [(turn.role, turn.plain.split()) for turn in asked.as_chat()[0]]
+    return json.dumps(turns, ensure_ascii=False)
+
+
+class _RecordedRow(Question):
+    from_string = None
+    can_be_sampled = False
+    other_columns = None
+
+    @model_validator(mode="after")
+    def _one_shape(self) -> Self:
+        if not (self.id or self.text or self.prompt or self.messages):
+            raise ValueError('it does not say what was asked. Add its "prompt" or its "id".')
+        return self
+
+
+@dataclass(frozen=True)
+class Recording:
+    name: str
+    answers: tuple[RecordedAnswer, ...]
+
+    @classmethod
+    def in_columns(cls, items: Items[Question], output: str, stopped: str) -> Self:
+        answers = (
+            RecordedAnswer(
+                item.id, prompt_key(item.asked), getattr(item, output), getattr(item, stopped)
+            )
+            for item in items
+        )
+        return cls(f'the "{output}" column', tuple(answers))
+
+    @classmethod
+    def read(cls, source: ItemSource, context: LoadContext) -> Self:
+        """The answers are in `output`. A log that has none holds them as a training file would."""
+        rows = load_items(source.model_dump(exclude_none=True), _RecordedRow, context)
+        outputs = [row.output for row in rows]
+        if not any(outputs):
+            outputs = [next(iter(row.written_answers), None) for row in rows]
+        if not any(outputs):
+            raise InputError(
+                f'{source.path}: there are no answers in it. Put them in a column "output", or '
+                'name theirs with "columns: {output: COLUMN}".'
+            )
+        answers = (
+            RecordedAnswer(
+                row.id, prompt_key(row.asked) if row.question else None, output, row.stopped
+            )
+            for row, output in zip(rows, outputs, strict=True)
+        )
+        return cls(source.path, tuple(answers))
