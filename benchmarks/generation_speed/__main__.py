@@ -65,7 +65,7 @@ def time_all(steps: Steps, data: Path, peers: Path) -> None:
 
 def _sway(_: Path, job: dict[str, Any]) -> dict[str, Any]:
     options, events = LoadOptions(dtype="fp32", device="cpu"), Events()
-    source = locate(Models(options, job["base"], adapter=job["adapter"]), events)
+    source = locate(Models(options, base=job["base"], adapter=job["adapter"]), events)
     items = load_items([{"messages": chat} for chat in job["chats"]], Item, LoadContext())
     scheduler = Scheduler(source, Resident(), events)
     assert scheduler.model  # loaded before the clock starts

@@ -190,8 +190,8 @@ def shipped(
 
 
 def _changed(prompts: Any, *, enabled: bool = True) -> Entry:
-    on = "general text" if prompts == str(GENERAL_PACK) else "these prompts"
-    question = f"Did it change the model, on {on}?"
+    on = "general text" if prompts == str(GENERAL_PACK) else "your prompts"
+    question = f"Did it change the model, for better or worse, on {on}?"
     if enabled:
         return Entry("changed", "delta_kl", question, {"prompts": prompts})
     comments = {"enabled": "better answers already show a change"}

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 import sway
-from sway.cli.first_steps import SPILLOVER_TOLERANCE, read_items
+from sway import presets
+from sway.heldout import read_heldout
 from sway.probes.generation.pack import question_pack
 from sway.stats.shares import net_share_limits
 
-from helpers import harness, tiny
+from helpers import chatty, harness, tiny
 from helpers.harness import cli
 
 
@@ -32,11 +33,11 @@ def test_check_answers_in_sentences_and_admits_what_it_cannot_tell(trained, nois
     assert [r.kind for r in sway.Report.load("r.json").probes[1:]] == ["delta_kl", "forgetting"]
     data = ("--data", "held out.txt", "--prompts", "train.txt")
     answer = said(cli("check", trained, *data))
-    assert "on train.txt? Yes. Moves predictions" in answer
+    assert "on your prompts? Yes. Moves predictions" in answer
     assert "trained on? Yes. Predicts the target better" in answer
     answer = said(cli("check", noise, *data))
-    assert "Not beyond noise." in answer
-    assert "No sign of it." in answer
+    assert "on your prompts? No." in answer
+    assert "trained on? No." in answer
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,12 @@ def test_init_writes_a_suite_that_runs_from_anywhere_and_never_overwrites(
     assert (folder / "a" / "s.yaml").read_text() == text
     monkeypatch.chdir("/")
     report = sway.run(folder / "a" / "s.yaml")
-    assert [r.kind for r in report.probes] == ["delta_kl", "target_lift", "forgetting", "leakage"]
+    assert [r.kind for r in report.probes[:-1]] == [
+        "delta_kl",
+        "target_lift",
+        "forgetting",
+        "leakage",
+    ]
     assert report["learned"].verdict == "pass"
 
 
@@ -87,6 +93,7 @@ def test_init_recognises_preference_data_and_writes_nothing_for_a_faulty_adapter
     assert [p.kind for p in sway.load_suite("suite.yaml").probes] == [
         "preference_flip",
         "forgetting",
+        "null_adapter",
     ]
     tiny.reconfigure(adapter, use_dora=True)
     assert cli("init", adapter, "--data", "pairs.jsonl", "--out", "no.yaml").exit_code == 2
@@ -97,7 +104,7 @@ def test_init_recognises_preference_data_and_writes_nothing_for_a_faulty_adapter
 def test_a_stray_answer_does_not_fail_the_suite_that_init_writes(tmp_path, count, strays):
     rows = [{"prompt": f"Question {n}?", "completion": f" {n}"} for n in range(count)]
     (file := tmp_path / "items.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    tolerance = read_items(str(file), "--data").tolerance
+    tolerance = presets.for_language_model(read_heldout(str(file), "--data"))[1].fields["tolerance"]
 
     def verdict(looping):
         said = [r | {"output": "no " * 300, "stopped": False} for r in rows[:looping]]
@@ -111,9 +118,27 @@ def test_a_stray_answer_does_not_fail_the_suite_that_init_writes(tmp_path, count
 def test_a_model_as_good_as_its_base_can_pass_the_first_spillover_probe():
     count, rng = len(question_pack()), np.random.default_rng(0)
 
+    tolerance = presets.ordinary(None).fields["tolerance"]
+
     def passes(worse, better):
         draws = rng.choice([1.0, -1.0, 0.0], (200, count), p=[worse, better, 1 - worse - better])
-        return np.mean([net_share_limits(d, count, 0.01)[1] <= SPILLOVER_TOLERANCE for d in draws])
+        return np.mean([net_share_limits(d, count, 0.01)[1] <= tolerance for d in draws])
 
     assert passes(0.125, 0.125) >= 0.9
     assert passes(0.2, 0) == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("answers", [False, True])
+def test_check_runs_the_very_suite_that_init_writes(trained, chat_adapter, folder, answers):
+    (folder / "chats.jsonl").write_text("\n".join(map(json.dumps, chatty.HELD_OUT)))
+    given = [trained, "--data", "held out.txt", "--train", "train.txt"]
+    given = [chat_adapter(), "--data", "chats.jsonl", "--single-purpose"] if answers else given
+    said(cli("check", *given, "--json", "r.json"))
+    said(cli("init", *given))
+    checked, gated = (
+        {result.name: (result.verdict, result.raw, result.checks) for result in report.probes}
+        for report in (sway.Report.load("r.json"), sway.run("suite.yaml"))
+    )
+    assert checked == gated
+    assert ("valid" if answers else "private") in checked

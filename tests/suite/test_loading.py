@@ -117,6 +117,7 @@ def test_a_dlm_sway_suite_loads_unchanged(noise, tmp_path):
     assert [note.split('"')[1] for note in suite.notes] == [
         "defaults.differential",
         "defaults.concurrent_probes",
+        "defaults.score_weights.baseline",
     ]
 
 
@@ -154,8 +155,12 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for 
         ("#" * (16 * 2**20 + 1), "limit of 16 MiB"),
         (PROBE.replace("[a]", "[The answer is: yes]"), "Quote the text"),
         ("models: {base: {dtype: bf16}, ft: {dtype: fp32}}\n" + PROBE, 'differ in "dtype"'),
-        ("models: {base: {base: a}, ft: {base: b, adapter: c}}\n" + PROBE, 'differ in "base"'),
-        ("models: {base: {base: a, adapter: c}}\n" + PROBE, 'Put it under "ft"'),
+        (
+            "models: {base: {base: a, revision: x}, ft: {base: a, adapter: ., revision: y}}\n"
+            + PROBE,
+            'differ in "revision"',
+        ),
+        ("models: {base: {base: a, adapter: c}}\n" + PROBE, 'there is no "ft"'),
     ],
     ids=lambda value: value[:30],
 )
@@ -216,5 +221,4 @@ def test_one_adapter_on_both_sides_is_off_for_the_base(tmp_path):
         tmp_path / "other"
     )
     path.write_text(models % "other" + PROBE)
-    with pytest.raises(sway.InputError, match='"base" has an adapter'):
-        sway.load_suite(path)
+    assert sway.load_suite(path).models.baseline.adapter == str(tmp_path / "one")

@@ -156,7 +156,9 @@ class ModelFlags:
             "chat_template": self.chat_template or None,
             "trust_remote_code": trust_remote_code or None,
         }
-        models = {"base": _baseline(self.base)} if self.base is not None else {}
+        models = {}
+        if self.base is not None:
+            models["base"] = _baseline(self.base) if adapter else {"base": self.base}
         return {**models, "ft": {key: value for key, value in ft.items() if value is not None}}
 
 

@@ -141,12 +141,15 @@ def asked_by(probe: Probe, source: ModelSource) -> list[Request]:
     return [*probe.measurements(), *filter(source.supports, probe.optional_measurements())]
 
 
+def asks_the_baseline(probe: Probe) -> bool:
+    return probe.takes_a_baseline and BASE not in probe.recordings()
+
+
 def requests_of(suite: Suite, probes: Sequence[Probe], sources: Sources) -> list[Request]:
     """What the probes will ask. Refuses what the models cannot answer."""
     problems = []
     for probe in probes:
-        beside = probe.takes_a_baseline and BASE not in probe.recordings()
-        asked = sources if beside else sources.alone()
+        asked = sources if asks_the_baseline(probe) else sources.alone()
         problems += [
             f"{suite.source}: probe {quoted(probe.name)} needs {request.description}, "
             + _why_not(suite.models, sources, request)

@@ -25,7 +25,15 @@ from sway.runner.artifacts import Files, folder_name, keep
 from sway.runner.assessment import assess, calibration_row, explain, row
 from sway.runner.context import RunContext
 from sway.runner.doubt import Doubt, doubt_about
-from sway.runner.plan import asked_by, check_hosts, check_trust, check_views, plan, requests_of
+from sway.runner.plan import (
+    asked_by,
+    asks_the_baseline,
+    check_hosts,
+    check_trust,
+    check_views,
+    plan,
+    requests_of,
+)
 from sway.runner.provenance import provenance
 from sway.runner.result_cache import Outcome, ResultCache
 from sway.runner.score import score
@@ -207,6 +215,9 @@ class SuiteRun:
             return {}
         with self._events.task("loading the model"), self._events.apart() as notes:
             requests = requests_of(self._suite, probes, self._sources)
+            if (other := self._sources.baseline) and not other.source.in_process:
+                asked = [r for p in filter(asks_the_baseline, probes) for r in p.measurements()]
+                other.source.load(asked, self._events, Resident())  # which is quick to refuse
             self._context.open(self._sources, requests, self._plan.null_spec.cache)
             model = self._context.model
         remarks = {p.name: [*map(model.remarks, asked_by(p, self._sources.model))] for p in probes}

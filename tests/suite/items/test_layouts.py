@@ -3,7 +3,7 @@ import json
 import pytest
 
 import sway
-from sway.cli.first_steps import read_items
+from sway.heldout import read_heldout
 from sway.probes.likelihood.paraphrase_invariance import Case
 from sway.probes.likelihood.preference_flip import Triple
 from sway.suite.context import LoadContext
@@ -101,7 +101,7 @@ PAIRS = {
 @pytest.mark.parametrize(("record", "expected"), PAIRS.values(), ids=PAIRS)
 def test_each_preference_layout_is_recognised_and_gives_a_pair(record, expected, tmp_path):
     (file := tmp_path / "a.jsonl").write_text(json.dumps(record))
-    (pair,) = read_items(str(file), "--data").items
+    (pair,) = read_heldout(str(file), "--data").items
     assert (type(pair), pair.model_dump(exclude_none=True)) == (Triple, expected)
 
 
