@@ -284,9 +284,8 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
 
     def _against_base(self, scored: ScoredTranscript) -> Comparison:
         assert scored.base_values is not None
-        scores, before, units = (
-            own[scored.paired] for own in (scored.values, scored.base_values, self.units)
-        )
+        rows = scored.paired
+        scores, before, units = scored.values[rows], scored.base_values[rows], self.units[rows]
         if not self.scoring.graded:
             return self.more_right(scores, before, units, "answers")
         now, was = (number(own.mean(), 2) for own in (scores, before))
