@@ -153,6 +153,12 @@ def test_too_few_items_and_pairs_are_refused(repair, noise):
     assert "preference pairs" in repair(noise, data=pairs)[1]
 
 
+def test_a_baseline_is_no_base_to_repair_on(repair, noise, tmp_path):
+    for baseline in (noise, write(tmp_path / "answers.jsonl", TRAIN)):
+        result, output = repair(noise, "--base", baseline)
+        assert (result.exit_code, "is an adapter or a file" in output) == (2, True)
+
+
 def test_no_group_or_prompt_is_in_two_parts():
     rows = [
         {"prompt": f"Q{n % 150}?", "completion": f"A{n}", "group": f"g{n % 150 // 2}"}

@@ -84,11 +84,16 @@ def repair(
         raise InputError(
             f"--tolerance is {tolerance:g}. Give a share between 0 and 1, such as 0.1."
         )
+    models = model.as_models(adapter_argument(adapter), trust_remote_code=trust_remote_code)
+    if "base" in models and "base" not in models["base"]:
+        raise InputError(
+            f"--base: {model.base} is an adapter or a file, and a repair needs the model that "
+            f"{adapter} was trained on. Name that model's folder or Hub id, or leave --base out."
+        )
     items = _read(data, "--data", sample)
     unseen = None if heldout is None else _read(heldout, "--heldout", sample)
     if unseen and type(unseen[0]) is not type(items[0]):
         raise InputError("--data and --heldout must both have answers, or both be plain text.")
-    models = model.as_models(adapter_argument(adapter), trust_remote_code=trust_remote_code)
     task = split(items, generator(seed, "split"), "--data", unseen)
     job = Job(models, task, split_keep(keep, seed), keep is not None, tolerance, steps, seed)
     options = RunOptions(
@@ -109,7 +114,8 @@ def repair(
             return signals.codes[0]
         writes: list[Callable[[], None]] = []
         if repaired := found.summary.outcome == "repaired":
-            found.summary.notes += [_SEEN] * (heldout is None)
+            if heldout is None:
+                found.summary.notes.append(_SEEN)
             writes.append(partial(_write_reports, found, scratch / "repaired", out))
         if json:
             writes.append(partial(write_atomically, json, found.summary.as_json()))

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from sway.compare.pairing import by_run
+from sway.probes.criteria import Differs
 from sway.results.report import ProbeResult, Report, judged
 from sway.results.winner import RANKING_KINDS, Winner
+from sway.runner.family import judge_family
 from sway.stats.arrays import generator
-from sway.stats.multiplicity import holm
-from sway.stats.paired import paired_permutation_p
 from sway.stats.selection import score_of_the_chosen
 
 _ALPHA = 0.05
@@ -30,11 +30,12 @@ def winner(passing: Mapping[str, ProbeResult]) -> Winner:
     table = by_run(results) if others else None
     if table and table[1].max() > 0:
         scores, units = table
-        p_values = [
-            paired_permutation_p(scores[best], scores[i], units, generator(i), _ALPHA / len(others))
+        family = [
+            (Differs(name=labels[i], before=scores[best], after=scores[i], units=units), _ALPHA)
             for i in others
         ]
-        ties = [label for label, p in zip(ties, holm(p_values), strict=True) if p > _ALPHA]
+        found = judge_family(family, lambda label: generator(labels.index(label)))
+        ties = [label for label, test in zip(ties, found, strict=True) if not test.significant]
         corrected = score_of_the_chosen(scores, units, generator("winner"))
     chosen = results[best]
     return Winner(labels[best], chosen.statistic, chosen.raw or 0, len(labels), ties, corrected)

@@ -1,7 +1,7 @@
 """Two results of one probe, set item against item."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from sway.errors import InputError
 from sway.probes.base import PerItem, Probe
+from sway.probes.criteria import Differs
 from sway.results.report import ItemValue, ProbeResult
 from sway.stats.arrays import Floats, Ints, linked_codes
 from sway.suite.registry import probe_class
@@ -18,15 +19,9 @@ ROUNDING = 1e-5
 """Values this close are the same value, computed on another day."""
 
 
-@dataclass(frozen=True)
-class Paired:
+@dataclass(frozen=True, kw_only=True)
+class Paired(Differs):
     items: list[tuple[ItemValue, ItemValue]]
-    before: NDArray[Any]
-    after: NDArray[Any]
-    units: Ints
-    statistic: Callable[[NDArray[Any]], float] | None
-    """None for a mean."""
-    inflation: float
 
     def value(self, measured: NDArray[Any]) -> float:
         return float(measured.mean() if self.statistic is None else self.statistic(measured))
@@ -61,7 +56,15 @@ def pair(before: ProbeResult, after: ProbeResult) -> Paired | None:
         other = one
     items = [(before.items[i], after.items[j]) for i, j in found]
     statistic = None if is_mean else lambda measured: old.statistic(measured, labels)
-    paired = Paired(items, one, other, _units(items), statistic, old.inflation)
+    paired = Paired(
+        name=after.name,
+        before=one,
+        after=other,
+        units=_units(items),
+        statistic=statistic,
+        inflation=old.inflation,
+        items=items,
+    )
     return paired if math.isfinite(paired.value(one) - paired.value(other)) else None
 
 

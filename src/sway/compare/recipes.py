@@ -8,12 +8,15 @@ import numpy as np
 from sway.compare.pairing import by_run
 from sway.compare.reports import differences, significant_change
 from sway.errors import InputError, plural
-from sway.results.comparison import Comparison, ProbeComparison, Status
+from sway.probes.criteria import Significant
+from sway.results.comparison import Comparison, ProbeComparison
 from sway.results.report import ProbeResult, Report, judged, worst
-from sway.stats.multiplicity import holm
+from sway.runner.family import judge_family
+from sway.stats.arrays import generator
 from sway.stats.seeds import FEWEST_SEEDS, recipe_p
 
 _FEW_SEEDS = 5
+_VARY = "seeds and items vary by"
 Sides = tuple[list[ProbeResult], list[ProbeResult]]
 
 
@@ -61,13 +64,19 @@ def compare_recipes(
         raise InputError("the two sides share no probe. Run the same suite for both.")
     whole = (len(baseline), len(candidate))
     probes = [_measured(sides, whole) for sides in found.values()]
-    tested = [
-        (p, sides) for p, sides in zip(probes, found.values(), strict=True) if p.p_value is not None
-    ]
-    adjusted = holm([probe.p_value or 0 for probe, _ in tested]) if tested else []
-    for (probe, sides), p in zip(tested, adjusted, strict=True):
-        probe.p_adjusted = p
-        probe.status, probe.message = _judged(probe, sides[1][0], min(whole))
+    tested, family = [], []
+    for probe, (_, results) in zip(probes, found.values(), strict=True):
+        if probe.p_value is not None:
+            tested.append((probe, results[0]))
+            differs = Significant(name=probe.name, p=probe.p_value, holds="", fails="")
+            family.append((differs, results[0].alpha))
+    for (probe, result), test in zip(tested, judge_family(family, generator), strict=True):
+        probe.p_adjusted = test.adjusted
+        if test.significant:
+            change = (probe.candidate or 0) - (probe.baseline or 0)
+            probe.status, probe.message = significant_change(change, result, beyond=_VARY)
+        else:
+            probe.status, probe.message = "unchanged", _no_difference(min(whole))
     return Comparison(
         baseline=f"{names[0]} ({plural(whole[0], 'seed')})",
         candidate=f"{names[1]} ({plural(whole[1], 'seed')})",
@@ -112,12 +121,9 @@ def _measured(sides: Sides, whole: tuple[int, int]) -> ProbeComparison:
     return probe
 
 
-def _judged(probe: ProbeComparison, result: ProbeResult, seeds: int) -> tuple[Status, str]:
-    change = (probe.candidate or 0) - (probe.baseline or 0)
-    if (probe.p_adjusted or 0) > result.alpha:
-        few = f", though {seeds} seeds can show only a large one" * (seeds < _FEW_SEEDS)
-        return "unchanged", f"no difference beyond what seeds and items vary by{few}"
-    return significant_change(change, result, beyond="seeds and items vary by")
+def _no_difference(seeds: int) -> str:
+    said = f"no difference beyond what {_VARY}"
+    return f"{said}, though {seeds} seeds can show only a large one" if seeds < _FEW_SEEDS else said
 
 
 def _notes(baseline: Sequence[Report], candidate: Sequence[Report]) -> Iterator[str]:

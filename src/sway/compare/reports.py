@@ -10,9 +10,8 @@ from sway.errors import InputError, listing, plural, quoted
 from sway.results.comparison import Comparison, MovedItem, ProbeComparison, Status
 from sway.results.report import ProbeResult, Report, judged
 from sway.results.text import number
+from sway.runner.family import Significance, judge_family
 from sway.stats.arrays import generator
-from sway.stats.multiplicity import holm
-from sway.stats.paired import paired_permutation_p
 
 MOVED_MOST = 10
 
@@ -29,21 +28,12 @@ def compare(baseline: Report, candidate: Report) -> Comparison:
         )
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         paired = {key: found for key in both if (found := pair(before[key], after[key]))}
-        p_values = [
-            paired_permutation_p(
-                p.before,
-                p.after,
-                p.units,
-                generator(key),
-                after[key].alpha / len(paired),
-                p.statistic,
-                p.inflation,
-            )
-            for key, p in paired.items()
-        ]
-    tests = dict(zip(paired, zip(p_values, holm(p_values), strict=True), strict=True))
+        kinds = dict(paired.keys())
+        family = [(test, after[key].alpha) for key, test in paired.items()]
+        outcomes = judge_family(family, lambda name: generator((name, kinds[name])))
+    tests = dict(zip(paired, outcomes, strict=True))
     probes = [
-        _tested(before[key], after[key], paired[key], *tests[key], len(tests))
+        _tested(before[key], after[key], paired[key], tests[key], len(tests))
         if key in paired
         else _untested(before.get(key), after.get(key))
         for key in before | after
@@ -75,17 +65,17 @@ def _moved(change: float, new: ProbeResult) -> str:
 
 
 def _tested(
-    old: ProbeResult, new: ProbeResult, paired: Paired, p: float, adjusted: float, tests: int
+    old: ProbeResult, new: ProbeResult, paired: Paired, found: Significance, tests: int
 ) -> ProbeComparison:
     was, now = paired.value(paired.before), paired.value(paired.after)
-    change, significant = now - was, adjusted <= new.alpha
+    change = now - was
     flip = (
         f"the verdict went from {old.verdict} to {new.verdict}"
         if old.verdict != new.verdict
         else ""
     )
     status: Status = "unchanged"
-    if not significant:
+    if not found.significant:
         units = int(paired.units.max()) + 1
         needed = math.ceil(math.log2(2 * tests / new.alpha))  # p is at least 2 / 2**units
         message = "no significant change"
@@ -108,8 +98,8 @@ def _tested(
         baseline=was,
         candidate=now,
         num_paired=len(paired.items),
-        p_value=p,
-        p_adjusted=adjusted,
+        p_value=found.p,
+        p_adjusted=found.adjusted,
         moved_most=[
             MovedItem(id=b.id, content=b.content, text=b.text, baseline=a.value, candidate=b.value)
             for a, b in largest

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
-from sway.diagnosis import prompts, stopping, training
+from sway.diagnosis import exports, prompts, stopping, training
 from sway.diagnosis.case import Case
 from sway.errors import InputError
 from sway.probes.advice import REPAIR, TRAIN_LESS, TRAIN_MORE
 from sway.probes.symptoms import (
     BadAnswers,
+    ExportDiffers,
     LittleGain,
     Recites,
     Symptoms,
@@ -21,7 +22,8 @@ from sway.results.causes import Cause
 
 @dataclass(frozen=True)
 class Rule:
-    cause: Cause
+    cause: Cause | None
+    """None for advice that is left when no cause fits."""
     explains: type[Symptoms] | tuple[type[Symptoms], ...]
     test: Callable[[Case[Any]], str | None]
     """What it saw, in a sentence; or None if this is not the cause."""
@@ -32,12 +34,17 @@ class Rule:
 
 
 class Diagnosis(NamedTuple):
-    cause: Cause
+    cause: Cause | None
     advice: str
 
 
 _TRAIN_THE_ROWS = 'modules_to_save=["embed_tokens", "lm_head"]'
 _LOWER_RATE = "Train again with a learning rate ten times lower, and check that the loss falls."
+_STOP_ALIKE = (
+    "Give it the fine-tune's stop tokens: eos_token_id in generation_config.json, or the server's "
+    "stop list."
+)
+_MERGE_IN_FP32 = "Save the merge in fp32 and run it so, or ship the adapter unmerged on its base."
 
 RULES = (
     Rule(
@@ -124,6 +131,62 @@ RULES = (
         stopping.loops,
         "Try an earlier checkpoint or a lower learning rate, or deploy it with a "
         "repetition_penalty.",
+    ),
+    Rule(
+        "chat_template",
+        ExportDiffers,
+        exports.other_template,
+        "Ship the one that the fine-tune was trained with.",
+    ),
+    Rule(
+        "tokenizer",
+        ExportDiffers,
+        exports.other_tokenizer,
+        "Export again with the fine-tune's own tokenizer files, and check whether it adds a BOS or "
+        "EOS token.",
+    ),
+    Rule("stop_tokens", ExportDiffers, exports.other_stop_list, _STOP_ALIKE),
+    Rule("quantization", ExportDiffers, exports.half_arithmetic, _MERGE_IN_FP32),
+    Rule("stop_tokens", ExportDiffers, exports.stops_elsewhere, _STOP_ALIKE),
+    Rule(
+        "adapter_scale",
+        ExportDiffers,
+        exports.lost_setting,
+        "Merge the adapter with peft's merge_and_unload, and export the merged model.",
+    ),
+    Rule(
+        "adapter_scale",
+        ExportDiffers,
+        exports.other_strength,
+        "Check lora_alpha, r and any scale given to the merge, converter or server.",
+    ),
+    Rule(
+        "adapter_missing",
+        ExportDiffers,
+        exports.serves_the_base,
+        'Check that the server has loaded the adapter, and that "model" names it.',
+    ),
+    Rule(
+        "adapter_missing",
+        ExportDiffers,
+        exports.is_the_base,
+        "Check that the adapter was merged before it was saved. Merge it into the unquantised "
+        "base, and quantise afterwards.",
+    ),
+    Rule("quantization", ExportDiffers, exports.rounded_to_half, _MERGE_IN_FP32),
+    Rule(
+        "quantization",
+        ExportDiffers,
+        exports.rounded,
+        "Use more bits, or ship the adapter unmerged on its base. A light adapter can be lost "
+        "before that, when the merge is saved in bf16: save it in fp32.",
+    ),
+    Rule(
+        None,
+        ExportDiffers,
+        exports.unexplained,
+        "Check that it was made from this checkpoint, on this base, and that it has no generation "
+        "settings of its own, such as a repetition penalty.",
     ),
 )
 

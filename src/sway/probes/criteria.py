@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sway.models.requests import Columns, Request
 from sway.stats.arrays import Floats, Ints
@@ -113,6 +114,65 @@ class Comparison(Criterion):
     margin: float | None = None
     what: str = "the fall in accuracy from the base's"
     """What `margin` bounds."""
+    margin_if_chance: float | None = None
+    """With this, it need only be not clearly worse. A fall over `margin` then fails if it is
+    significant; one that could be chance passes up to this, and warns beyond."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Differs(Criterion):
+    """Two runs differ on the same items, either way. It is judged as one of a family."""
+
+    before: NDArray[Any]
+    after: NDArray[Any]
+    units: Ints
+    statistic: Callable[[NDArray[Any]], float] | None = None
+    """None for a mean."""
+    inflation: float = 1.0
+    """How many times the statistic's variance may exceed that of independent units."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bias:
+    """Something that may have pushed an estimate. Where that could decide, it is a warn."""
+
+    name: str
+    """Of that warning's check."""
+    push: float
+    """The most by which it has raised the estimate, or if negative, lowered it."""
+    trusted: bool
+    """Whether `push` can be relied on. If not, nothing is decided."""
+    said: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Near(Criterion):
+    """Within `margin` of `target`: pass if both limits are, fail if both lie out on one side."""
+
+    what: str
+    value: float
+    target: float
+    margin: float
+    limits: Callable[[float], tuple[float, float]]
+    """One-sided lower and upper confidence limits, from the chance that each is wrong."""
+    units: int
+    bias: Bias | None = None
+    or_else: "Near | None" = None
+    """Another estimate of the same thing, which passes in its place if it can."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NotClearlyOver(Criterion):
+    """A share of faults that passes up to `limit`. Over it, it fails if that is clear, or warns."""
+
+    faults: Floats
+    """1 or 0 for each item. There may be none."""
+    units: Ints
+    limit: float
+    forgiven: int = 0
+    """So many faults pass, however few the items."""
+    holds: str
+    fails: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,5 +207,7 @@ class Holds(Criterion):
     holds: str = ""
     fails: str
     otherwise: Literal["fail", "warn", "skip"] = "fail"
+    only_warns_if: Criterion | None = None
+    """If this passes, an unmet condition is only a warn."""
     items_to_settle: int | None = None
     """If it warns for lack of items: about how many in all would do."""

@@ -1,5 +1,6 @@
 """What a probe saw that may explain its verdict. Probes state it, and `sway.diagnosis` reads it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from sway.suite.items import Items
@@ -60,3 +61,34 @@ class UnendedAnswers(BadAnswers):
     answered_first: int
     """Answers that went on after a whole answer."""
     base_loops: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportWeights:
+    """How an export's log-probabilities lie to the fine-tune's. Errors are in nats a token."""
+
+    share: float
+    residual: float
+    error: float
+    base_noise: float | None
+    """What exporting alone does to the base, if that was given."""
+    error_in_fp32: Callable[[], float | None]
+    """It loads the export again. None if it cannot."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportDiffers(Symptoms):
+    precision: str | None
+    served: bool
+    weights: ExportWeights | None
+    """None if log-probabilities could not be compared."""
+    scale: float | None
+    """The strength at which the fine-tune matches the export, if it does at another than 1."""
+    lost_settings: bool
+    shows_stop_tokens: bool
+    lacks_stop_token: bool
+    """One of the fine-tune's, with which no answer here ends."""
+    ends_early: bool
+    """Whether most answers that differ are the fine-tune's, stopped short."""
+    share_as_base: Callable[[], float]
+    """Of its answers, those that are the base's. It has the base write."""

@@ -8,10 +8,10 @@ from typing import Any
 from sway import presets
 from sway.errors import InputError
 from sway.heldout import TARGET
-from sway.models.hf.adapter.config import REBASING_INITS, init_name
 from sway.models.hf.adapter.files import Adapter
 from sway.repair.splitting import Split, split
-from sway.results.report import Task
+from sway.results.report import ModelProvenance, Task
+from sway.runner.advice import why_no_repair
 from sway.stats.arrays import generator
 from sway.suite.context import LoadContext
 from sway.suite.items import Items, load_items
@@ -83,20 +83,8 @@ def split_keep(name: str | None, seed: int) -> Split:
 
 
 def check_repairable(adapter: Adapter, task: Task | None) -> None:
-    if task not in (None, "causal"):
-        raise InputError(
-            f"{adapter.name}: sway repairs only the adapters of decoder-only language models, and "
-            f"this one's task is {task}. Train it again."
-        )
-    config = adapter.config
-    fix = "sway repairs LoRA, rsLoRA and DoRA adapters. Train again with ordinary data mixed in."
-    if config["peft_type"] != "LORA":
-        raise InputError(f"{adapter.name}: {adapter.method} adapters cannot be repaired. {fix}")
-    if init_name(config) in REBASING_INITS:
-        raise InputError(
-            f"{adapter.name}: {adapter.method} adapters cannot be repaired, since they rewrite "
-            "their base. Convert it to a plain LoRA with "
-            "save_pretrained(path_initial_model_for_weight_conversion=...)."
-        )
-    if adapter.on_experts:
-        raise InputError(f"{adapter.name}: a LoRA on MoE experts cannot be repaired. {fix}")
+    kind = ModelProvenance(
+        task=task or "causal", method=adapter.method, on_experts=adapter.on_experts
+    )
+    if reason := why_no_repair(kind):
+        raise InputError(f"{adapter.name}: {reason}")

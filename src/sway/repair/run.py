@@ -13,6 +13,7 @@ from sway.models.protocol import Resident
 from sway.models.views import View
 from sway.repair import verdict
 from sway.repair.fitting import fit
+from sway.repair.harms import damage_in, harms, is_damage
 from sway.repair.job import Job, check_repairable
 from sway.repair.lessons import best_scale, lessons
 from sway.repair.saving import save_adapter
@@ -49,11 +50,11 @@ def repair(job: Job, scratch: Path, options: RunOptions) -> Repaired:
         for kind, sort in (("spillover", "prompts"), ("forgetting", "texts or answers"))
         if job.own_keep and kind not in tested
     ]
-    if not verdict.damage_in(reports["original"]):
+    if not damage_in(reports["original"]):
         found |= {
             "outcome": "nothing_wrong",
             "message": "Nothing is wrong that a repair could mend, by "
-            + " and ".join(result.kind for result in verdict.harms(reports["original"]))
+            + " and ".join(result.kind for result in harms(reports["original"]))
             + ".",
         }
     else:
@@ -65,7 +66,7 @@ def repair(job: Job, scratch: Path, options: RunOptions) -> Repaired:
             outcome, message = "not_repaired", f"Not repaired: {'; and '.join(failed)}."
         else:
             outcome, message = "repaired", f"Repaired: {checks[0].message}; {checks[-1].message}."
-            if left := verdict.damage_in(reports["repaired"]):
+            if left := damage_in(reports["repaired"]):
                 message += f" Some {left} remains; more --steps may lessen it."
         message += f" {verdict.against_scaling(reports['scaled'], scale)}"
         found |= {
@@ -99,8 +100,8 @@ def _fit_and_save(
     options: RunOptions,
     notes: list[str],
 ) -> tuple[float, int]:
-    ending = next((r for r in verdict.harms(original) if r.kind == "termination"), None)
-    stops = ending is None or not verdict.is_damage(ending)
+    ending = next((r for r in harms(original) if r.kind == "termination"), None)
+    stops = ending is None or not is_damage(ending)
     cause, stop_on = ending.evidence["cause"] if ending else None, None
     if stops and (judged(original.probes)[0].raw or 0) <= 0:
         raise InputError(

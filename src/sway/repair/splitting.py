@@ -46,7 +46,7 @@ def split(
     else:
         order = rng.permutation(np.unique(units))
     if len(order) < FEWEST:
-        apart = " that are not also in --heldout" * (heldout is not None)
+        apart = "" if heldout is None else " that are not also in --heldout"
         raise InputError(
             f"{flag}: there are {len(order)} independent items{apart}, and a repair needs at "
             f"least {FEWEST}. A few hundred are better."

@@ -1,129 +1,101 @@
-"""From the runner's reports on the test items to whether the repair succeeded."""
+"""What a repair must show on the test items. The runner's judge says whether it does."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from sway.compare.pairing import Paired, pair
-from sway.results.exhibits import Examples
+from sway.compare.pairing import pair
+from sway.probes.criteria import Comparison, Criterion, Holds
+from sway.repair.harms import HARMS, damage_in, harms, is_damage, strictly
 from sway.results.repair import Measure, Side
 from sway.results.report import Check, ProbeResult, Report, judged
-from sway.results.text import number, upper_bound
+from sway.results.text import number
+from sway.runner.checks import check
+from sway.runner.family import judge_family
 from sway.stats.arrays import generator
-from sway.stats.intervals import bootstrap_mean, mean_limits
-from sway.stats.multiplicity import holm
-from sway.stats.shares import mcnemar_p, net_share_limits
-from sway.suite.registry import probe_class
+from sway.stats.paired import PairedDifference
 
-HARMS = {"termination": "failure to stop", "spillover": "spillover", "forgetting": "forgetting"}
 _ALPHA = 0.01
-_TAIL = 0.05
+_TASK_ALPHA = 0.05
 """Of the bound on the task. At 0.01 it would take several hundred test items."""
-
-
-def harms(report: Report) -> list[ProbeResult]:
-    return [_strictly(result) for result in report.probes if result.kind in HARMS]
-
-
-def _strictly(result: ProbeResult) -> ProbeResult:
-    """An answer has twice its reference's room here, so one that is cut off has not stopped."""
-    if result.kind != "termination":
-        return result
-    rows = [row for one in result.exhibits if isinstance(one, Examples) for row in one.rows]
-    endless = {row.id for row in rows if "did not stop" in row.tags}
-    items = [one.model_copy(update={"value": float(one.id in endless)}) for one in result.items]
-    share = {"raw": len(endless) / len(items), "statistic": "share of answers that do not stop"}
-    return result.model_copy(update={"items": items, **share})
-
-
-def is_damage(result: ProbeResult) -> bool:
-    """Failed; or in doubt, with the estimate itself over the probe's default limit."""
-    limit = probe_class(result.kind).model_fields["tolerance"].default
-    return result.verdict == "fail" or (result.verdict == "warn" and (result.raw or 0) > limit)
-
-
-def _paired(before: ProbeResult, after: ProbeResult) -> Paired:
-    found = pair(before, after)
-    assert found is not None  # both ran on the same items, and neither ended in an error
-    return found
-
-
-def _p_lower(paired: Paired, sign: int, kind: str) -> float:
-    fall = sign * (paired.before - paired.after)
-    if kind == "forgetting":
-        return bootstrap_mean((fall, paired.units), generator(kind), _ALPHA / 3).p_above(0)
-    return mcnemar_p(fall, paired.units)
+_MORE_STEPS = "try more --steps"
 
 
 def checks(original: Report, repaired: Report, tolerance: float) -> list[Check]:
-    results = list(zip(harms(original), harms(repaired), strict=True))
-    lower, higher = (
-        holm([_p_lower(_paired(*two), sign, two[0].kind) for two in results]) for sign in (1, -1)
+    """A repair succeeds if all pass."""
+    before, after = harms(original), harms(repaired)
+    rises = [_harm(*two) for two in zip(before, after, strict=True)]
+    falls = [replace(rise, difference=-rise.difference) for rise in rises]
+    rose, fell = (
+        judge_family([(test, _ALPHA) for test in tests], generator) for tests in (rises, falls)
     )
-
-    def moved(p_values: list[float], needed: bool) -> list[str]:
-        return [
-            f"{HARMS[before.kind]} went from {number(before.raw or 0, 2)} "
-            f"to {number(after.raw or 0, 2)}"
-            for (before, after), p in zip(results, p_values, strict=True)
-            if p <= _ALPHA and is_damage(before if needed else after)
-        ]
-
-    mended, worse = moved(list(lower), True), moved(list(higher), False)
-    return [
-        Check(
+    mended = ", and ".join(
+        test.said
+        for test, found, was in zip(falls, fell, before, strict=True)
+        if found.significant and is_damage(was)
+    )
+    worse = ", and ".join(
+        test.said
+        for test, found, now in zip(rises, rose, after, strict=True)
+        if found.significant and is_damage(now)
+    )
+    criteria = [
+        Holds(
             name="harm",
-            verdict="pass" if mended else "fail",
-            message=", and ".join(mended) or "no harm is significantly lower: try more --steps",
-            p_value=min(lower),
+            condition=bool(mended),
+            holds=mended,
+            fails=f"no harm is significantly lower: {_MORE_STEPS}",
         ),
-        Check(
-            name="no_new_harm",
-            verdict="fail" if worse else "pass",
-            message=", and ".join(worse) or "no harm has clearly grown",
+        Holds(
+            name="no_new_harm", condition=not worse, holds="no harm has clearly grown", fails=worse
         ),
-        *(
-            Check(
-                name="stops",
-                verdict="fail" if is_damage(after) else "pass",
-                message=f"{after.raw or 0:.0%} of its answers do not stop"
-                + ": try more --steps" * is_damage(after),
-            )
-            for _, after in results
-            if after.kind == "termination"
-        ),
+        *(_stops(result) for result in after if result.kind == "termination"),
         _task(judged(original.probes)[0], judged(repaired.probes)[0], tolerance),
     ]
+    found = [_shown(criterion) for criterion in criteria]
+    found[0].p_value = min(test.adjusted for test in fell)
+    return found
 
 
-def _task(before: ProbeResult, after: ProbeResult, tolerance: float) -> Check:
-    paired = _paired(before, after)
-    fall, what = paired.before - paired.after, f"the {before.statistic}"
-    count = int(paired.units.max()) + 1
-    if before.kind == "target_lift":
-        fall, what = (
-            fall / max(abs(before.raw or 0), 1e-9),
-            "as a share of the original's, the gain",
-        )
-    if np.isin(fall, (-1, 0, 1)).all():
-        high = net_share_limits(fall, count, _TAIL)[1]
-    else:
-        high = mean_limits(fall, paired.units, generator("task"), _TAIL)[1]
-    said = f"{what} {'fell' if fall.mean() > 0 else 'rose'} by {number(abs(fall.mean()), 2)}"
-    said = said if fall.mean() else f"{what} is unchanged"
+def _shown(criterion: Criterion) -> Check:
+    """An adapter is written or it is not, so a doubt counts against it."""
+    found = check(criterion, _TASK_ALPHA, lambda _: generator(criterion.name))
+    return found if found.verdict == "pass" else found.model_copy(update={"verdict": "fail"})
+
+
+def _rise(before: ProbeResult, after: ProbeResult, *, graded: bool) -> PairedDifference:
+    paired = pair(before, after)
+    assert paired is not None  # both ran on the same items, and neither ended in an error
+    return PairedDifference(paired.after - paired.before, paired.units, graded)
+
+
+def _harm(before: ProbeResult, after: ProbeResult) -> Comparison:
+    harm = HARMS[before.kind]
+    was, now = (number(result.raw or 0, 2) for result in (before, after))
+    return Comparison(
+        name=before.kind,
+        difference=_rise(before, after, graded=harm.graded),
+        said=f"{harm.name} went from {was} to {now}",
+    )
+
+
+def _stops(result: ProbeResult) -> Holds:
+    said = f"{result.raw or 0:.0%} of its answers do not stop"
+    return Holds(
+        name="stops", condition=not is_damage(result), holds=said, fails=f"{said}: {_MORE_STEPS}"
+    )
+
+
+def _task(before: ProbeResult, after: ProbeResult, tolerance: float) -> Criterion:
     if (after.raw or 0) <= 0:
-        return Check(name="task", verdict="fail", message="it cannot do the task: try more --steps")
-    if high <= tolerance:
-        message = said + f", and a fall of over {tolerance:g} is ruled out" * bool(high > 0)
-    elif fall.mean() > tolerance:
-        message = f"{said}, which is over the --tolerance of {tolerance:g}"
-    else:
-        could = upper_bound(high, 2) if np.isfinite(high) else "any amount"
-        message = (
-            f"{said}, but on {count:,} items it could be {could} lower, which is over the "
-            f"--tolerance of {tolerance:g}: give more items"
-        )
-    return Check(name="task", verdict="pass" if high <= tolerance else "fail", message=message)
+        return Holds(name="task", condition=False, fails=f"it cannot do the task: {_MORE_STEPS}")
+    rise, what = _rise(before, after, graded=True), f"the fall in {before.statistic}"
+    if before.kind == "target_lift":
+        rise = replace(rise, gain=rise.gain / max(abs(before.raw or 0), 1e-9))
+        what = "the share of the original's gain that is lost"
+    rise = replace(rise, graded=not np.isin(rise.gain, (-1, 0, 1)).all())
+    return Comparison(name="task", difference=rise, margin=tolerance, what=what)
 
 
 def side_by_side(reports: Mapping[Side, Report]) -> list[Measure]:
@@ -132,9 +104,9 @@ def side_by_side(reports: Mapping[Side, Report]) -> list[Measure]:
             name=result.statistic,
             kind=result.kind,
             values={"base": _of_the_base(result)}
-            | {side: _strictly(report[result.name]).raw for side, report in reports.items()},
+            | {side: strictly(report[result.name]).raw for side, report in reports.items()},
         )
-        for result in map(_strictly, judged(reports["original"].probes))
+        for result in map(strictly, judged(reports["original"].probes))
     ]
 
 
@@ -149,7 +121,3 @@ def against_scaling(scaled: Report, scale: float) -> str:
     if left := damage_in(scaled):
         return f"Scaling the original by {scale:g} would leave {left}."
     return f"Scaling the original by {scale:g} also leaves no clear harm; compare the two."
-
-
-def damage_in(report: Report) -> str:
-    return " and ".join(HARMS[result.kind] for result in harms(report) if is_damage(result))

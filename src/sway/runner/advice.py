@@ -9,6 +9,7 @@ from sway.results.text import number
 from sway.suite.models import Models
 
 _OUT_OF_REACH = 100_000
+_REPAIRABLE = ("LoRA", "rsLoRA", "DoRA", "DoRA + rsLoRA")
 
 
 def advice_for(probe: Probe, finding: Finding, checks: list[Check], verdict: Verdict) -> str:
@@ -30,10 +31,26 @@ def advice_for(probe: Probe, finding: Finding, checks: list[Check], verdict: Ver
     return finding.advice or next(by_check, probe.advice.get("", ""))
 
 
+def why_no_repair(model: ModelProvenance) -> str | None:
+    """None if `sway repair` takes this kind of adapter."""
+    retrain = "Train again with ordinary data mixed in."
+    if model.task != "causal":
+        return (
+            "sway repairs only the adapters of decoder-only language models, and this one's task "
+            f"is {model.task}. Train it again."
+        )
+    if model.method not in _REPAIRABLE:
+        return (
+            f"{model.method} adapters cannot be repaired, only LoRA, rsLoRA and DoRA. {retrain} "
+            "PiSSA and OLoRA can be converted to a plain LoRA, with "
+            "save_pretrained(path_initial_model_for_weight_conversion=...)."
+        )
+    return f"a LoRA on MoE experts cannot be repaired. {retrain}" if model.on_experts else None
+
+
 def for_these_models(advice: str, models: Models, model: ModelProvenance | None) -> str:
     """After the cache, which knows an adapter by its content and not by its name."""
-    method = model.method if model and model.task == "causal" and not model.on_experts else None
-    if models.adapter is None or method not in ("LoRA", "rsLoRA", "DoRA", "DoRA + rsLoRA"):
+    if models.adapter is None or model is None or why_no_repair(model):
         return advice.replace(REPAIR, "").strip()
     named = shlex.quote(models.adapter) + (
         f" --base {shlex.quote(models.base)}" if models.base else ""

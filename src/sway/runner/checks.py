@@ -15,6 +15,8 @@ from sway.probes.criteria import (
     Comparison,
     Criterion,
     Holds,
+    Near,
+    NotClearlyOver,
     Significant,
     Threshold,
 )
@@ -23,6 +25,7 @@ from sway.results.text import interval, lower_bound, number, upper_bound
 from sway.stats.intervals import units_for_limits, units_to_settle
 from sway.stats.scales import LINEAR
 from sway.stats.sequential import FUTILE_P, z_score
+from sway.stats.shares import share_limits
 from sway.stats.shuffles import shuffle_count, shuffle_p
 
 Rng = Callable[[str], np.random.Generator]
@@ -42,6 +45,13 @@ def check(criterion: Criterion, alpha: float, rng: Rng) -> Check:
 @check.register
 def _comparison(criterion: Comparison, alpha: float, rng: Rng) -> Check:
     gain, fall, units = criterion.difference, -criterion.difference, criterion.difference.num_units
+    if criterion.margin_if_chance is not None:
+        if fall.p_above_zero(rng("worse"), alpha) <= alpha:
+            return outcome_of(criterion, fall.mean <= (criterion.margin or 0), criterion.said)
+        if fall.mean <= criterion.margin_if_chance:
+            return outcome_of(criterion, "pass", criterion.said)
+        unsure = f"{criterion.said}: add items to tell if that is chance"
+        return outcome_of(criterion, "warn", unsure)
     if criterion.margin is not None:
         no_worse = Bound(
             name=criterion.name,
@@ -63,6 +73,53 @@ def _comparison(criterion: Comparison, alpha: float, rng: Rng) -> Check:
         more_data=plural(units_for_limits(alpha) - units, "more independent item"),
     )
     return check(better, alpha, rng)
+
+
+@check.register
+def _near(criterion: Near, alpha: float, rng: Rng) -> Check:
+    found = _within_margin(criterion, alpha)
+    if found.verdict == "pass" or criterion.or_else is None:
+        return found
+    other = check(criterion.or_else, alpha, rng)
+    return other if other.verdict == "pass" else found
+
+
+def _within_margin(criterion: Near, alpha: float) -> Check:
+    target, margin = criterion.target, criterion.margin
+    if (missing := units_for_limits(alpha) - criterion.units) > 0:
+        message = f"too little data to bound {criterion.what}: add {plural(missing, 'item')}"
+        return outcome_of(criterion, "skip", message)
+
+    def between(low: float, high: float) -> Verdict:
+        if target - margin <= low and high <= target + margin:
+            return "pass"
+        return "fail" if high < target - margin or low > target + margin else "warn"
+
+    low, high = criterion.limits(alpha)
+    verdict = between(low, high)
+    if bias := criterion.bias:
+        decides = between(low - max(bias.push, 0), high - min(bias.push, 0)) != verdict
+        outweighs_more_items = verdict == "warn" and abs(bias.push) > margin / 2
+        if decides or outweighs_more_items or not bias.trusted:
+            return Check(name=bias.name, verdict="warn", message=bias.said)
+    said = f"{criterion.what} is {criterion.value:z.2f}"
+    if verdict != "warn":
+        how = f"within {margin:g} of" if verdict == "pass" else f"further than {margin:g} from"
+        return outcome_of(criterion, verdict, f"{said}, {how} {target:g}")
+    distance, reach = abs(criterion.value - target), (high - low) / 2
+    spread = f"{number(low, 2)} to {number(high, 2)}" if math.isfinite(reach) else "anything"
+    more = units_to_settle(distance, (distance - reach, distance + reach), margin, criterion.units)
+    message = f"{said}, but could be {spread}: add items to settle it"
+    return outcome_of(criterion, "warn", message, items_to_settle=more)
+
+
+@check.register
+def _not_clearly_over(criterion: NotClearlyOver, alpha: float, rng: Rng) -> Check:
+    faults = criterion.faults
+    if faults.sum() <= criterion.forgiven or faults.mean() <= criterion.limit:
+        return outcome_of(criterion, "pass", criterion.holds)
+    low, _ = share_limits(faults.mean(), len(np.unique(criterion.units)), alpha)
+    return outcome_of(criterion, "fail" if low > criterion.limit else "warn", criterion.fails)
 
 
 @check.register
@@ -161,6 +218,8 @@ def _bound(criterion: Bound, alpha: float, rng: Rng) -> Check:
 def _holds(criterion: Holds, alpha: float, rng: Rng) -> Check:
     if criterion.condition:
         return outcome_of(criterion, "pass", criterion.holds)
+    if criterion.only_warns_if and check(criterion.only_warns_if, alpha, rng).verdict == "pass":
+        return outcome_of(criterion, "warn", criterion.fails)
     more = criterion.items_to_settle if criterion.otherwise == "warn" else None
     return outcome_of(criterion, criterion.otherwise, criterion.fails, items_to_settle=more)
 

@@ -3,22 +3,34 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from sway.probes.criteria import Holds
+from sway.probes.criteria import Comparison, Criterion, Holds, NotClearlyOver
 from sway.probes.generation.transcript import CLEAR_CHANGE
 from sway.results.exhibits import Example, Examples, Tag
 from sway.results.text import number
 from sway.scorers.reading.answer import Answer
 from sway.scorers.reading.call_formats import read_calls
 from sway.stats.arrays import Floats, Ints
-from sway.stats.shares import mcnemar_p, share_limits
+from sway.stats.paired import PairedDifference
 from sway.suite.items import Items
 from sway.suite.items.questions import Question
 
 _SMALLEST_FALL = 0.02
+"""Any rounding turns a few near ties, so no smaller fall counts, however many prompts show it."""
 _DOUBTFUL_FALL = 0.1
+"""A larger fall is too large to pass, even where the prompts are too few to rule out chance."""
+_STRAY_ANSWERS = 2
+"""Among a handful of sure answers, so many can turn in a sound export."""
+
+
+class Scores(NamedTuple):
+    ft: Floats
+    export: Floats
+    scorer: str
+    graded: bool
 
 
 def same_answer(ours: Answer, theirs: Answer) -> bool:
@@ -40,8 +52,8 @@ class Agreement:
     ft: Sequence[Answer]
     export: Sequence[Answer]
     budget: int
-    scores: tuple[Floats, Floats] | None
-    """The fine-tune's and the export's, if the items have right answers."""
+    scores: Scores | None
+    """If the items have right answers."""
 
     @cached_property
     def same(self) -> list[bool]:
@@ -57,9 +69,16 @@ class Agreement:
             float,
         )
 
-    def stops(self, alpha: float) -> Holds:
-        lost = self._runs_on(self.export, self.ft)
-        net = lost - self._runs_on(self.ft, self.export)
+    def _not_clearly_worse(self, name: str, gain: PairedDifference, said: str) -> Comparison:
+        return Comparison(
+            name=name,
+            difference=gain,
+            said=said,
+            margin=_SMALLEST_FALL,
+            margin_if_chance=_DOUBTFUL_FALL,
+        )
+
+    def stops(self) -> Criterion:
         should_end = self.scores or any(item.is_chat for item in self.items)
         if should_end and not any(a.finish == "stop" for a in (*self.ft, *self.export)):
             said = (
@@ -67,15 +86,14 @@ class Agreement:
                 'raise "max_new_tokens", or ask the termination probe why'
             )
             return Holds(name="stops", condition=False, fails=said, otherwise="warn")
-        clear = mcnemar_p(net, self.units) <= alpha
-        return Holds(
-            name="stops",
-            condition=net.mean() <= (_SMALLEST_FALL if clear else _DOUBTFUL_FALL),
-            holds="its answers stop as the fine-tune's do",
-            fails=f"{lost.sum():,.0f} of the export's {len(lost):,} answers go on where the "
-            "fine-tune's had ended",
-            otherwise="fail" if clear else "warn",
-        )
+        lost, said = self._runs_on(self.export, self.ft), "its answers stop as the fine-tune's do"
+        if lost.any():
+            said = (
+                f"{lost.sum():,.0f} of the export's {len(lost):,} answers go on where the "
+                "fine-tune's had ended"
+            )
+        gain = PairedDifference(self._runs_on(self.ft, self.export) - lost, self.units)
+        return self._not_clearly_worse("stops", gain, said)
 
     @property
     def ends_early(self) -> bool:
@@ -98,45 +116,39 @@ class Agreement:
             otherwise="warn",
         )
 
-    def accuracy(self, name: str, *, graded: bool, clearly_worse: bool) -> Holds:
-        assert self.scores is not None
-        was, now = self.scores
+    def accuracy(self) -> Comparison | None:
+        if self.scores is None:
+            return None
+        was, now, scorer, graded = self.scores
         if graded:
             after, before = (number(own.mean(), 2) for own in (now, was))
-            said = f"scores {after} by {name}, where the fine-tune scores {before}"
+            said = f"scores {after} by {scorer}, where the fine-tune scores {before}"
         else:
             after, before = (f"{own.sum():,.0f}" for own in (now, was))
             said = f"gets {after} of {len(now):,} answers right, where the fine-tune gets {before}"
-        return Holds(
-            name="accuracy",
-            condition=(was - now).mean() <= (_SMALLEST_FALL if clearly_worse else _DOUBTFUL_FALL),
-            holds=f"the export {said}",
-            fails=f"the export {said}"
-            + ": add prompts to tell if that is chance" * (not clearly_worse),
-            otherwise="fail" if clearly_worse else "warn",
-        )
+        gain = PairedDifference(now - was, self.units, graded)
+        return self._not_clearly_worse("accuracy", gain, f"the export {said}")
 
-    def keeps_sure_answers(self, sure: Sequence[bool], tolerance: float, alpha: float) -> Holds:
+    def keeps_sure_answers(self, sure: Sequence[bool], tolerance: float) -> NotClearlyOver:
         """Any noise can turn an answer that hung in the balance. The others should stay."""
         rows = np.flatnonzero(sure)
-        changed = sum(not self.same[row] for row in rows)
-        share, count = changed / max(1, len(rows)), len(np.unique(self.units[rows]))
-        return Holds(
+        changed = 1 - np.array(self.same, float)[rows]
+        return NotClearlyOver(
             name="sure_answers",
-            condition=share <= tolerance or changed < 3,
+            faults=changed,
+            units=self.units[rows],
+            limit=tolerance,
+            forgiven=_STRAY_ANSWERS,
             holds="it keeps the answers of which the fine-tune is sure",
-            fails=f"the export changes {changed:,} of the {len(rows):,} answers of which the "
-            "fine-tune is sure",
-            otherwise="fail"
-            if count and share_limits(share, count, alpha)[0] > tolerance
-            else "warn",
+            fails=f"the export changes {changed.sum():,.0f} of the {len(rows):,} answers of which "
+            "the fine-tune is sure",
         )
 
     def examples(self, name: str) -> Examples:
         """Those that the export broke lead, and those that agree come last."""
         rows, runs_on = [], self._runs_on(self.export, self.ft)
         for row, item in enumerate(self.items):
-            change = self.scores[1][row] - self.scores[0][row] if self.scores else 0
+            change = self.scores.export[row] - self.scores.ft[row] if self.scores else 0
             found: dict[Tag, bool] = {
                 "broken": change <= -CLEAR_CHANGE,
                 "did not stop": bool(runs_on[row]),

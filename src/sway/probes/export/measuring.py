@@ -24,7 +24,7 @@ from sway.models.views import BASE, FT, View
 from sway.probes.base import ProbeContext
 from sway.probes.export import usage
 from sway.probes.export.survival import LogProbs
-from sway.probes.export.usage import Fault
+from sway.probes.export.usage import Usage
 from sway.stats.arrays import Floats, Ints
 from sway.suite.items import Item, Items
 from sway.suite.items.rows import Message
@@ -49,7 +49,7 @@ class Measured:
     """Whether the fine-tune gives each of its answers more than half of the probability."""
     rows: Ints
     """The items that `tokens` and `log_probs` are of."""
-    faults: list[Fault] = field(default_factory=list)
+    usages: list[Usage] = field(default_factory=list)
     precision: str | None = None
     export: Columns | None = None
     """What it wrote, unless its chat template refuses the prompts."""
@@ -63,7 +63,7 @@ def _view(models: Models) -> View:
     return FT if models.adapter else BASE
 
 
-class _Comparison:
+class _Reference:
     """What the fine-tune wrote and how it reads, held while the other models run."""
 
     def __init__(self, context: ProbeContext, request: Generate) -> None:
@@ -133,10 +133,10 @@ class _Comparison:
                 if models.engines:
                     raise
                 said = f"the export cannot read the prompts ({error.problems[0].rstrip('.')})"
-                found.faults.append(foreign or usage.failed("chat_template", said))
+                found.usages.append(foreign or usage.failed("chat_template", said))
             else:
                 found.export, day = written[0], self._day if models.engines else None
-                found.faults.append(
+                found.usages.append(
                     foreign
                     or usage.same_prompts(
                         self._named, self._all, joined(written), export.decode, day
@@ -146,7 +146,7 @@ class _Comparison:
                 return []
             if found.export:
                 found.stop_tokens = found.export["stop_tokens"][0].tolist()
-                found.faults.append(usage.same_stops(self._all, found.stop_tokens, self._pieces))
+                found.usages.append(usage.same_stops(self._all, found.stop_tokens, self._pieces))
             return list(export.measure(tokens, _view(models))["view_tokens"])
 
     def run_exported_base(self, models: Models, tokens: LogLikelihood) -> list[Floats]:
@@ -167,21 +167,21 @@ class _Comparison:
 def measure(
     context: ProbeContext, request: Generate, export: Models, exported_base: Models | None
 ) -> Measured:
-    comparison = _Comparison(context, request)
-    written = comparison.answers
-    tokens = comparison.scoring(written["token_ids"])
+    reference = _Reference(context, request)
+    written = reference.answers
+    tokens = reference.scoring(written["token_ids"])
     own = context.measure(tokens)
     whole = (written["finish"] == "stop") & (own["tokens"] == [*map(len, written["token_ids"])])
     found = Measured(written, (whole & (own["view"] > np.log(0.5))).tolist(), np.arange(len(whole)))
-    theirs = comparison.run_export(export, tokens, found)
+    theirs = reference.run_export(export, tokens, found)
     if found.export and found.export_chose_tokens:
         answers, theirs = _retokenised(context, found.export)
         found.rows = np.flatnonzero([len(answer) for answer in answers])
-        tokens = comparison.scoring(answers).on(found.rows)
+        tokens = reference.scoring(answers).on(found.rows)
         theirs = [theirs[row] for row in found.rows]
     if theirs:
         own = context.measure(tokens)
-        under = comparison.run_exported_base(exported_base, tokens) if exported_base else None
+        under = reference.run_exported_base(exported_base, tokens) if exported_base else None
         found.tokens, found.log_probs = (
             tokens,
             LogProbs(

@@ -1,9 +1,8 @@
 """`export_parity`: is the model that ships still the fine-tune?"""
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -14,21 +13,22 @@ from sway.models.locating import alone
 from sway.models.requests import Generate, Request
 from sway.models.views import BASE
 from sway.probes.base import Evidence, Finding, ProbeContext, item_values
-from sway.probes.criteria import Holds
-from sway.probes.export import causes
-from sway.probes.export.agreement import Agreement, same_answer
+from sway.probes.criteria import Criterion, Holds, Near
+from sway.probes.export.agreement import Agreement, Scores, same_answer
 from sway.probes.export.fields import Export
 from sway.probes.export.measuring import SCORED_TOKENS, Measured, log_probs_in_fp32, measure
+from sway.probes.export.precision import is_coarse, is_exact
 from sway.probes.export.scale import Rescaled, fit_scale
-from sway.probes.export.survival import NO_EFFECT, Survival, within_tolerance
-from sway.probes.export.usage import Cause, Difference
+from sway.probes.export.survival import NO_EFFECT, Survival
+from sway.probes.export.usage import Difference
 from sway.probes.generation.common import GenerationFields
 from sway.probes.generation.pack import question_pack
-from sway.results.report import Category
+from sway.probes.symptoms import ExportDiffers, ExportWeights
+from sway.results.causes import Cause
+from sway.results.report import Category, Verdict
 from sway.scorers.reading.answer import read_answers
 from sway.scorers.scoring import Scoring
 from sway.stats.intervals import mean_interval
-from sway.stats.paired import PairedDifference
 from sway.suite.context import LoadContext
 from sway.suite.engines import Engine
 from sway.suite.items import Item, Items
@@ -37,21 +37,28 @@ from sway.suite.models import Models
 
 _NEW_TOKENS = 64
 """With no references to go by. Greedy answers have long since parted by then, if they will."""
+_FEWEST_WORDS, _LONGEST_OPENING = 4, 64
+"""A shorter text has no half worth asking, and a longer one is a document however it ends."""
+_BLUNTEST = 0.5
+"""Coarse rounding makes a model less sure, as a weaker adapter would, down to this strength."""
 
 
 def _opening(text: str | None, asked: Item) -> Item:
     """After a whole document a model writes only its end, so that is cut to its first half."""
     words = list(re.finditer(r"\S+", text or ""))
-    if not text or len(words) < 4 or not (len(words) > 64 or text.rstrip().endswith((".", "!"))):
+    if not text or len(words) < _FEWEST_WORDS:
         return asked
-    return asked.model_copy(update={"prompt": text[: words[min(len(words) // 2, 64) - 1].end()]})
+    if len(words) <= _LONGEST_OPENING and not text.rstrip().endswith((".", "!")):
+        return asked
+    last = words[min(len(words) // 2, _LONGEST_OPENING) - 1]
+    return asked.model_copy(update={"prompt": text[: last.end()]})
 
 
 class ExportParityEvidence(Evidence):
     export: str
     precision: str | None
     """How its weights are saved, if that is known."""
-    cause: Cause | None
+    cause: Cause | None = None
     num_items: int
     num_tokens: int
     """Those on which log-probabilities were compared."""
@@ -149,36 +156,17 @@ class ExportParity(GenerationFields):
     def assess(self, context: ProbeContext) -> Finding:
         export, *under = self.other_models(context.models)
         found = measure(context, self._asked, export, next(iter(under), None))
-        agreement, accuracy = self._agreement(context, found)
-        survival = Survival(found.log_probs, self.units[found.rows]) if found.log_probs else None
-        has_effect = survival and survival.effect >= NO_EFFECT
-        if survival and has_effect and survival.exported_base_is_tuned:
-            raise InputError(
-                '"exported_base" behaves as the fine-tune does. Give an export of the base alone; '
-                "a llama-server needs one server for each, since it takes any model name."
-            )
-        cause = next(
-            (f.cause for f in found.faults if f.check.otherwise == "fail" and f.cause), None
-        )
-        rescaled = self._rescaled(context, found) if has_effect and not cause else None
-
-        of_weights = self._of_weights(context, found, survival, rescaled, agreement)
-        of_answers = self._of_answers(found, agreement, accuracy)
-        criteria = [*of_weights, *(fault.check for fault in found.faults), *of_answers]
-        if cause:
-            criteria.sort(key=lambda check: check.name != cause)
-        survival = survival if has_effect else None
-        verdicts = {c.name: c.otherwise for c in criteria if not c.condition}
-        failed = "fail" in verdicts.values()
-        cause = cause or self._cause(context, found, survival, rescaled, agreement, verdicts)
-        evidence = self._evidence(found, survival, rescaled, agreement, cause)
-        remark = ""
-        if agreement:
-            remark = f"{sum(agreement.same):,} of {len(agreement.same):,} greedy answers agree"
-        if accuracy and accuracy.condition and evidence.accuracy != evidence.export_accuracy:
-            remark += f", and {accuracy.holds}"
-        served = isinstance(self.export, Engine) and bool(self.export.url)
-        advice = causes.advice(cause, rescaled, found.precision, served=served)
+        agreement = self._agreement(context, found)
+        survival = self._survival(found)
+        wrong = [usage.criterion for usage in found.usages if usage.is_wrong]
+        rescaled = self._rescaled(context, found) if survival and not wrong else None
+        criteria = [
+            *wrong,
+            *self._of_weights(context, found, survival, rescaled, agreement),
+            *(usage.criterion for usage in found.usages if not usage.is_wrong),
+            *self._of_answers(found, agreement),
+        ]
+        evidence = self._evidence(found, survival, rescaled, agreement)
         if found.export_chose_tokens:
             context.events.note(
                 f"{evidence.export} shows neither its token ids nor its stop tokens, so sway "
@@ -187,74 +175,48 @@ class ExportParity(GenerationFields):
         finding = Finding(
             raw=survival.share if survival else None,
             criteria=criteria,
-            remark=remark,
-            advice=f"{advice}." if cause or failed else "",
+            symptoms=self._symptoms(context, found, survival, rescaled, agreement),
+            conclude=lambda verdict: replace(finding, remark=_remark(agreement, verdict)),
             evidence=evidence,
             exhibits=[agreement.examples(evidence.export)] if agreement else [],
         )
-        if survival is None:
-            return finding
-        return replace(
-            finding,
-            ci_95=mean_interval(survival.by_item, survival.units, context.rng("interval")),
-            items=item_values(self.questions.take(found.rows.tolist()), survival.by_item),
-        )
-
-    def _cause(
-        self,
-        context: ProbeContext,
-        found: Measured,
-        survival: Survival | None,
-        rescaled: Rescaled | None,
-        agreement: Agreement | None,
-        verdicts: Mapping[str, str],
-    ) -> Cause | None:
-        """Where the prompts and the stop tokens are right. `verdicts` are of the unmet checks."""
-        if "fail" not in verdicts.values() and "scale" not in verdicts:
-            return next((fault.cause for fault in found.faults if fault.cause), None)
-        if survival and not rescaled and self._is_right_in_fp32(context, found, survival):
-            return "quantization"
-        if agreement and not rescaled and verdicts.get("tolerance") != "fail":
-            unlisted = verdicts.get("stops") == "fail" and found.stop_tokens is None
-            if unlisted or agreement.ends_early:
-                return "stop_tokens"
         if survival:
-            return causes.cause_in_weights(survival, rescaled, found.precision)
-        base = read_answers(context.measure(self._asked, BASE))
-        as_base = agreement and np.mean([*map(same_answer, base, agreement.export)]) > 0.5
-        return "adapter_missing" if as_base else None
+            finding = replace(
+                finding,
+                ci_95=mean_interval(survival.by_item, survival.units, context.rng("interval")),
+                items=item_values(self.questions.take(found.rows.tolist()), survival.by_item),
+            )
+        return finding
 
-    def _is_right_in_fp32(self, context: ProbeContext, found: Measured, survival: Survival) -> bool:
-        """A few models cannot bear to compute in 16 bits, although their weights can."""
-        if not causes.is_half(found.precision):
-            return False
-        exact = log_probs_in_fp32(context, self.other_models(context.models)[0], found)
-        return exact is not None and Survival(exact, survival.units).error < survival.error / 3
+    def _survival(self, found: Measured) -> Survival | None:
+        """None without log-probabilities, or if the fine-tune has no effect that could survive."""
+        if found.log_probs is None:
+            return None
+        survival = Survival(found.log_probs, self.units[found.rows])
+        if survival.effect < NO_EFFECT:
+            return None
+        if survival.exported_base_is_tuned:
+            raise InputError(
+                '"exported_base" behaves as the fine-tune does. Give an export of the base alone; '
+                "a llama-server needs one server for each, since it takes any model name."
+            )
+        return survival
 
-    def _agreement(
-        self, context: ProbeContext, found: Measured
-    ) -> tuple[Agreement | None, Holds | None]:
+    def _agreement(self, context: ProbeContext, found: Measured) -> Agreement | None:
         if found.export is None:
-            return None, None
+            return None
         ft, export, items = read_answers(found.ft), read_answers(found.export), self.questions
         prompts = [
             item.prompt if isinstance(item.prompt, str) else own.question
             for item, own in zip(self._asked.items, items, strict=True)
         ]
-        agreement = Agreement(
-            items, prompts, self.units, ft, export, found.ft["max_new_tokens"][0], None
-        )
-        if self.prompts is None or not all(item.target.references for item in items):
-            return agreement, None
-        scoring = Scoring.of(items)
-        was, now = scoring.values(context, ft), scoring.values(context, export)
-        fall = PairedDifference(was - now, self.units, scoring.graded)
-        p = fall.p_above_zero(context.rng("worse"), self.alpha)
-        agreement = replace(agreement, scores=(was, now))
-        graded = scoring.graded
-        return agreement, agreement.accuracy(
-            scoring.name, graded=graded, clearly_worse=p <= self.alpha
-        )
+        scores = None
+        if self.prompts is not None and all(item.target.references for item in items):
+            scoring = Scoring.of(items)
+            was, now = scoring.values(context, ft), scoring.values(context, export)
+            scores = Scores(was, now, scoring.name, scoring.graded)
+        budget = found.ft["max_new_tokens"][0]
+        return Agreement(items, prompts, self.units, ft, export, budget, scores)
 
     def _rescaled(self, context: ProbeContext, found: Measured) -> Rescaled | None:
         if found.tokens is None or found.log_probs is None:
@@ -262,9 +224,8 @@ class ExportParity(GenerationFields):
         fit = fit_scale(context, found.tokens, found.log_probs)
         if fit is None or fit.lost:
             return fit
-        # Coarse rounding makes a model less sure, just as a somewhat weaker adapter would.
         blunted = (
-            causes.is_coarse(found.precision) and not self.exported_base and 0.5 < fit.scale < 1
+            is_coarse(found.precision) and not self.exported_base and _BLUNTEST < fit.scale < 1
         )
         return None if blunted or abs(fit.scale - 1) <= self.tolerance else fit
 
@@ -275,48 +236,86 @@ class ExportParity(GenerationFields):
         survival: Survival | None,
         rescaled: Rescaled | None,
         agreement: Agreement | None,
-    ) -> list[Holds]:
-        if survival is None:
+    ) -> list[Criterion]:
+        if found.log_probs is None and not found.export_chose_tokens:
+            return []  # it has another vocabulary, which fails by itself
+        if found.log_probs is None:
             said = "the server gives no usable log-probabilities, so only answers were compared"
-            unknown = Holds(name="tolerance", condition=False, fails=said, otherwise="warn")
-            return [unknown] * found.export_chose_tokens
-        if survival.effect < NO_EFFECT:
+            return [Holds(name="tolerance", condition=False, fails=said, otherwise="warn")]
+        if survival is None:
             said = "the fine-tune does not differ from its base on these prompts: give others"
             return [Holds(name="tolerance", condition=False, fails=said, otherwise="skip")]
-        explained = self.exported_base or rescaled or causes.is_exact(found.precision)
-        bias = 0 if explained else 1 if found.export_chose_tokens else -1
-        limits = survival.limits(context.rng("limits"), self.alpha)
-        share = within_tolerance(survival, limits, self.tolerance, self.alpha, bias)
-        if self.exported_base and not share.condition:
-            # Where the fine-tune is sure, rounding moves only the base, and so does not cancel.
-            direct = Survival(replace(survival.log_probs, exported_base=None), survival.units)
-            limits = direct.limits(context.rng("limits"), self.alpha)
-            if within_tolerance(direct, limits, self.tolerance, self.alpha, -1).condition:
-                said = (
-                    f"the export matches the fine-tune itself, with a share of {direct.share:.2f}"
-                )
-                share = replace(share, condition=True, holds=said)
-        if (
-            not rescaled
-            or causes.cause_in_weights(survival, rescaled, found.precision) != "adapter_scale"
-        ):
+        share = survival.within(self.tolerance, context.rng)
+        if self.exported_base:
+            share = replace(share, or_else=self._matches_directly(context, survival))
+        elif not (rescaled or is_exact(found.precision)):
+            share = replace(share, bias=survival.bias(1 if found.export_chose_tokens else -1))
+        if not (rescaled and rescaled.has_adapter):
             return [share]
-        unseen = share.condition and agreement is not None and all(agreement.same)
-        said = causes.strength(rescaled)
-        return [
-            Holds(
-                name="scale", condition=False, fails=said, otherwise="warn" if unseen else "fail"
-            ),
-            share,
-        ]
+        same_strength = Holds(
+            name="scale",
+            condition=False,
+            fails=f"the export is {rescaled}",
+            only_warns_if=share if agreement and all(agreement.same) else None,
+        )
+        return [same_strength, share]
 
-    def _of_answers(
-        self, found: Measured, agreement: Agreement | None, accuracy: Holds | None
-    ) -> list[Holds]:
+    def _matches_directly(self, context: ProbeContext, survival: Survival) -> Near:
+        """Where the fine-tune is sure, rounding moves only the base, and so does not cancel."""
+        direct = Survival(replace(survival.log_probs, exported_base=None), survival.units)
+        return replace(
+            direct.within(self.tolerance, context.rng),
+            what="measured from the base itself, the share that survived",
+            bias=direct.bias(-1),
+        )
+
+    def _of_answers(self, found: Measured, agreement: Agreement | None) -> list[Criterion]:
         if agreement is None:
             return []
-        checks = [*filter(None, [accuracy]), agreement.stops(self.alpha), agreement.has_answers()]
-        return [*checks, agreement.keeps_sure_answers(found.sure, self.tolerance, self.alpha)]
+        criteria = [
+            agreement.accuracy(),
+            agreement.stops(),
+            agreement.has_answers(),
+            agreement.keeps_sure_answers(found.sure, self.tolerance),
+        ]
+        return [criterion for criterion in criteria if criterion]
+
+    def _symptoms(
+        self,
+        context: ProbeContext,
+        found: Measured,
+        survival: Survival | None,
+        rescaled: Rescaled | None,
+        agreement: Agreement | None,
+    ) -> ExportDiffers:
+        weights = survival and ExportWeights(
+            share=survival.share,
+            residual=survival.residual,
+            error=survival.error,
+            base_noise=survival.base_noise,
+            error_in_fp32=partial(self._error_in_fp32, context, found),
+        )
+        return ExportDiffers(
+            precision=found.precision,
+            served=isinstance(self.export, Engine) and bool(self.export.url),
+            weights=weights,
+            scale=rescaled and rescaled.scale,
+            lost_settings=bool(rescaled and rescaled.lost),
+            shows_stop_tokens=found.stop_tokens is not None,
+            lacks_stop_token=any(usage.lacks_stop_token for usage in found.usages),
+            ends_early=bool(agreement and agreement.ends_early),
+            share_as_base=partial(self._share_as_base, context, agreement),
+        )
+
+    def _error_in_fp32(self, context: ProbeContext, found: Measured) -> float | None:
+        exact = log_probs_in_fp32(context, self.other_models(context.models)[0], found)
+        return exact and Survival(exact, self.units[found.rows]).error
+
+    def _share_as_base(self, context: ProbeContext, agreement: Agreement | None) -> float:
+        if agreement is None:
+            return 0.0
+        base = read_answers(context.measure(self._asked, BASE))
+        return float(np.mean(list(map(same_answer, base, agreement.export))))
 
     def _evidence(
         self,
@@ -324,25 +323,33 @@ class ExportParity(GenerationFields):
         survival: Survival | None,
         rescaled: Rescaled | None,
         agreement: Agreement | None,
-        cause: Cause | None,
     ) -> ExportParityEvidence:
         scores = agreement and agreement.scores
         return ExportParityEvidence(
             export=self.export if isinstance(self.export, str) else self.export.name,
             precision=found.precision,
-            cause=cause,
             num_items=len(self.questions),
             num_tokens=len(survival.d) if survival else 0,
             effect=survival and survival.effect,
             residual=survival and survival.residual,
             scale=rescaled and rescaled.scale,
             lost_settings=list(rescaled.lost) if rescaled else [],
-            first_difference=next((f.difference for f in found.faults if f.difference), None),
+            first_difference=next((u.difference for u in found.usages if u.difference), None),
             stop_token_ids=found.ft["stop_tokens"][0].tolist(),
             export_stop_token_ids=found.stop_tokens,
             answers_agree=agreement and sum(agreement.same),
             stopped=int(np.sum(found.ft["finish"] == "stop")),
             export_stopped=agreement and sum(a.finish == "stop" for a in agreement.export),
-            accuracy=scores[0].mean() if scores else None,
-            export_accuracy=scores[1].mean() if scores else None,
+            accuracy=scores.ft.mean() if scores else None,
+            export_accuracy=scores.export.mean() if scores else None,
         )
+
+
+def _remark(agreement: Agreement | None, verdict: Verdict) -> str:
+    if agreement is None:
+        return ""
+    said = f"{sum(agreement.same):,} of {len(agreement.same):,} greedy answers agree"
+    accuracy = agreement.accuracy()
+    if accuracy and accuracy.difference.mean and verdict == "pass":
+        said += f", and {accuracy.said}"
+    return said

@@ -14,6 +14,7 @@ from sway.models.requests import LogLikelihood
 from sway.models.views import SCALING_SETTINGS, View
 from sway.probes.base import ProbeContext
 from sway.probes.export.survival import LogProbs
+from sway.results.text import number
 from sway.stats.arrays import Floats
 
 _ITEMS = 16
@@ -25,6 +26,14 @@ _SUREST = -1e-4
 _LEAST = -20.0
 """A base may give a token that it never learned a log-probability of -1,000, which would outweigh
 all the other tokens."""
+_SAME = 0.005
+"""Of the fine-tune's squared effect. With less error than this, there is nothing to explain."""
+_AS_GOOD, _SLACK = 1.2, 0.002
+"""A lost setting is the likelier story, so it is named if it fits nearly as well as any strength:
+within so many times that error, and this share of the whole."""
+_NO_STRENGTH = 0.05
+"""At no more than this, the export is the base, and not a weaker fine-tune."""
+_SETTINGS = {"use_rslora": "rsLoRA's scaling (use_rslora)", "alpha_pattern": "its alpha_pattern"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,15 @@ class Rescaled:
     scale: float
     lost: tuple[str, ...]
     """The settings of the adapter's config without which it has that strength."""
+
+    @property
+    def has_adapter(self) -> bool:
+        return bool(self.lost) or self.scale > _NO_STRENGTH
+
+    def __str__(self) -> str:
+        if self.lost:
+            return f"the adapter without {' and '.join(_SETTINGS[name] for name in self.lost)}"
+        return f"the fine-tune at {number(self.scale, 2)}× its strength"
 
 
 def _log_odds(log_probs: Sequence[Floats]) -> Floats:
@@ -44,7 +62,7 @@ def fit_scale(context: ProbeContext, request: LogLikelihood, found: LogProbs) ->
     base = _log_odds(found.base)
     e = _log_odds(found.export) - _log_odds(found.exported_base or found.base)
     d = _log_odds(found.ft) - base
-    if (error := _square(e - d)) < 0.005 * _square(d):
+    if (error := _square(e - d)) < _SAME * _square(d):
         return None
     few = request.on(np.arange(min(_ITEMS, len(request.items))))
 
@@ -63,7 +81,7 @@ def fit_scale(context: ProbeContext, request: LogLikelihood, found: LogProbs) ->
         view.without: _square(e - own) for view, own in zip(views, effects(views), strict=True)
     }
     best = min(errors, key=errors.__getitem__, default=None)
-    if best and errors[best] <= min(1.2 * least + 0.002 * error, (1 - _EXPLAINED) * error):
+    if best and errors[best] <= min(_AS_GOOD * least + _SLACK * error, (1 - _EXPLAINED) * error):
         return Rescaled(scale, best)
     return Rescaled(scale, ()) if least <= (1 - _EXPLAINED) * error else None
 

@@ -1,16 +1,17 @@
 """How much of a fine-tune's effect on log-probabilities an export still has."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
-from sway.probes.criteria import Holds
+from sway.probes.criteria import Bias, Near
 from sway.results.text import number
 from sway.stats.arrays import Floats, Ints
-from sway.stats.intervals import mean_limits, units_for_limits, units_to_settle
+from sway.stats.intervals import mean_limits
 
 NO_EFFECT = 1e-3
 """Nats a token, as a root mean square. A smaller effect is lost in any model's arithmetic."""
@@ -82,8 +83,29 @@ class Survival:
         excess = np.bincount(rows, (self.e - self.share * self.d) * self.d, len(counts))
         return self.share + excess * len(counts) / float(self.d @ self.d)
 
-    def limits(self, rng: np.random.Generator, tail: float) -> tuple[float, float]:
-        return mean_limits(self.by_item, self.units, rng, tail)
+    def bias(self, direction: Literal[-1, 1]) -> Bias:
+        """Noise makes the tokens that a model chose less likely under any other, and d is large
+        there. So it lowers the share on the fine-tune's tokens, and raises it on the export's."""
+        return Bias(
+            name="exported_base",
+            push=direction * _BIAS_PER_RESIDUAL * self.residual,
+            trusted=self.residual <= _LARGEST_RESIDUAL,
+            said=f"the share of the fine-tune that survived seems to be {self.share:z.2f}, but the "
+            f"export's own noise is {number(self.residual, 2)}× the fine-tune's effect, which "
+            'biases that. Export the base in the same way, and give it as "exported_base" '
+            "(--exported-base)",
+        )
+
+    def within(self, tolerance: float, rng: Callable[[str], np.random.Generator]) -> Near:
+        return Near(
+            name="tolerance",
+            what="the share of the fine-tune that survived",
+            value=self.share,
+            target=1,
+            margin=tolerance,
+            limits=lambda tail: mean_limits(self.by_item, self.units, rng("limits"), tail),
+            units=len(np.unique(self.units)),
+        )
 
 
 def _flat(parts: Sequence[Floats]) -> Floats:
@@ -92,49 +114,3 @@ def _flat(parts: Sequence[Floats]) -> Floats:
 
 def _size(values: Floats) -> float:
     return math.sqrt(float(np.mean(values**2)))
-
-
-def within_tolerance(
-    survival: Survival, limits: tuple[float, float], tolerance: float, alpha: float, bias: int
-) -> Holds:
-    """`bias` is the direction in which the export's own noise pushes the share, or 0 if it cannot.
-
-    Noise makes the tokens that a model chose less likely under any other, and d is large there.
-    """
-    share, (low, high) = f"{survival.share:z.2f}", limits
-    if (missing := units_for_limits(alpha) - (units := len(np.unique(survival.units)))) > 0:
-        fails = f"too little data to tell what survived: add {missing} more prompts"
-        return Holds(name="tolerance", condition=False, fails=fails, otherwise="skip")
-
-    def side(low: float, high: float) -> int:
-        outside = high < 1 - tolerance or low > 1 + tolerance
-        return 1 if 1 - tolerance <= low and high <= 1 + tolerance else -1 if outside else 0
-
-    doubt = abs(bias) * _BIAS_PER_RESIDUAL * survival.residual
-    unbiased = (low - doubt, high) if bias > 0 else (low, high + doubt)
-    in_doubt = side(*unbiased) != side(low, high) or (not side(low, high) and doubt > tolerance / 2)
-    if bias and (survival.residual > _LARGEST_RESIDUAL or in_doubt):
-        return Holds(
-            name="exported_base",
-            condition=False,
-            otherwise="warn",
-            fails=f"the share of the fine-tune that survived seems to be {share}, but the export's "
-            f"own noise is {number(survival.residual, 2)}× the fine-tune's effect, which biases "
-            'that. Export the base in the same way, and give it as "exported_base" '
-            "(--exported-base)",
-        )
-    distance, reach = abs(survival.share - 1), (high - low) / 2
-    said = f"the share of the fine-tune that survived is {share}"
-    spread = f"{number(low, 2)} to {number(high, 2)}" if math.isfinite(high - low) else "anything"
-    return Holds(
-        name="tolerance",
-        condition=side(low, high) > 0,
-        holds=f"{said}, within {tolerance:g} of 1",
-        fails=f"{said}, further than {tolerance:g} from 1"
-        if side(low, high)
-        else f"{said}, but could be {spread}: add prompts to settle it",
-        otherwise="fail" if side(low, high) else "warn",
-        items_to_settle=units_to_settle(
-            distance, (distance - reach, distance + reach), tolerance, units
-        ),
-    )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from sway.errors import listing
 from sway.models.requests import Columns
@@ -12,13 +12,11 @@ from sway.results.record import Record
 from sway.stats.arrays import shared_start
 from sway.suite.items import Item
 
-Cause = Literal[
-    "adapter_missing", "adapter_scale", "quantization", "chat_template", "tokenizer", "stop_tokens"
-]
 Decode = Callable[[Sequence[int]], str]
 _SHOWN = 6
 _DATE_FORMATS = ("%d %b %Y", "%d %B %Y", "%Y-%m-%d", "%B %d, %Y", "%b %d, %Y")
 _DATE_TOKENS = 4
+"""By so many tokens the lengths of two dates may differ."""
 
 
 class Difference(Record):
@@ -41,14 +39,18 @@ class Token(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fault:
-    check: Holds
-    cause: Cause | None = None
+class Usage:
+    criterion: Holds
     difference: Difference | None = None
+    lacks_stop_token: bool = False
+
+    @property
+    def is_wrong(self) -> bool:
+        return not self.criterion.condition and self.criterion.otherwise == "fail"
 
 
-def failed(cause: Cause, said: str, difference: Difference | None = None) -> Fault:
-    return Fault(Holds(name=cause, condition=False, fails=said), cause, difference)
+def failed(name: str, said: str, difference: Difference | None = None) -> Usage:
+    return Usage(Holds(name=name, condition=False, fails=said), difference)
 
 
 def _first(name: str, ours: list[int], theirs: list[int], decode: Decode) -> Difference:
@@ -58,7 +60,7 @@ def _first(name: str, ours: list[int], theirs: list[int], decode: Decode) -> Dif
     return Difference(id=name, position=at, ft_ids=one, export_ids=other, **texts)
 
 
-def other_vocabulary(vocabulary: dict[int, Token], decode: Decode) -> Fault | None:
+def other_vocabulary(vocabulary: dict[int, Token], decode: Decode) -> Usage | None:
     """The export's text for each of the fine-tune's ids. Alone, one may lose a leading space."""
     for n, (piece, name, at) in vocabulary.items():
         if (own := decode([n])).strip() != piece.strip():
@@ -75,7 +77,7 @@ def other_vocabulary(vocabulary: dict[int, Token], decode: Decode) -> Fault | No
 
 def same_prompts(
     items: Sequence[tuple[str, Item]], ft: Columns, export: Columns, decode: Decode, day: str | None
-) -> Fault:
+) -> Usage:
     """`day` is the date that the fine-tune's template was given, if it asks for one."""
     if "prompt_ids" not in export:
         return _same_lengths(items, ft, export, _DATE_TOKENS if day else 0)
@@ -88,7 +90,7 @@ def same_prompts(
     ]
     if not differing:
         holds = "it reads the same token ids"
-        return Fault(Holds(name="token_ids", condition=True, holds=holds, fails=""))
+        return Usage(Holds(name="token_ids", condition=True, holds=holds, fails=""))
     name, item, ours, theirs = differing[0]
     first = _first(name, ours, theirs, decode)
     ended = theirs[:-1] == ours and theirs[-1] in ft["stop_tokens"][0]
@@ -116,15 +118,15 @@ def _only_the_date(ours: str, theirs: str, day: str) -> bool:
 
 def _same_lengths(
     items: Sequence[tuple[str, Item]], ft: Columns, export: Columns, slack: int
-) -> Fault:
+) -> Usage:
     pairs = zip(items, map(len, ft["prompt_ids"]), export["prompt_tokens"], strict=True)
     differing = [(item, a, b) for (_, item), a, b in pairs if b and abs(a - b) > slack]
     if not export["prompt_tokens"].any():
         said = "the server does not say what it reads, so its chat template cannot be checked"
-        return Fault(Holds(name="token_ids", condition=False, fails=said, otherwise="warn"))
+        return Usage(Holds(name="token_ids", condition=False, fails=said, otherwise="warn"))
     if not differing:
         holds = "its prompts have the same lengths; the server does not show their token ids"
-        return Fault(Holds(name="token_ids", condition=True, holds=holds, fails=""))
+        return Usage(Holds(name="token_ids", condition=True, holds=holds, fails=""))
     item, ours, theirs = differing[0]
     return failed(
         "chat_template" if item.is_chat else "tokenizer",
@@ -133,7 +135,7 @@ def _same_lengths(
     )
 
 
-def same_stops(ft: Columns, theirs: Sequence[int], pieces: dict[int, str]) -> Fault:
+def same_stops(ft: Columns, theirs: Sequence[int], pieces: dict[int, str]) -> Usage:
     """A further stop token matters only if the fine-tune writes it within an answer."""
     ours = ft["stop_tokens"][0].tolist()
     written = {token for ids in ft["token_ids"] for token in ids.tolist()}
@@ -153,13 +155,13 @@ def same_stops(ft: Columns, theirs: Sequence[int], pieces: dict[int, str]) -> Fa
             f"the export stops on {named(early)}, and the fine-tune writes that and goes on. The "
             "export is probably right: add that token to the fine-tune's generation_config.json"
         )
-        return Fault(Holds(name="stop_tokens", condition=False, fails=said, otherwise="warn"))
+        return Usage(Holds(name="stop_tokens", condition=False, fails=said, otherwise="warn"))
     if early:
         return failed(
             "stop_tokens",
             f"the export stops on {named(early)}, which the fine-tune writes within its answers",
         )
-    check = Holds(
+    criterion = Holds(
         name="stop_tokens",
         condition=not missing,
         holds="it stops on the same tokens",
@@ -167,4 +169,4 @@ def same_stops(ft: Columns, theirs: Sequence[int], pieces: dict[int, str]) -> Fa
         "answer here ends so",
         otherwise="warn",
     )
-    return Fault(check, "stop_tokens" if missing else None)
+    return Usage(criterion, lacks_stop_token=bool(missing))

@@ -42,6 +42,7 @@ class TerminationEvidence(GenerationEvidence):
     run_on: int
     cut: int
     """Long answers that the budget cut off. They do not count toward `raw`."""
+    cut_ids: list[str] = []
     base_stopped: int | None
     base_loops: int | None
     end_token: str | None
@@ -103,6 +104,7 @@ class Termination(GenerationProbe):
             loops=endings.count("loops"),
             run_on=endings.count("runs on"),
             cut=endings.count("is cut off"),
+            cut_ids=[self.prompts.ids[row] for row, e in enumerate(endings) if e == "is cut off"],
             base_stopped=_count(written.base, "stop"),
             base_loops=_count(written.base, "loop"),
             end_token=end.text,
