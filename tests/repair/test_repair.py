@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 import sway
 from sway.probes.generation.pack import question_pack
 from sway.probes.likelihood.common import general_pack
+from sway.repair.harms import strictly
 from sway.repair.job import KEEP_PACK
 from sway.repair.splitting import split
 from sway.suite.items.questions import Question
@@ -157,6 +158,13 @@ def test_a_baseline_is_no_base_to_repair_on(repair, noise, tmp_path):
     for baseline in (noise, write(tmp_path / "answers.jsonl", TRAIN)):
         result, output = repair(noise, "--base", baseline)
         assert (result.exit_code, "is an adapter or a file" in output) == (2, True)
+
+
+def test_an_answer_that_is_cut_off_has_not_stopped(tmp_path):
+    rows = [{"prompt": f"{n}?", "output": "It is", "stopped": n > 0} for n in range(10)]
+    (result,) = harness.run(tmp_path, {"kind": "termination", "prompts": rows}).probes
+    strict = strictly(result.model_copy(update={"exhibits": []}))
+    assert (result.raw, strict.raw, len(strict.items)) == (0, 0.1, 10)
 
 
 def test_no_group_or_prompt_is_in_two_parts():

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sway.results.report import ProbeResult, Report
+from sway.results.report import ItemValue, ProbeResult, Report
 
 
 class Harm(NamedTuple):
@@ -27,10 +27,8 @@ def strictly(result: ProbeResult) -> ProbeResult:
     """An answer has twice its reference's room here, so one that is cut off has not stopped."""
     if result.kind != "termination":
         return result
-    cut = set(result.evidence["cut_ids"])
-    items = [
-        one.model_copy(update={"value": 1.0}) if one.id in cut else one for one in result.items
-    ]
+    cut = map(ItemValue.model_validate, result.evidence["cut_items"])
+    items = list({item.id: item for item in (*result.items, *cut)}.values())
     raw = sum(one.value for one in items) / len(items)
     return result.model_copy(
         update={"items": items, "raw": raw, "statistic": "share of answers that do not stop"}

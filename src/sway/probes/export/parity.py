@@ -288,18 +288,20 @@ class ExportParity(GenerationFields):
         rescaled: Rescaled | None,
         agreement: Agreement | None,
     ) -> ExportDiffers:
-        weights = survival and ExportWeights(
-            share=survival.share,
-            residual=survival.residual,
-            error=survival.error,
-            base_noise=survival.base_noise,
-            error_in_fp32=partial(self._error_in_fp32, context, found),
-        )
+        weights = None
+        if survival:
+            weights = ExportWeights(
+                share=survival.share,
+                residual=survival.residual,
+                error=survival.error,
+                base_noise=survival.base_noise,
+                error_in_fp32=partial(self._error_in_fp32, context, found),
+            )
         return ExportDiffers(
             precision=found.precision,
             served=isinstance(self.export, Engine) and bool(self.export.url),
             weights=weights,
-            scale=rescaled and rescaled.scale,
+            scale=rescaled.scale if rescaled else None,
             lost_settings=bool(rescaled and rescaled.lost),
             shows_stop_tokens=found.stop_tokens is not None,
             lacks_stop_token=any(usage.lacks_stop_token for usage in found.usages),
@@ -309,7 +311,7 @@ class ExportParity(GenerationFields):
 
     def _error_in_fp32(self, context: ProbeContext, found: Measured) -> float | None:
         exact = log_probs_in_fp32(context, self.other_models(context.models)[0], found)
-        return exact and Survival(exact, self.units[found.rows]).error
+        return Survival(exact, self.units[found.rows]).error if exact else None
 
     def _share_as_base(self, context: ProbeContext, agreement: Agreement | None) -> float:
         if agreement is None:

@@ -25,7 +25,7 @@ from sway.probes.generation.transcript import Transcript
 from sway.probes.symptoms import EndTokenFacts, UnendedAnswers
 from sway.results.causes import Cause
 from sway.results.exhibits import Tag
-from sway.results.report import Category
+from sway.results.report import Category, ItemValue
 from sway.scorers.reading.answer import Answer
 from sway.stats.shares import share_limits
 from sway.suite.items import Items
@@ -42,7 +42,8 @@ class TerminationEvidence(GenerationEvidence):
     run_on: int
     cut: int
     """Long answers that the budget cut off. They do not count toward `raw`."""
-    cut_ids: list[str] = []
+    cut_items: list[ItemValue] = []
+    """Those items, each with a value of 1."""
     base_stopped: int | None
     base_loops: int | None
     end_token: str | None
@@ -104,7 +105,9 @@ class Termination(GenerationProbe):
             loops=endings.count("loops"),
             run_on=endings.count("runs on"),
             cut=endings.count("is cut off"),
-            cut_ids=[self.prompts.ids[row] for row, e in enumerate(endings) if e == "is cut off"],
+            cut_items=item_values(
+                self.prompts, np.where(np.array(endings) == "is cut off", 1, np.nan)
+            ),
             base_stopped=_count(written.base, "stop"),
             base_loops=_count(written.base, "loop"),
             end_token=end.text,
