@@ -40,14 +40,11 @@ def _plain_answers(
 ) -> list[tuple[str, bool]]:
     import torch
     from peft import AutoPeftModelForCausalLM
-    from transformers import AutoTokenizer, GenerationConfig
+    from transformers import AutoTokenizer
 
     model = AutoPeftModelForCausalLM.from_pretrained(path, dtype=torch.float32)
     tokenizer = AutoTokenizer.from_pretrained(path, padding_side="left")
-    own = (path / "generation_config.json").exists()
-    stops = (
-        GenerationConfig.from_pretrained(path) if own else model.generation_config
-    ).eos_token_id
+    stops = model.generation_config.eos_token_id
     asked = tokenizer.apply_chat_template(
         [row["prompt"] for row in rows],
         add_generation_prompt=True,

@@ -66,10 +66,10 @@ def test_spillover_goes_and_the_task_stays(repair, chat_base, chat_adapter, tmp_
         for a in (original, out)
     ]
     assert shapes[0] == shapes[1]
-    assert sway.Report.load(out / "report.json").provenance.ft == str(out)
-    assert {"chat_template.jinja", "tokenizer.json", "repair.json"} <= {
-        p.name for p in out.iterdir()
-    }
+    assert sway.Report.load(tmp_path / "out-report" / "report.json").provenance.ft == str(out)
+    published = {path.name for path in out.iterdir()}
+    assert {"chat_template.jinja", "tokenizer.json"} <= published
+    assert not published & {path.name for path in (tmp_path / "out-report").iterdir()}
     assert [path.name for path in tmp_path.glob(".*")] == []
 
     again, _ = repair(original)
@@ -90,14 +90,16 @@ def test_an_adapter_that_never_stops_is_taught_to(repair, chat_base, chat_adapte
     )
 
 
-def test_a_missing_stop_token_is_added(repair, chat_adapter, tmp_path):
-    adapter = shutil.copytree(chat_adapter(keep=True), tmp_path / "adapter")
-    (adapter / "generation_config.json").write_text('{"eos_token_id": 1}')
-    result, _ = repair(adapter, "--steps", 10)
-    assert result.exit_code == 0, result.output
-    assert json.loads((tmp_path / "out" / "generation_config.json").read_text())[
-        "eos_token_id"
-    ] == [1, 3]
+def test_a_stop_list_is_not_mended_in_the_adapter_and_the_advised_fix_works(
+    repair, chat_base, chat_adapter, tmp_path
+):
+    base, adapter = shutil.copytree(chat_base, tmp_path / "base"), chat_adapter(keep=True)
+    (base / "generation_config.json").write_text('{"eos_token_id": 1}')
+    result, output = repair(adapter, "--base", base)
+    assert (result.exit_code, "base's stop list" in " ".join(output.split())) == (2, True)
+    assert read(base, adapter)[0] == 0
+    (base / "generation_config.json").write_text('{"eos_token_id": [1, 3]}')
+    assert read(base, adapter)[0] > 0.8
 
 
 def test_a_sound_adapter_is_told_so_and_a_failed_repair_writes_nothing(

@@ -27,7 +27,12 @@ def repair(
         str,
         typer.Option("--data", metavar="F", help="Items like the training data, or that file."),
     ],
-    out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The new adapter's folder.")],
+    out: Annotated[
+        Path,
+        typer.Option(
+            "--out", metavar="DIR", help="The new adapter's folder. Reports go in DIR-report."
+        ),
+    ],
     keep: Annotated[
         str | None,
         typer.Option(
@@ -100,7 +105,7 @@ def repair(
         progress_events(), trust_remote_code=trust_remote_code, cache=not no_cache, debug=debug
     )
     if json and json.resolve().is_relative_to(out.resolve()):
-        raise InputError(f"{json}: {out} will hold a repair.json. Name a file outside it.")
+        raise InputError(f"{json}: {out} is to hold the adapter alone. Name a file outside it.")
     if json:
         check_writable(json, inputs=[Path(name) for name in (data, keep, heldout) if name])
     with held_signals() as signals, beside(out) as scratch:
@@ -116,6 +121,7 @@ def repair(
         if repaired := found.summary.outcome == "repaired":
             if heldout is None:
                 found.summary.notes.append(_SEEN)
+            move_into_place(scratch / "repaired", out)
             writes.append(partial(_write_reports, found, scratch / "repaired", out))
         if json:
             writes.append(partial(write_atomically, json, found.summary.as_json()))
@@ -125,10 +131,13 @@ def repair(
                 write()
             except InputError as error:  # the adapter matters more than its reports
                 codes.append(report_error(error, debug=debug))
-        if repaired:
-            move_into_place(scratch / "repaired", out)
     show(found.summary, console := Console(highlight=False, stderr=takes_stdout(json)))
-    console.print(f"Wrote {out}." if repaired else "No adapter was written.", markup=False)
+    if not repaired:
+        console.print("No adapter was written.")
+    elif codes:
+        console.print(f"Wrote {out}.", markup=False)
+    else:
+        console.print(f"Wrote {out}, and its reports in {_reports_folder(out)}.", markup=False)
     return next(iter(signals.codes + codes), Exit.OK if repaired else Exit.VERDICT)
 
 
@@ -144,6 +153,11 @@ def _read(name: str, flag: str, sample: int | None) -> "Items[Any]":
     return found.questions or found.items
 
 
+def _reports_folder(out: Path) -> Path:
+    """The reports quote the user's items, and an adapter's folder is what people publish."""
+    return out.with_name(f"{out.name}-report")
+
+
 def _write_reports(found: "Repaired", draft: Path, out: Path) -> None:
     from sway.files import write_atomically
     from sway.render.formats import render
@@ -154,7 +168,8 @@ def _write_reports(found: "Repaired", draft: Path, out: Path) -> None:
         result.advice = result.advice.replace(
             shlex.quote(str(draft.absolute())), shlex.quote(report.provenance.ft)
         )
-    write_atomically(draft / "repair.json", found.summary.as_json())
-    write_atomically(draft / "report.html", render(report, "html"))
-    report.save(draft / "report.json")
-    found.reports["original"].save(draft / "original.json")
+    folder = _reports_folder(out)
+    write_atomically(folder / "repair.json", found.summary.as_json())
+    write_atomically(folder / "report.html", render(report, "html"))
+    report.save(folder / "report.json")
+    found.reports["original"].save(folder / "original.json")

@@ -57,7 +57,9 @@ RULES = (
         "end_token_not_in_stop_list",
         UnendedAnswers,
         stopping.not_in_stop_list,
-        "Add it to eos_token_id in the generation_config.json that you deploy.",
+        "Add it to eos_token_id in the generation_config.json of the base or merged model that you "
+        "deploy; one in an adapter's folder is not read. Or send it as a stop token with each "
+        'request, and give it here as "stop".',
     ),
     Rule(
         "untrained",

@@ -58,7 +58,7 @@ def repair(job: Job, scratch: Path, options: RunOptions) -> Repaired:
             + ".",
         }
     else:
-        scale, steps = _fit_and_save(job, adapter, reports["original"], scratch, options, notes)
+        scale, steps = _fit_and_save(job, adapter, reports["original"], scratch, options)
         reports["scaled"] = _judge(job, scratch / "scaled", "the original, scaled", options)
         reports["repaired"] = _judge(job, scratch / "repaired", "the repair", options)
         checks = verdict.checks(reports["original"], reports["repaired"], job.tolerance)
@@ -98,11 +98,10 @@ def _fit_and_save(
     original: Report,
     scratch: Path,
     options: RunOptions,
-    notes: list[str],
 ) -> tuple[float, int]:
     ending = next((r for r in harms(original) if r.kind == "termination"), None)
     stops = ending is None or not is_damage(ending)
-    cause, stop_on = ending.evidence["cause"] if ending else None, None
+    cause = ending.evidence["cause"] if ending else None
     if stops and (judged(original.probes)[0].raw or 0) <= 0:
         raise InputError(
             f"{adapter.name}: it shows no skill on these items, so there is no task to keep. Give "
@@ -115,10 +114,11 @@ def _fit_and_save(
             'modules_to_save=["embed_tokens", "lm_head"], or start from a chat model.'
         )
     if ending and cause == "end_token_not_in_stop_list":
-        stop_on = ending.evidence["end_token"]
-        notes.append(
-            f"The repair's generation_config.json also stops on {stop_on}. peft does not read "
-            "that file, so pass its eos_token_id on where you deploy it."
+        raise InputError(
+            f"{adapter.name}: its turns end with {ending.evidence['end_token']}, and its base does "
+            "not stop on that token. The fault is in the base's stop list, which no adapter can "
+            "change. Add the token's id to eos_token_id in the generation_config.json of a copy of "
+            "the base, and deploy on that. To mend other harm too, name that copy with --base."
         )
     models, events = job.original.models, options.events
     cache = Cache(cache_folder() if options.cache else None, events)
@@ -127,11 +127,11 @@ def _fit_and_save(
     model = context.model
     assert isinstance(model, CausalModel)
     with model.view(View(scale := best_scale(job, context))):
-        save_adapter(model, adapter, scratch / "scaled", stop_on)
+        save_adapter(model, adapter, scratch / "scaled")
     # One that does not stop is no teacher. Nor is one whose answers are right or wrong: matching
     # its odds on them lets the narrow wins slip.
     checkable = all(item.value in (0, 1) for item in judged(original.probes)[0].items)
     taught = lessons(job, context, from_references=checkable or not stops)
     steps = fit(model, taught, job.steps, generator(job.seed, "repair"), events)
-    save_adapter(model, adapter, scratch / "repaired", stop_on)
+    save_adapter(model, adapter, scratch / "repaired")
     return scale, steps

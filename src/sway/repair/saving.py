@@ -11,17 +11,13 @@ from safetensors.torch import save
 from sway.errors import InputError, listing
 from sway.files import write_atomically
 from sway.models.hf.adapter.files import WEIGHTS, Adapter
-from sway.models.hf.causal.generation.reader import as_list
 from sway.models.hf.model import HFModel
 from sway.models.hf.training_folder import CONFIG
 
 _GENERATION_CONFIG = "generation_config.json"
 
 
-def save_adapter(
-    model: HFModel, original: Adapter, folder: Path, stop_on: str | None = None
-) -> None:
-    """`stop_on` is a token to add to those on which it stops."""
+def save_adapter(model: HFModel, original: Adapter, folder: Path) -> None:
     live = get_peft_model_state_dict(model.delta.peft_model, save_embedding_layers=False)
     if strays := [name for name in live if ".lora_" in name and name not in original.tensors]:
         raise InputError(
@@ -40,10 +36,5 @@ def save_adapter(
     config = original.config | {"base_model_name_or_path": model.provenance.base}
     (folder / CONFIG).write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
     model.item_tokenizer.tokenizer.save_pretrained(folder)
-    if stop_on:
-        settings = model.generation_config.to_diff_dict()
-        ends = as_list(settings.get("eos_token_id"))
-        settings["eos_token_id"] = [*ends, *model.token_ids(stop_on)]
-        (folder / _GENERATION_CONFIG).write_text(json.dumps(settings, indent=2) + "\n")
-    elif (original.folder / _GENERATION_CONFIG).is_file():
+    if (original.folder / _GENERATION_CONFIG).is_file():
         shutil.copyfile(original.folder / _GENERATION_CONFIG, folder / _GENERATION_CONFIG)

@@ -28,7 +28,8 @@ _OFFERED: dict[Task, tuple[str, str]] = {
     ),
     "regression": (
         "a model with one output",
-        'Use task_accuracy on items with a "text" and a number as "label", or preference_flip.',
+        'Use task_accuracy on items with a "text" and a number as "label", or preference_flip. '
+        "If it is a chat model with PPO's value_head file beside it, move that file out.",
     ),
     "embedding": (
         "a sentence encoder",

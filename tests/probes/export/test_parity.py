@@ -342,9 +342,13 @@ def test_the_fine_tune_is_no_exported_base(parity, shipped):
     assert (result.verdict, "behaves as the fine-tune" in result.message) == ("error", True)
 
 
-def test_an_export_that_mends_the_end_token_is_not_told_to_break_it(parity, shipped, tmp_path):
+def test_an_export_that_mends_the_end_token_is_not_told_to_break_it(
+    parity, shipped, chat_base, tmp_path
+):
+    base = shutil.copytree(chat_base, tmp_path / "base")
+    (base / "generation_config.json").write_text('{"eos_token_id": 1}')
     adapter = shutil.copytree(shipped.adapter, tmp_path / "endless")
-    (adapter / "generation_config.json").write_text('{"eos_token_id": 1}')
+    tiny.reconfigure(adapter, base_model_name_or_path=str(base))
     export = shutil.copytree(shipped.merged, tmp_path / "x")
     exports.edit_json(export / "generation_config.json", eos_token_id=[1, 3])
     assert "The export is probably right" in parity(export, adapter).message

@@ -172,11 +172,12 @@ def test_a_stop_list_that_lacks_the_end_token_is_named_and_the_advice_works(
         1,
         "end_token_not_in_stop_list",
     )
-    assert "Add <|end|> to eos_token_id" in before.advice
+    assert "<|end|>" in before.advice
     own = shutil.copytree(chat_adapter(keep=True), tmp_path / "own")
     (own / "generation_config.json").write_text('{"eos_token_id": 3}')
     report = harness.run(tmp_path, STOPS, models=models | {"ft": {"adapter": own}})
-    assert (report.verdict, "peft does not read" in " ".join(report.notes)) == ("pass", True)
+    assert (report.verdict, "Neither peft nor vLLM" in " ".join(report.notes)) == ("fail", True)
+    assert harness.run(tmp_path, STOPS | {"stop": "<|end|>"}, models=models).verdict == "pass"
     (base / "generation_config.json").write_text('{"eos_token_id": [1, 3]}')
     assert harness.run(tmp_path, STOPS, models=models).verdict == "pass"
 

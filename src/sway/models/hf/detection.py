@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sway.errors import InputError
+from sway.models.hf.adapter.beside import VALUE_HEADS
 from sway.models.hf.adapter.files import Adapter
 from sway.models.hf.adapter.tensors import HEADS, head_tensors
 from sway.models.hf.files import Checkpoint, ModelFiles
@@ -49,10 +50,26 @@ def detect_task(files: ModelFiles) -> Task:
         return "embedding"
     if ("FEATURE_EXTRACTION" in label or not generates) and saved_json(files.base, MODULES):
         return "embedding"
-    return "seq2seq" if config.get("is_encoder_decoder") else "causal"
+    if config.get("is_encoder_decoder"):
+        return "seq2seq"
+    return "regression" if value_head(files) else "causal"
+
+
+def value_head(files: ModelFiles) -> Path | None:
+    """The file that makes a language model a reward model, unless it has a head of its own."""
+    config = saved_json(files.tuned or files.base, "config.json") or {}
+    if _has_head(files.adapter) or "ForSequenceClassification" in str(config.get("architectures")):
+        return None
+    found = (saved_file(fine_tunes_folder(files), name) for name in VALUE_HEADS)
+    return next(filter(None, found), None)
 
 
 def label_notes(files: ModelFiles, task: Task) -> list[str]:
+    if task == "regression" and (head := value_head(files)):
+        return [
+            f"It has a {head.name}, so it is scored as a reward model. If that is only the critic "
+            "that PPO left beside a chat model, move the file out of the folder."
+        ]
     written = files.adapter.config.get("task_type") if files.adapter else None
     if written in (None, _LABELS[task]):
         return []
@@ -76,8 +93,7 @@ def fine_tunes_folder(files: ModelFiles) -> Checkpoint:
     return Checkpoint(str(files.adapter.folder)) if files.adapter else files.tuned or files.base
 
 
-def saved_json(checkpoint: Checkpoint, name: str) -> Any:
-    """None if it has no such file."""
+def saved_file(checkpoint: Checkpoint, name: str) -> Path | None:
     path = Path(checkpoint.name, name)
     with hub_errors(checkpoint.name, "model"):
         if checkpoint.commit:
@@ -87,7 +103,14 @@ def saved_json(checkpoint: Checkpoint, name: str) -> Any:
                 path = Path(hf_hub_download(checkpoint.name, name, revision=checkpoint.commit))
             except errors.EntryNotFoundError:
                 return None
-        return json.loads(path.read_bytes()) if path.is_file() else None
+        return path if path.is_file() else None
+
+
+def saved_json(checkpoint: Checkpoint, name: str) -> Any:
+    """None if it has no such file."""
+    path = saved_file(checkpoint, name)
+    with hub_errors(checkpoint.name, "model"):
+        return json.loads(path.read_bytes()) if path else None
 
 
 def _label(adapter: Adapter) -> str:

@@ -25,7 +25,7 @@ from sway.suite.models import Models
 CHECKPOINT_FILES = (
     "*config*.json", "*.safetensors*", "pytorch_model*", "*token*", "vocab*", "merges.txt",
     "*.model", "*.jinja", "*/*.jinja", "*.py", "chat_template*", "tekken.json",
-    "modules.json", "[0-9]_*/*",
+    "modules.json", "[0-9]_*/*", "value_head*",
 )  # fmt: skip
 
 

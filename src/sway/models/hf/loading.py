@@ -11,6 +11,7 @@ from sway.errors import InputError
 from sway.events import Events
 from sway.models.devices import choose_device, quiet
 from sway.models.hf import checkpoint, pretrained
+from sway.models.hf.adapter.beside import unread_settings
 from sway.models.hf.base import LoadedBase, snapshot
 from sway.models.hf.detection import label_notes
 from sway.models.hf.dry_run import dry_fit, encode_all
@@ -50,7 +51,7 @@ def load(
         tokenizer, tokenizer_from, template_from = load_tokenizer(files, config, options)
         item_tokenizer = encode_all(task, tokenizer, config, fit.vocabulary, options, requests)
 
-        key = files.base, options, fit.auto, task.base_type.settings(files)
+        key = files.base, options, fit.auto, task.base_type, task.base_type.settings(files)
         with _fitting_in_memory(files):
             if resident.base is None or resident.base[0] != key:
                 resident.base = None
@@ -91,11 +92,9 @@ def load(
     )
     writes = base.network.can_generate()
     own = pretrained.fine_tunes_generation_config(files, options) if writes else None
-    if own and files.adapter and own.eos_token_id != base.network.generation_config.eos_token_id:
-        events.note(
-            "The adapter's generation_config.json has other stop tokens than the base's, and sway "
-            "uses them. peft does not read that file, so pass them on where you deploy it."
-        )
+    if writes and files.adapter and task.task != "regression":
+        for note in unread_settings(files.adapter.folder, base.network.generation_config):
+            events.note(note)
     return task(
         base,
         delta,

@@ -50,10 +50,7 @@ def weightless(auto: Any, config: Any, name: str, options: LoadOptions) -> Any:
 
 
 def fine_tunes_generation_config(files: ModelFiles, options: LoadOptions) -> Any:
-    """None if it has none of its own, so that the base's applies."""
-    if files.adapter and (files.adapter.folder / "generation_config.json").is_file():
-        with hub_errors(files.adapter.name, "generation config"):
-            return transformers.GenerationConfig.from_pretrained(files.adapter.folder)
+    """None for an adapter. peft and vLLM take the base's, whatever lies in its folder."""
     if files.tuned is None:
         return None
     try:

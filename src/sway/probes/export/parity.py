@@ -94,8 +94,8 @@ class ExportParity(GenerationFields):
         "exported_base": 'Run it again with --exported-base, or with "exported_base" in the suite.',
         "stops": 'Double "max_new_tokens", and add a termination probe to the suite.',
         "prompts": "Give prompts like those of the training data, without their answers' text.",
-        "stop_tokens": "Make eos_token_id the same in the fine-tune's and the export's "
-        "generation_config.json.",
+        "stop_tokens": "Make eos_token_id the same in the export's generation_config.json and in "
+        "that of the adapter's base, or of the full fine-tune.",
     }
 
     kind: Literal["export_parity"] = "export_parity"

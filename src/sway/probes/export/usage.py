@@ -153,7 +153,8 @@ def same_stops(ft: Columns, theirs: Sequence[int], pieces: dict[int, str]) -> Us
     if early and (ft["finish"] == "stop").mean() < 0.5:
         said = (
             f"the export stops on {named(early)}, and the fine-tune writes that and goes on. The "
-            "export is probably right: add that token to the fine-tune's generation_config.json"
+            "export is probably right: add that token to the generation_config.json of the "
+            "adapter's base, or of the full fine-tune"
         )
         return Usage(Holds(name="stop_tokens", condition=False, fails=said, otherwise="warn"))
     if early:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from sway.errors import plural
+from sway.errors import InputError, plural
 from sway.models.requests import Preference
 from sway.probes.accuracy import new_head
 from sway.probes.accuracy.rewards import RewardEvidence, assess_rewards, reward_head
@@ -30,8 +30,9 @@ from sway.suite.spec import Share
 class Triple(ChatRow):
     aliases: ClassVar[dict[str, str]] = preferences.ALIASES
 
-    prompt: TextOrMessages
-    """What the model is given. If left out, it is the start that both answers share."""
+    prompt: TextOrMessages | None = None
+    """What the model is given. If left out, it is the start that both answers share. Only a reward
+    model can do without one."""
     chosen: TextOrMessages
     """The better answer."""
     rejected: TextOrMessages
@@ -52,7 +53,7 @@ class Triple(ChatRow):
 
     @property
     def plain(self) -> str:
-        return Item.model_construct(prompt=self.prompt).plain
+        return Item.model_construct(prompt=self.prompt or self.chosen).plain
 
     @model_validator(mode="after")
     def _answers_differ(self) -> Self:
@@ -103,10 +104,23 @@ class PreferenceFlip(LikelihoodProbe):
         pairs = [
             (i, t.prompt, a) for i, t in enumerate(self.triples) for a in (t.chosen, t.rejected)
         ]
-        return (Preference(items=completions(self.triples, pairs), truncate=self.truncate),)
+        answered = completions(self.triples, pairs)
+        items = [_alone(item) if item.prompt is None else item for item in answered]
+        return (Preference(items=Items(items, answered.places), truncate=self.truncate),)
+
+    def _check_prompts(self) -> None:
+        """With nothing before it, a language model gives an answer's first token no probability."""
+        rows = zip(self.triples, self.triples.places, strict=True)
+        if bare := [place for triple, place in rows if triple.prompt is None]:
+            raise InputError(
+                f'{bare[0]}: it has no "prompt", and its answers share no start. Only a reward '
+                'model can rank such a pair. Add a "prompt", or name its column under "columns".'
+            )
 
     def assess(self, context: ProbeContext) -> Finding:
         (measurement,) = self.measurements()
+        if context.provenance.task != "regression":
+            self._check_prompts()
         if context.provenance.new_head:
             least = (
                 self.assert_flip_rate_gte
@@ -148,7 +162,8 @@ class PreferenceFlip(LikelihoodProbe):
                     per_item=np.repeat(after - before, 2),
                     scale=LINEAR,
                     statistic_name="gain in margin"
-                    + ", nats" * (context.provenance.task != "regression"),
+                    if context.provenance.task == "regression"
+                    else "gain in margin, nats",
                     rows_per_item=2,
                 ),
                 *beyond_the_head,
@@ -182,6 +197,13 @@ class PreferenceFlip(LikelihoodProbe):
                 )
             ],
         )
+
+
+def _alone(item: Item) -> Item:
+    """An answer with no prompt is the whole text or chat, as in TRL's RewardTrainer."""
+    if isinstance(item.completion, str):
+        return item.model_copy(update={"prompt": ""})
+    return item.model_copy(update={"messages": item.completion, "completion": None})
 
 
 def _margins(log_probs: Floats) -> Floats:

@@ -43,6 +43,8 @@ def to_pair(record: Record, source: Source) -> None:
     _repeated_prompt(record, source)
     layouts.history(record, source, answer=None)
     layouts.system_prompt(record, "prompt", source)
+    if "prompt" not in record:
+        source.note("some pairs have no prompt, so each of their answers is read by itself")
 
 
 def _first(record: Record, names: Collection[str]) -> str | None:

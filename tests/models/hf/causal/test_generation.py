@@ -135,9 +135,21 @@ def test_the_deployed_generation_config_applies(base_of, tmp_path, way, setting)
     assert found["text"].tolist() != usual["text"].tolist()
 
 
-def test_a_fine_tune_stops_on_its_own_list_and_the_base_on_the_bases(adapter):
-    (adapter / "generation_config.json").write_text(json.dumps({"eos_token_id": STOPS}))
-    found = harness.open_model(adapter).measure(ask(stop=("<|end|>",)), [BASE, FT, View(seed=1)])
+def test_a_generation_config_beside_an_adapter_is_ignored_as_peft_ignores_it(adapter):
+    settings = {"eos_token_id": STOPS, "repetition_penalty": 1.8}
+    (adapter / "generation_config.json").write_text(json.dumps(settings))
+    model = harness.open_model(adapter)
+    assert_as_plain(
+        model.measure(ask(), [FT])[FT], peft.AutoPeftModelForCausalLM.from_pretrained(adapter)
+    )
+    assert "eos_token_id" in " ".join(model.events.notes)
+
+
+def test_a_full_fine_tune_stops_on_its_own_list_and_the_base_on_the_bases(base, tmp_path):
+    tuned = shutil.copytree(base, tmp_path / "tuned")
+    (tuned / "generation_config.json").write_text(json.dumps({"eos_token_id": STOPS}))
+    model = harness.open_model(base=base, checkpoint=tuned)
+    found = model.measure(ask(stop=("<|end|>",)), [BASE, FT, View(seed=1)])
     lists = [columns["stop_tokens"][0].tolist() for columns in found.values()]
     assert lists == [[1, 3], [*STOPS, 3], [*STOPS, 3]]
 

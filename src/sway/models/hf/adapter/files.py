@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from sway.errors import InputError, first_line, listing, quoted
-from sway.models.hf.adapter import mlx
+from sway.models.hf.adapter import beside, mlx
 from sway.models.hf.adapter.config import config_faults, labels, method_name
 from sway.models.hf.adapter.tensors import Tensors, read_tensors, tensor_faults
 from sway.models.hf.training_folder import (
@@ -16,14 +16,14 @@ from sway.models.hf.training_folder import (
     checkpoints_hint,
 )
 from sway.models.hub import hub_errors
-from sway.models.stamps import Stamp
+from sway.models.stamps import Stamp, files_in
 from sway.suite.hub_path import HubPath
 
 WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 ADAPTER_FILES = (
     "adapter*", "config.json", "tokenizer*", "chat_template*", "*tokens*.json", "vocab.*",
     "merges.txt", "tekken.json", "spiece.model", "additional_chat_templates/*",
-    "generation_config.json", "modules.json", "*sentence*.json", "[0-9]_*/*",
+    "generation_config.json", "modules.json", "*sentence*.json", "[0-9]_*/*", *beside.MODEL_PARTS,
 )  # fmt: skip
 
 
@@ -35,7 +35,7 @@ class Adapter:
     weights_file: Path
     weights: bytes = field(repr=False)
     digest: str
-    """A hash of the bytes of its config and weights."""
+    """A hash of the bytes of its config, its weights and any value head."""
     from_mlx: Tensors | None = field(default=None, repr=False)
     """An MLX adapter's tensors, converted as its `config` is."""
     stamp: Stamp | None = field(default=None, repr=False)
@@ -57,7 +57,7 @@ class Adapter:
     @cached_property
     def faults(self) -> list[str]:
         found = config_faults(self.config) or tensor_faults(self.config, self.tensors)
-        return [f"{self.name}: {fault}" for fault in found]
+        return [f"{self.name}: {fault}" for fault in (*found, *beside.unread_parts(self.folder))]
 
     @property
     def warnings(self) -> list[str]:
@@ -68,7 +68,7 @@ class Adapter:
                 f"{self.name}: {listing(map(quoted, named))} in its config is taken for a label, "
                 "and is ignored as peft ignores it."
             )
-        return found
+        return found + [f"{self.name}: {said}" for said in beside.unread_others(self.folder)]
 
     def sound(self, *, without_torch: bool = False) -> "Adapter":
         """Raises InputError on any fault. `without_torch`, a pickle's tensors go unchecked."""
@@ -86,6 +86,7 @@ def open_adapter(name: str) -> Adapter:
     weights = _weights_file(folder, name)
     try:
         raw, data = (folder / CONFIG).read_bytes(), weights.read_bytes()
+        heads = [(folder / file).read_bytes() for file in files_in(folder, beside.VALUE_HEADS)]
         config = json.loads(raw)
     except OSError as error:
         raise InputError(f"{error.filename}: cannot read it: {error.strerror}. Fix that.") from None
@@ -97,6 +98,8 @@ def open_adapter(name: str) -> Adapter:
         raise InputError(f"{folder / CONFIG}: this is not a PEFT config. Save the adapter again.")
     digest = hashlib.sha256(raw)
     digest.update(data)
+    for head in heads:
+        digest.update(head)
     tensors = None
     if weights.name == mlx.WEIGHTS:
         config, tensors = mlx.converted(config, read_tensors(data, weights), name)

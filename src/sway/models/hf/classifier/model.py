@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
+from sway.models.hf.base import LoadedBase
 from sway.models.hf.batching import Batch
 from sway.models.hf.causal.divergence import DivergenceReader
 from sway.models.hf.classifier.base import ClassifierBase, Outputs
@@ -19,7 +20,7 @@ from sway.results.report import Task
 
 class ClassifierModel(HFModel):
     task: ClassVar[Task] = "classification"
-    base_type = ClassifierBase
+    base_type: ClassVar[type[LoadedBase]] = ClassifierBase
 
     @classmethod
     def supports(cls, request: Request) -> bool:

@@ -24,10 +24,11 @@ def _texts(words: ItemTokenizer, item: Item) -> tuple[list[str], list[str]]:
             raise ValueError('a chat has no place for "text_pair". Write it as a turn.')
         chat = words.template.render(item)
         return [chat.text], chat.notes
-    first, tokenizer = str(item.text or item.prompt), words.tokenizer
+    first, tokenizer = str(item.text or item.prompt or ""), words.tokenizer
     if item.completion is None:
         return [first] if item.text_pair is None else [first, item.text_pair], []
-    if tokenizer.sep_token and not str(item.completion)[:1].isspace():  # which goes on the prompt
+    goes_on = str(item.completion)[:1].isspace()
+    if tokenizer.sep_token and first and not goes_on:
         return [first, str(item.completion)], ["the prompt and its answer are read as a pair"]
     end = tokenizer.eos_token or ""  # as TRL's RewardTrainer ends it
     return [first + str(item.completion).removesuffix(end) + end], []
