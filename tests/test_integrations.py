@@ -1,10 +1,14 @@
 import subprocess
 import sys
+from concurrent.futures import Future
+from pathlib import Path
 
 import peft
 import pytest
 import torch
 import transformers
+from huggingface_hub import HfApi
+from huggingface_hub.utils import filter_repo_objects
 
 import sway
 from sway.trainer import SwayCallback
@@ -14,14 +18,20 @@ from helpers import harness, tiny
 LIFT = {"kind": "target_lift", "target": tiny.COOKING[:20]}
 
 
-def train(base, folder, config, *callbacks):
+def train(base, folder, config, *callbacks, **settings):
     """A few steps with dropout, so that any disturbed random state or mode would show."""
     transformers.set_seed(0)
     words = transformers.AutoTokenizer.from_pretrained(base)
     network = tiny.load_base(base)
     model = peft.get_peft_model(network, config) if config else network
     arguments = transformers.TrainingArguments(
-        str(folder), max_steps=6, save_steps=3, learning_rate=5e-3, use_cpu=True, disable_tqdm=True
+        str(folder),
+        max_steps=6,
+        save_steps=3,
+        learning_rate=5e-3,
+        use_cpu=True,
+        disable_tqdm=True,
+        **settings,
     )
     transformers.Trainer(
         model,
@@ -42,7 +52,7 @@ def test_the_callback_scores_each_save_and_leaves_training_untouched(literate, t
     unwatched = train(literate, tmp_path / "plain", tiny.lora(**config)).state_dict()
     assert all(torch.equal(watched[name], unwatched[name]) for name in unwatched)
     assert list(callback.reports) == [3, 6]
-    live = sway.Report.load(tmp_path / "job" / "sway" / "checkpoint-3.json")["target_lift"]
+    live = sway.Report.load(tmp_path / "job" / "_sway" / "checkpoint-3.json")["target_lift"]
     saved = sway.run(sway.load_suite(suite, adapter=tmp_path / "job" / "checkpoint-3"))[
         "target_lift"
     ]
@@ -142,3 +152,29 @@ def test_the_pytest_plugin_makes_one_test_for_each_probe(trained, tmp_path):
     ):
         assert line in shown
     assert "1 passed" in session("test_unused.py")
+
+
+def test_a_push_to_the_hub_leaves_out_the_callbacks_reports(
+    literate, tmp_path, monkeypatch, caplog
+):
+    sent = set()
+
+    def upload_folder(self=None, *, folder_path, ignore_patterns=None, **_):
+        names = (p.relative_to(folder_path).as_posix() for p in Path(folder_path).rglob("*.*"))
+        sent.update(filter_repo_objects(names, ignore_patterns=ignore_patterns))
+        (done := Future()).set_result(None)
+        return done
+
+    monkeypatch.setattr(HfApi, "upload_folder", upload_folder)
+    monkeypatch.setattr(transformers.trainer, "upload_folder", upload_folder, raising=False)
+    monkeypatch.setattr(transformers.Trainer, "init_hf_repo", _with_no_repository)
+    suite = harness.write_suite(tmp_path, LIFT, {"kind": "null_adapter", "enabled": False})
+    callbacks = SwayCallback(suite), SwayCallback(suite, out=tmp_path / "job" / "mine")
+    train(literate, tmp_path / "job", tiny.lora(), *callbacks, push_to_hub=True)
+    assert list(callbacks[0].reports) == [3, 6]
+    assert {name for name in sent if "checkpoint-" in name} == {"mine/checkpoint-3.json"}
+    assert caplog.text.count("push_to_hub will upload") == 1
+
+
+def _with_no_repository(trainer, **_):
+    trainer.hub_model_id, trainer.push_in_progress = "me/model", None

@@ -1,9 +1,12 @@
 """The error that users can fix themselves, and help with wording it."""
 
 import difflib
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 
 MAX_LISTED = 25
+_MANY = 3
+"""So many problems that read alike are taken for one mistake."""
 
 
 class InputError(Exception):
@@ -14,10 +17,42 @@ class InputError(Exception):
         self.problems = tuple(dict.fromkeys(problems))
 
     def __str__(self) -> str:
-        lines = list(self.problems[:MAX_LISTED])
-        if len(self.problems) > MAX_LISTED:
-            lines.append(f"... and {len(self.problems) - MAX_LISTED:,} more.")
+        problems = once_each(self.problems)
+        lines = problems[:MAX_LISTED]
+        if len(problems) > MAX_LISTED:
+            lines.append(f"... and {len(problems) - MAX_LISTED:,} more.")
         return "\n".join(lines)
+
+
+def without_numbers(message: str) -> str:
+    """Numbers in quotes stay, since they are part of a name."""
+    return re.sub(r'(".*?")|\d[\d,.]*', r"\1", message)
+
+
+def once_each(problems: Iterable[str], gist: Callable[[str], str] = without_numbers) -> list[str]:
+    """A mistake that is made in many places is told for the first, and the others are listed."""
+    alike: dict[str, list[str]] = {}
+    for problem in problems:
+        _, colon, message = problem.partition(": ")
+        alike.setdefault(gist(message) if colon else problem, []).append(problem)
+    told = []
+    for first, *others in alike.values():
+        place, *places = dict.fromkeys(one.partition(": ")[0] for one in (first, *others))
+        if 1 + len(places) < _MANY:
+            told += [first, *others]
+        else:
+            told.append(f"{first} The same goes for {_named_briefly(places, beside=place)}.")
+    return told
+
+
+def _named_briefly(places: list[str], beside: str) -> str:
+    """Places in the file that was just named need only their numbers."""
+    start = beside.rstrip("0123456789")
+    numbers = [place.removeprefix(start) for place in places]
+    if not all(map(str.isdigit, numbers)) or not start.endswith((":", " ")):
+        return listing(places)
+    noun = "line" if start.endswith(":") else start.split()[-1]
+    return f"{noun}s {listing(numbers, 10)}"
 
 
 def did_you_mean(word: str, options: Iterable[str], noun: str = "Valid names") -> str:

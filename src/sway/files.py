@@ -9,10 +9,30 @@ import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import BinaryIO
 
 from sway.errors import InputError
+
+_DESCRIPTIONS = (
+    "adapter_config.json",
+    "config.json",
+    "cfg.json",
+    "dataset_info.json",
+    "dataset_dict.json",
+)
+"""One of these marks the folder of a model, an adapter, an SAE or a saved data set."""
+_PARTS = (
+    *_DESCRIPTIONS,
+    *("*_config.json", "config_*.json", "*.index.json", "modules.json", "params.json"),
+    *("tokenizer.json", "vocab.*", "merges.txt", "added_tokens.json", "special_tokens_map.json"),
+    "chat_template.*",
+    *("state.json", "trainer_state.json", "readme.md", "*.py", "*.model", "*.tiktoken"),
+)
+_WEIGHTS = ("*.safetensors", "*.gguf", "*.bin", "*.pt", "*.pth", "*.npz", "*.arrow")
+_ONLY_WRITTEN = (".md", ".html", ".xml", ".tex", ".svg")
+"""No probe reads such a file from a folder that it is given."""
 
 
 def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
@@ -23,13 +43,58 @@ def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
         raise InputError('"-" is not a file. To write to standard output, give /dev/stdout.')
     if is_stream(path):
         return
-    if path.resolve() in {known.resolve() for known in inputs}:
+    if is_input(path, inputs):
         raise InputError(f"{path}: this is one of the inputs, and would be lost. Choose another.")
+    if _is_part_of_a_model(path) or _is_part_of_a_model(path.resolve()):
+        raise InputError(
+            f"{path}: this name belongs to a model or a data set, which a file of sway's would "
+            "break. Choose another."
+        )
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path.parent).close()
     except OSError as error:
         raise _unwritable(path, error) from error
+
+
+def is_input(path: Path, inputs: Iterable[Path]) -> bool:
+    """Whether this file exists, and is one of `inputs` or may be read from one that is a folder."""
+    with suppress(OSError):
+        for known in inputs:
+            if not known.exists() or not path.is_file():
+                continue
+            if path.samefile(known):
+                return True
+            if path.parent.samefile(known) and not _holds_a_model(known) and not _is_report(path):
+                return True
+    return False
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.read(100)
+    own = b'"schema_version"' in head or head.startswith(
+        (b"name,kind,verdict,", b"adapter,verdict,")
+    )
+    return own or path.suffix.lower() in _ONLY_WRITTEN
+
+
+def _holds_a_model(folder: Path) -> bool:
+    """Its own files are known by their names, so reports may be kept beside them."""
+    return any((folder / name).exists() for name in _DESCRIPTIONS) or any(
+        folder.glob("checkpoint-*")
+    )
+
+
+def _is_part_of_a_model(path: Path) -> bool:
+    """This goes by names alone, so it also covers a base that only the adapter's config names."""
+
+    def is_named(patterns: Iterable[str]) -> bool:
+        return any(fnmatch(path.name.lower(), pattern) for pattern in patterns)
+
+    return (is_named(_WEIGHTS) and path.exists()) or (
+        is_named((*_PARTS, *_WEIGHTS)) and _holds_a_model(path.parent)
+    )
 
 
 @contextmanager

@@ -112,11 +112,15 @@ def pytest_runtest_call(item: pytest.Item) -> None:
                 pytrace=False,
             )
         return
+    from sway.results.text import no_ci_commands
+
     marked, name = case
     result = marked.result(name, item.session)
     if result is None:
-        pytest.fail(marked.problem, pytrace=False)
+        pytest.fail(no_ci_commands(marked.problem), pytrace=False)
     if result.verdict == "skip":
-        pytest.skip(result.message)
+        pytest.skip(no_ci_commands(result.message))
     if result.verdict != "pass":
-        pytest.fail(f"{result.kind}: {result.verdict}: {result.message}", pytrace=False)
+        pytest.fail(
+            no_ci_commands(f"{result.kind}: {result.verdict}: {result.message}"), pytrace=False
+        )

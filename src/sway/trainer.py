@@ -15,6 +15,7 @@ from sway.models.hf.live import LiveSource, check_base_is_intact, undisturbed
 from sway.models.hf.versions import loaded_commit
 from sway.render.summary import tally
 from sway.results.report import Report
+from sway.results.text import no_ci_commands
 from sway.runner.plan import plan
 from sway.runner.run import RunOptions, SuiteRun
 from sway.suite.load import load_suite
@@ -23,10 +24,12 @@ from sway.suite.models import Models
 __all__ = ["SwayCallback"]
 
 _log = logging.getLogger("sway")
+_FOLDER = "_sway"
+"""Reports quote held-out items, and a Trainer pushes no folder whose name starts with "_"."""
 
 
 class SwayCallback(TrainerCallback):  # type: ignore[misc]
-    """Writes `checkpoint-N.json` to `out` (by default `sway` in the Trainer's output folder).
+    """Writes `checkpoint-N.json` to `out` (by default `_sway` in the Trainer's output folder).
 
     The live model replaces the suite's fine-tune. A bad suite raises InputError here; after that,
     an error is logged, and training goes on.
@@ -43,6 +46,12 @@ class SwayCallback(TrainerCallback):  # type: ignore[misc]
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         try:
             self._refused = False
+            if self._out and _is_pushed(Path(self._out), args):
+                _log.warning(
+                    "sway's reports quote your held-out items, and push_to_hub will upload %s. "
+                    "Leave out `out`, or name a folder outside the Trainer's.",
+                    self._out,
+                )
             if not _writes(given["model"]):
                 return
             if _is_sharded(args, given["model"]):
@@ -65,9 +74,13 @@ class SwayCallback(TrainerCallback):  # type: ignore[misc]
             run = self._run(model, tokenizer, Path(args.output_dir, name))
             with undisturbed(model):
                 report = self.reports[state.global_step] = run.execute()
-            report.save(Path(self._out or Path(args.output_dir, "sway"), f"{name}.json"))
+            report.save(Path(self._out or Path(args.output_dir, _FOLDER), f"{name}.json"))
         except Exception as error:
-            _log.error("sway could not score %s, and training goes on: %s", name, error)
+            _log.error(
+                "sway could not score %s, and training goes on: %s",
+                name,
+                no_ci_commands(str(error)),
+            )
         else:
             level = logging.INFO if report.verdict == "pass" else logging.WARNING
             _log.log(level, "sway: %s: %s", name, tally(report))
@@ -80,6 +93,13 @@ class SwayCallback(TrainerCallback):  # type: ignore[misc]
         models = replace(self._suite.models, adapter=str(saved))
         options = RunOptions(source=_live_source(model, tokenizer, models), cache=False)
         return SuiteRun(replace(self._suite, models=models), options)
+
+
+def _is_pushed(folder: Path, args: Any) -> bool:
+    root, folder = Path(args.output_dir).resolve(), folder.resolve()
+    if not args.push_to_hub or not folder.is_relative_to(root):
+        return False
+    return folder != root and not str(folder.relative_to(root)).startswith(("_", "checkpoint-"))
 
 
 def _writes(model: Any) -> bool:

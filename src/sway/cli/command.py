@@ -6,11 +6,16 @@ import sys
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from enum import IntEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from sway.cli.flags import RunFlags
+from sway.cli.report_paths import reports_asked
+from sway.cli.superseded import REPORT, superseding
 from sway.errors import InputError, first_line
+from sway.results.text import printable
 
 Debug = Annotated[bool, typer.Option("--debug", help="Show a traceback for any error.")]
 
@@ -51,7 +56,8 @@ def command(function: Callable[..., int | None]) -> Callable[..., None]:
             for name in own
         }
         try:
-            code = function(**arguments) or Exit.OK
+            with superseding([] if given.get("dry_run") else _reports(arguments), REPORT):
+                code = function(**arguments) or Exit.OK
         except (typer.Exit, typer.Abort):
             raise
         except Exception as error:
@@ -63,9 +69,12 @@ def command(function: Callable[..., int | None]) -> Callable[..., None]:
     return wrapper
 
 
-def report_error(error: Exception, *, debug: bool) -> Exit:
-    from sway.results.text import printable
+def _reports(arguments: dict[str, Any]) -> list[Path]:
+    bundles = (value for value in arguments.values() if isinstance(value, RunFlags))
+    return [path for flags in bundles for _, path in reports_asked(flags)]
 
+
+def report_error(error: Exception, *, debug: bool) -> Exit:
     if debug:
         sys.excepthook(type(error), error, error.__traceback__)
     refused = isinstance(error, InputError)

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from sway.cli.command import Exit, command
+from sway.cli.superseded import COMPARISON, superseding
 
 
 @command
@@ -32,15 +33,17 @@ def compare(
     from sway.compare.reports import compare as compare_reports
     from sway.files import check_writable, takes_stdout, write_atomically
     from sway.render.comparison import show
+    from sway.results.text import JSON_ESCAPE, no_ci_commands
 
-    if json:
-        check_writable(json, inputs=[*report_files(baseline), *report_files(candidate)])
-    sides = read_seeds(baseline), read_seeds(candidate)
-    if is_one_run(baseline) and is_one_run(candidate):
-        comparison = compare_reports(sides[0][0], sides[1][0])
-    else:
-        comparison = compare_recipes(*sides, (str(baseline), str(candidate)))
-    if json:
-        write_atomically(json, comparison.as_json())
+    with superseding([json], COMPARISON):
+        if json:
+            check_writable(json, inputs=[*report_files(baseline), *report_files(candidate)])
+        sides = read_seeds(baseline), read_seeds(candidate)
+        if is_one_run(baseline) and is_one_run(candidate):
+            comparison = compare_reports(sides[0][0], sides[1][0])
+        else:
+            comparison = compare_recipes(*sides, (str(baseline), str(candidate)))
+        if json:
+            write_atomically(json, no_ci_commands(comparison.as_json(), JSON_ESCAPE))
     show(comparison, Console(highlight=False, stderr=takes_stdout(json)))
     return Exit.VERDICT if comparison.regressed and fail_on_regression else Exit.OK

@@ -22,11 +22,12 @@ def history(
     from sway.files import check_writable, takes_stdout, write_atomically
     from sway.render.history import terminal
     from sway.render.history.reading import read_history
+    from sway.results.text import XML_ESCAPE, no_ci_commands
 
     found = read_history(folder)
     if html is not None:
         from sway.render.history.page import render
 
         check_writable(html, inputs=found.files)
-        write_atomically(html, render(found))
+        write_atomically(html, no_ci_commands(render(found), XML_ESCAPE))
     terminal.show(found, Console(highlight=False, stderr=takes_stdout(html)))

@@ -4,38 +4,28 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import typer
-
-from sway.cli.artifacts import publish
+from sway.cli.artifacts import beside_the_inputs, publish
 from sway.cli.command import report_error
 from sway.cli.flags import RunFlags
-from sway.errors import InputError
+from sway.cli.report_paths import Output, every_format, reports_asked
+from sway.errors import InputError, listing
 from sway.files import check_writable, is_stream, write_atomically
 from sway.render.formats import SUFFIXES, Format, render
 from sway.results.report import Report
-from sway.results.text import printable
 from sway.runner.run import Finished
 from sway.suite.load import Suite
 
-Output = tuple[Format, Path]
 _FAILURES_NAMED = 5
 
 
 def output_paths(flags: RunFlags, suite: Suite) -> list[Output]:
     """What the flags ask for. Refuses any path that cannot be written."""
-    named: dict[Format, Path | None] = {
-        "json": flags.json,
-        "md": flags.markdown,
-        "junit": flags.junit,
-        "html": flags.html,
-    }
-    outputs = [(name, path) for name, path in named.items() if path]
-    return _checked(outputs + (_every_format(flags.out) if flags.out else []), suite)
+    return _checked(reports_asked(flags), suite)
 
 
 def folder_paths(folder: Path, suite: Suite) -> list[Output]:
     """Every format in one folder, checked as `output_paths` checks them."""
-    return _checked(_every_format(folder), suite)
+    return _checked(every_format(folder), suite)
 
 
 def write_outputs(report: Report, paths: Iterable[Output], debug: bool) -> list[int]:
@@ -49,8 +39,6 @@ def write_outputs(report: Report, paths: Iterable[Output], debug: bool) -> list[
             write_atomically(path, texts[name])
         except Exception as error:
             codes.append(report_error(error, debug=debug))
-            if not is_stream(path) and path.is_file():
-                typer.echo(printable(f"{path} still holds an earlier run's report."), err=True)
     return codes
 
 
@@ -58,19 +46,19 @@ def write_run(
     run: Finished, paths: Sequence[Output], folder: Path | None, suite: Suite, debug: bool
 ) -> list[int]:
     """The reports first, since they matter most and the artifacts may fill the disk."""
+    if folder:
+        run = beside_the_inputs(run, folder, suite)
     codes = write_outputs(run.report, paths, debug)
-    failures = publish(run.artifacts, folder, run.report, suite) if folder else []
-    if failures:
+    failures, kept = publish(run, folder, suite) if folder else ([], [])
+    if failures or kept:
         run.report.notes += failures[:_FAILURES_NAMED]
+        if kept:
+            run.report.notes.append(f"Still as an earlier run wrote them: {listing(kept)}.")
         for name, path in (output for output in paths if not is_stream(output[1])):
             with suppress(Exception):  # the first version stays, or its failure has been told
                 write_atomically(path, render(run.report, name))
     named = [*run.unsaved, *failures][:_FAILURES_NAMED]
     return codes + [report_error(InputError(failure), debug=False) for failure in named]
-
-
-def _every_format(folder: Path) -> list[Output]:
-    return [(name, folder / f"report{suffix}") for name, suffix in SUFFIXES.items()]
 
 
 def _checked(outputs: list[Output], suite: Suite) -> list[Output]:

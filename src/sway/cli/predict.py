@@ -41,7 +41,7 @@ def predict(
     from sway.models.protocol import Resident
     from sway.probes.linear_head.applying import Query, predictions
     from sway.probes.linear_head.saved import SavedHead
-    from sway.results.text import printable
+    from sway.results.text import JSON_ESCAPE, no_ci_commands, printable
     from sway.runner.context import RunContext
     from sway.suite.context import LoadContext
     from sway.suite.items import load_items
@@ -67,7 +67,7 @@ def predict(
     if out:
         if out.suffix.lower() in (".tsv", ".xlsx", ".parquet"):
             raise InputError(f"{out}: predictions are written as .jsonl, .json or .csv. Name one.")
-        check_writable(out, inputs=[head, Path(file)])
+        check_writable(out, inputs=[head, *reading.found])
     options = {"device": device, "trust_remote_code": trust_remote_code}
     models, events = models_from_flags("sway predict", {"ft": options}), progress_events()
     cache = Cache(None if no_cache else cache_folder(), events)
@@ -83,6 +83,8 @@ def predict(
         text = json.dumps(records, indent=1) + "\n"
     else:
         text = "".join(json.dumps(record) + "\n" for record in records)
+    if not out or out.suffix.lower() != ".csv":
+        text = no_ci_commands(text, JSON_ESCAPE)
     if out:
         write_atomically(out, text)
     else:

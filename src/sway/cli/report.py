@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 import typer
 
 from sway.cli.command import command
+from sway.cli.superseded import REPORT, superseding
 from sway.errors import InputError
 
 
@@ -26,15 +27,15 @@ def report(
     from sway.render.formats import SUFFIXES, render
     from sway.results.report import Report
 
-    loaded = Report.load(source)
     by_suffix = {suffix: name for name, suffix in SUFFIXES.items()}
     name = chosen or by_suffix.get(out.suffix.lower() if out else "", "terminal")
     if out is not None:
         check_writable(out, inputs=[source])
         if name == "json":
             raise InputError(f"{out}: the report is JSON already. Choose another --format.")
-        write_atomically(out, render(loaded, name))
+        with superseding([out], REPORT):
+            write_atomically(out, render(Report.load(source), name))
     elif name == "terminal":
-        terminal.show(loaded, Console(highlight=False))
+        terminal.show(Report.load(source), Console(highlight=False))
     else:
-        typer.echo(render(loaded, name).encode(), nl=False)  # UTF-8, whatever the locale
+        typer.echo(render(Report.load(source), name).encode(), nl=False)  # UTF-8 in any locale

@@ -1,10 +1,12 @@
-"""Standard output and error that cannot end a run, whatever becomes of their readers."""
+"""Standard output and error that cannot end a run, nor give a CI runner a command."""
 
 import errno
 import io
 import os
 import sys
 from typing import Any
+
+from sway.results.text import no_ci_commands
 
 _NO_READER = (errno.EPIPE, errno.EIO, errno.ECONNRESET)
 """As after `| head`, or once the terminal is closed."""
@@ -15,11 +17,15 @@ class Unfailing(io.FileIO):
     """Why text that somebody wanted was lost, as on a full disk."""
 
     def write(self, data: Any, /) -> int:
+        # Only here is it known where a line starts, since a terminal's text is wrapped to fit.
+        text = no_ci_commands(bytes(data).decode(errors="surrogateescape"))
+        rest = text.encode(errors="surrogateescape")
         try:
-            return super().write(data)
+            while rest:
+                rest = rest[super().write(rest) :]
         except OSError as error:
             self.failure = self.failure or (None if error.errno in _NO_READER else error)
-            return len(data)
+        return len(data)
 
 
 def protect(name: str) -> Unfailing | None:

@@ -6,11 +6,14 @@ import typer
 
 from sway.cli.command import Debug, Exit, command, report_error
 from sway.cli.flags import AllowHost, NoCache, Sample, SuitePath, TrustRemoteCode
+from sway.cli.report_paths import every_format
+from sway.cli.superseded import REPORT, SWEEP_TABLE, WINNER, superseding
 from sway.errors import InputError
 
 if TYPE_CHECKING:
     from sway.render.trade_off import Row
     from sway.results.report import ProbeResult
+    from sway.runner.run import RunOptions
 
 
 @command
@@ -42,6 +45,30 @@ def sweep(
 
     Loads the base once, sets accuracy and gain against harm, and names the best that passes.
     """
+    from sway.runner.run import RunOptions
+    from sway.runner.sweep import expand
+
+    options = RunOptions(
+        trust_remote_code=trust_remote_code,
+        allow_hosts=allow_host or (),
+        artifacts=out,
+        cache=not no_cache,
+        debug=debug,
+    )
+    with superseding([best], WINNER), superseding([out and out / "sweep.csv"], SWEEP_TABLE):
+        labelled = expand(adapters)
+        folders = [out / label for label in labelled] if out else []
+        with superseding((path for one in folders for _, path in every_format(one)), REPORT):
+            return _sweep(suite, labelled, sample, best, options)
+
+
+def _sweep(
+    suite: Path,
+    labelled: dict[str, str],
+    sample: int | None,
+    best: Path | None,
+    options: "RunOptions",
+) -> int:
     from sway.cli.outputs import folder_paths, write_run
     from sway.cli.progress import progress_events
     from sway.cli.signals import Stopped, held_signals
@@ -53,15 +80,14 @@ def sweep(
     from sway.render import trade_off
     from sway.runner import sweep as sweeping
     from sway.runner.plan import check_hosts, check_trust, plan
-    from sway.runner.run import RunOptions
     from sway.suite.load import read_suite
 
-    labelled = sweeping.expand(adapters)
+    out, debug = options.artifacts, options.debug
     loaded = read_suite(suite, next(iter(labelled.values())), sample=sample)
     if not plan(replace(loaded, models_are_arguments=False)).model_users:
         raise InputError(f"{suite}: no probe here runs the model, so there is nothing to sweep.")
-    check_trust(loaded, trusted=trust_remote_code)
-    check_hosts(loaded, plan(loaded), allow_host or ())
+    check_trust(loaded, trusted=options.trust_remote_code)
+    check_hosts(loaded, plan(loaded), options.allow_hosts)
     rows: list[trade_off.Row] = []
     codes: list[int] = []
     passing = {}
@@ -73,15 +99,7 @@ def sweep(
                 check_writable(out / name, inputs=[suite, *loaded.files])
             paths = {label: folder_paths(out / label, loaded) for label in labelled}
         events = Events() if ranks.rank else progress_events()
-        options = RunOptions(
-            events,
-            trust_remote_code=trust_remote_code,
-            allow_hosts=allow_host or (),
-            artifacts=out,
-            cache=not no_cache,
-            debug=debug,
-        )
-        swept = sweeping.sweep(loaded, labelled, options, ranks)
+        swept = sweeping.sweep(loaded, labelled, replace(options, events=events), ranks)
         try:
             while True:
                 with signals.stopping():

@@ -18,11 +18,24 @@ _NULLS = {
 _CONTROL = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+# GitHub Actions obeys a line that starts with "::". It, Azure Pipelines and TeamCity also obey a
+# mark with a bracket anywhere in a line.
+_CI_COMMAND = re.compile(r"^[^\S\n]*:(?=:)|##(?:vso|teamcity)?\[", re.MULTILINE | re.IGNORECASE)
+BACKSLASH, JSON_ESCAPE, XML_ESCAPE = "\\{character}", "\\u{code:04x}", "&#{code};"
 
 
 def printable(text: str) -> str:
     """Spell out control characters, so that they cannot act on a terminal or break a file."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def no_ci_commands(text: str, escape: str = BACKSLASH) -> str:
+    """Whole lines, made safe for a CI log. A format's own escape keeps their meaning."""
+
+    def escaped(match: re.Match[str]) -> str:
+        return match[0][:-1] + escape.format(character=match[0][-1], code=ord(match[0][-1]))
+
+    return _CI_COMMAND.sub(escaped, text)
 
 
 def number(value: float, digits: int = 3, rounding: str = ROUND_HALF_EVEN) -> str:

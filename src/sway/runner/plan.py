@@ -1,5 +1,6 @@
 """What a suite will run, with everything checked that can be checked before a model loads."""
 
+import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -120,7 +121,7 @@ def check_hosts(suite: Suite, work: Plan, allowed: Collection[str]) -> None:
         raise InputError(
             *(
                 f"{suite.source}: this would send its items, and SWAY_API_KEY if that is set, to "
-                f"{host}. If you trust that host, also pass --allow-host {host}."
+                f"{host}. If you trust that host, also pass --allow-host {shlex.quote(host)}."
                 for host in refused
             )
         )

@@ -21,6 +21,8 @@ class LoadContext:
     notes: list[str] = field(default_factory=list)
     loaded: dict[Any, Any] = field(default_factory=dict)
     """Item files already read, since probes often share one."""
+    found: list[Path] = field(default_factory=list)
+    """Every file and folder that a field named, so that no output takes its place."""
     unused: dict[str, set[str]] = field(default_factory=dict)
     """By file, the columns that no probe has read."""
     sample: int | None = None
@@ -70,9 +72,11 @@ class LoadContext:
         """The path beside the suite, else the one in the working directory, else None."""
         path = Path(os.path.expanduser(name))  # noqa: PTH111 - leaves an unknown ~user alone
         if os.path.exists(self.folder / path):  # noqa: PTH110 - is false for impossible names
+            self.found.append(self.folder / path)
             return self.folder / path
         if os.path.exists(path):  # noqa: PTH110
             self.note(f"{name} is not beside {self.source}; using the working directory's.")
+            self.found.append(path)
             return path
         return None
 

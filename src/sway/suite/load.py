@@ -32,7 +32,7 @@ class Suite:
     probes: tuple[ProbeSpec, ...]
     notes: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
-    """The item files that it read."""
+    """The files and folders that it names: items, models and all else."""
     models_are_arguments: bool = False
     """Whether the caller named them for this run, rather than the suite's file."""
 
@@ -148,7 +148,7 @@ def build_suite(
     if context.sample is not None and not context.sample_applies:
         context.note("--sample does nothing here: no probe has items that can be sampled.")
     notes = tuple(context.notes)
-    files = tuple(where for where, *_ in context.loaded if isinstance(where, Path))
+    files = tuple(dict.fromkeys(context.found))
     return Suite(context.source, digest, models, defaults, tuple(probes), notes, files)
 
 

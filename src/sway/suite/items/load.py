@@ -14,7 +14,15 @@ from typing import Any, Generic, Self, TypeVar, get_args, overload
 from pydantic import GetCoreSchemaHandler, ValidationError, ValidationInfo
 from pydantic_core import CoreSchema, core_schema, to_jsonable_python
 
-from sway.errors import MAX_LISTED, InputError, did_you_mean, listing, quoted
+from sway.errors import (
+    MAX_LISTED,
+    InputError,
+    did_you_mean,
+    listing,
+    once_each,
+    quoted,
+    without_numbers,
+)
 from sway.stats.arrays import Ints, linked_codes
 from sway.suite.context import LoadContext
 from sway.suite.items import labels, readers
@@ -28,6 +36,7 @@ from sway.suite.problems import explain, located
 from sway.suite.yaml_tree import Map
 
 MAX_ITEMS = 1_000_000
+_VALUE = re.compile(r'(?<=not )".*"|(?<=the id )".*"|".*?"(?= is no )|(?<=\.)\d+(?=[."])')
 
 R = TypeVar("R", bound=Row)
 
@@ -296,6 +305,7 @@ def _validate(
         if count > MAX_ITEMS:
             raise _too_many(source)
         if len(problems) > 4 * MAX_LISTED:
+            problems.append(f"{place}: sway stopped checking here. Correct the rows above first.")
             break
         try:
             named = _named(record, row_type)
@@ -331,7 +341,7 @@ def _validate(
             "{path: FILE, columns: {FIELD: COLUMN}}."
         ]
     if problems:
-        raise InputError(*problems)
+        raise InputError(*once_each(problems, _without_values))
     if not keep_all:
         _note_unused(set(unused), fields.keys() - seen_columns, source, context)
     return rows, places
@@ -348,6 +358,11 @@ def _only_fields(data: dict[str, Any], row_type: type[Row]) -> dict[str, Any]:
     if others:
         own[kept_in] = to_jsonable_python(others, bytes_mode="base64", fallback=str)
     return own
+
+
+def _without_values(message: str) -> str:
+    """What is wrong with a row and in which field, whatever value it holds there."""
+    return without_numbers(_VALUE.sub("", message))
 
 
 def _note_unused(unused: set[str], absent: set[str], source: str, context: LoadContext) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,12 @@ from sway.errors import InputError, listing
 from sway.suite import yaml_tree
 from sway.suite.items.readers import json_values
 from sway.suite.items.readers.base import ItemFile, Note, Record, Wanted, column_name, format_suffix
-from sway.suite.items.readers.decoding import read_blocks, read_lines, read_text
+from sway.suite.items.readers.decoding import read_lines, read_text
 from sway.suite.items.readers.nested import restore_if_exported
 
 STREAM_LISTS_OVER = 2**20
 
-_YAML_LIST = re.compile(r"(?:(?:#.*|---)?\n)*- ")
+_YAML_LINE = re.compile(r"^( *)(?:(-)(?=\s)|[^\s#])", re.MULTILINE)
 
 
 def read_txt(path: Path, wanted: Wanted, note: Note) -> ItemFile:
@@ -38,23 +39,23 @@ def _json_file(path: Path, wanted: Wanted, note: Note) -> ItemFile:
     if json_values.starts_with_list_over(STREAM_LISTS_OVER, path, note):
         items = enumerate(json_values.read_elements(path, note), 1)
         records = ((f"{path}, item {number}", item) for number, item in items)
-        return ItemFile(records, counts=json_values.count_elements(path, note))
+        return ItemFile(records, counts=(1 for _ in json_values.read_elements(path, note)))
     values = json_values.read_values(path, note)
     head = list(islice(values, 2))
     if len(head) == 1 and isinstance(head[0][1], list | dict):
         return _from_document(head[0][1], path, wanted)
-    # Within a value, a comma would stand between these.
-    texts = head and isinstance(head[0][1], str)
-    boundary = re.compile(r'" *\n\s*"' if texts else r"} *\n\s*{")
     return ItemFile(
         ((f"{path}:{line}", value) for line, value in chain(head, values)),
-        counts=(len(boundary.findall(block)) for block in read_blocks(path, note)),
+        counts=(1 for _ in json_values.read_values(path, note)),
     )
 
 
 def read_yaml(path: Path, wanted: Wanted, note: Note) -> ItemFile:
+    """The lists are counted before the text is parsed, which for a long file takes a minute."""
     text = read_text(path, note)
+    meta: dict[str, Any] = {}
 
+    @cache
     def parsed() -> ItemFile:
         document = yaml_tree.parse(text, str(path))
         if isinstance(document, str):
@@ -62,12 +63,29 @@ def read_yaml(path: Path, wanted: Wanted, note: Note) -> ItemFile:
         return _from_document(document or [], path, wanted)
 
     def records() -> Iterator[Record]:
+        meta.update(parsed().meta)
         yield from parsed().records
 
-    # A plain list is counted before it is parsed, which takes seconds.
-    if first := _YAML_LIST.match(text):
-        return ItemFile(records(), counts=[1 + text.count("\n- ", first.end())])
-    return parsed()
+    def counts() -> Iterator[int]:
+        yield (longest := _longest_list(text))
+        yield sum(parsed().counts) - longest
+
+    return ItemFile(records(), meta, counts())
+
+
+def _longest_list(text: str) -> int:
+    """The length of the longest outermost list that is written with dashes."""
+    indent, length, longest = None, 0, 0
+    for line in _YAML_LINE.finditer(text):
+        depth, is_entry = len(line[1]), bool(line[2])
+        if indent is not None and depth > indent:
+            continue
+        if not is_entry:
+            indent, length = None, 0
+            continue
+        length = length + 1 if depth == indent else 1
+        indent, longest = depth, max(longest, length)
+    return longest
 
 
 def _from_document(document: Any, path: Path, wanted: Wanted) -> ItemFile:
@@ -76,7 +94,8 @@ def _from_document(document: Any, path: Path, wanted: Wanted) -> ItemFile:
     meta: dict[str, Any] = {}
     if isinstance(document, dict):
         if keyed := wanted.from_mapping(document, str(path)):
-            return ItemFile(keyed)
+            records = list(keyed)
+            return ItemFile(records, counts=[len(records)])
         known = {key: document[key] for key in document if column_name(key) in wanted.known}
         lists = [key for key, value in document.items() if isinstance(value, list)]
         if known and all(_is_column(value) for value in known.values()):

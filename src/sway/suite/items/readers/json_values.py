@@ -104,7 +104,7 @@ def read_elements(path: Path, note: Note) -> Iterator[Any]:
     """
     streamed = 0
     try:
-        for element in _stream(path, note, _UniqueKeys):
+        for element in _stream(path, note):
             yield element
             streamed += 1
     except (ijson.JSONError, ValueError):
@@ -117,15 +117,9 @@ def read_elements(path: Path, note: Note) -> Iterator[Any]:
         yield from islice(elements, streamed, None)
 
 
-def count_elements(path: Path, note: Note) -> Iterator[int]:
-    """A 1 for each element, as far as ijson gets."""
-    with suppress(ijson.JSONError, ValueError):
-        yield from (1 for _ in _stream(path, note, dict))
-
-
-def _stream(path: Path, note: Note, map_type: type[dict[str, Any]]) -> Iterator[Any]:
+def _stream(path: Path, note: Note) -> Iterator[Any]:
     found = ijson.sendable_list()
-    parser = ijson.items_coro(found, "item", use_float=True, map_type=map_type)
+    parser = ijson.items_coro(found, "item", use_float=True, map_type=_UniqueKeys)
     recent = ""
     for block in read_blocks(path, note):
         recent = recent[-10:] + block

@@ -1,8 +1,10 @@
 """Item files that are Excel workbooks: .xlsx."""
 
 import datetime
+import re
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -10,14 +12,18 @@ from typing import Any
 
 from sway.errors import InputError, first_line, quoted
 from sway.suite.items.readers import tables
-from sway.suite.items.readers.base import ItemFile, Note, Wanted, choose_part, open_bytes
+from sway.suite.items.readers.base import ItemFile, Note, Record, Wanted, choose_part, open_bytes
 from sway.suite.items.readers.tables import Cells, Header
+
+_FILLED_ROW = re.compile(rb"[^>]</(?:v|t></is)></c></row>")
 
 
 def read_workbook(path: Path, wanted: Wanted, note: Note) -> ItemFile:
-    """The chosen sheet, or else the one visible sheet that has a header."""
-    book = _load(path, data_only=False)
-    results = cache(lambda: _load(path, data_only=True))
+    return ItemFile(_records(path, wanted, note), counts=_count_rows(path, wanted))
+
+
+def _choose_sheet(book: Any, path: Path, wanted: Wanted) -> tuple[Any, Header | None]:
+    """The chosen sheet, or else the one visible sheet that has a header. None if all are hidden."""
     sheets = {
         sheet.title: sheet
         for sheet in book.worksheets
@@ -27,29 +33,62 @@ def read_workbook(path: Path, wanted: Wanted, note: Note) -> ItemFile:
     with_items = [name for name, header in headers.items() if header]
     names = with_items if with_items and wanted.part is None else list(sheets)
     if not names:
-        return ItemFile([])
+        return None, None
     name = choose_part(path, "sheet", names, wanted.part)
-    sheet, header = sheets[name], headers[name]
+    return sheets[name], headers[name]
+
+
+def _count_rows(path: Path, wanted: Wanted) -> Iterator[int]:
+    """From the sheet's XML, since openpyxl takes a minute to make the cells of a full sheet."""
+    with _opened(path, read_only=True) as book:
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # which some programs write wrongly
+        sheet, header = _choose_sheet(book, path, wanted)
+        if header is None:
+            return
+        count, rest = 0, b""
+        with sheet._get_source() as xml:
+            while block := xml.read(2**20):
+                rows, _, rest = (rest + block).rpartition(b"<row")
+                count += len(_FILLED_ROW.findall(rows))
+    yield count + len(_FILLED_ROW.findall(rest)) - header.line
+
+
+def _records(path: Path, wanted: Wanted, note: Note) -> Iterator[Record]:
+    book = _load(path, data_only=False)
+    results = cache(lambda: _load(path, data_only=True))
+    sheet, header = _choose_sheet(book, path, wanted)
+    if sheet is None:
+        return
+    name = sheet.title
     if wanted.part is None and len(book.worksheets) > 1 and header:
         note(f"{path}: read the sheet {quoted(name)}, and not the others.")
     source = f"{path}:{name}" if len(book.worksheets) > 1 else str(path)
     top = _first_rows(sheet)
     written = [(line, " ".join(cells).strip()) for line, cells in top if "".join(cells).strip()]
     if not written:
-        return ItemFile([])
+        return
     if header is None:
         raise tables.no_header(source, written[0][1], wanted)
     tables.note_titles([text for line, text in written if line < header.line], source, note)
     rows = _rows(sheet, header, wanted, lambda: results()[name], source, note)
-    return ItemFile(tables.records_under(header, rows, wanted, source, note))
+    yield from tables.records_under(header, rows, wanted, source, note)
 
 
 def _load(path: Path, *, data_only: bool) -> Any:
+    with _opened(path, data_only=data_only) as book:
+        return book
+
+
+@contextmanager
+def _opened(path: Path, **how: bool) -> Iterator[Any]:
     import openpyxl
 
     with open_bytes(path) as file, warnings.catch_warnings(action="ignore"):
         try:
-            return openpyxl.load_workbook(file, data_only=data_only, keep_links=False)
+            yield openpyxl.load_workbook(file, keep_links=False, **how)
+        except InputError:
+            raise
         except Exception as error:  # zipfile's, the XML parser's and its own
             raise InputError(
                 f"{path}: not a readable Excel workbook: {first_line(error)}. Save it again as "
