@@ -1,6 +1,5 @@
 """What a held-out file holds, which decides the probes that it calls for."""
 
-import shlex
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -11,7 +10,7 @@ from sway.errors import InputError
 from sway.probes.likelihood.preference_flip import Triple
 from sway.suite.context import LoadContext
 from sway.suite.items import Item, Items, Row, load_items, preferences
-from sway.suite.items.questions import Question, is_recorded, with_outputs_as_answers
+from sway.suite.items.questions import Question, with_outputs_as_answers
 
 TARGET, TRIPLES = ("target_lift", "target"), ("preference_flip", "triples")
 
@@ -51,11 +50,6 @@ def read_heldout(name: str, flag: str, sample: int | None = None) -> HeldOut:
     questions = None
     with suppress(InputError):  # reading them as plain items says what is wrong
         questions = with_outputs_as_answers(read(Question))
-    if questions and is_recorded(questions):
-        raise InputError(
-            f'{name}: these items hold a model\'s "output" beside their right answers. Remove that '
-            f"column, or judge it with: sway probe task_accuracy --target {shlex.quote(name)}"
-        )
     if not (questions and all(item.target.references for item in questions)):
         return HeldOut(name, read(Item), TARGET)
     with suppress(InputError):  # several right answers are nothing to score a likelihood on

@@ -13,7 +13,7 @@ from sway.probes.generation.validity import infer_schema
 from sway.probes.likelihood.common import GENERAL_PACK
 from sway.probes.likelihood.preference_flip import Triple
 from sway.results.report import Task
-from sway.scorers.scoring import Scoring
+from sway.stats.arrays import effective_units
 from sway.stats.shares import share_limits
 from sway.suite.context import LoadContext
 from sway.suite.items import Items, preferences
@@ -25,9 +25,8 @@ from sway.suite.spec import Defaults
 DEFAULTS = {"truncate": True}
 _STRAY_SHARE = 0.02
 """Of a sound model's answers, so many may loop or be malformed."""
-_SPILLOVER_TOLERANCE = 0.15
-"""Two equally good models can differ on a quarter of the built-in questions. This is the least
-round limit within which such a model is shown to lie nine times in ten; at 0.05 it seldom is."""
+_LOOSEST = 0.1
+"""If more than one answer in ten may be bad, "Yes" would not be an honest answer."""
 _ITEMS_FOR_TOPICS = 20
 _NEEDED = {
     "regression": 'a "text" and a number as "label", or a "prompt", "chosen" and "rejected"',
@@ -60,7 +59,6 @@ NULLS = Entry(
     {"max_prompts": 32, "max_runs": 16},
     {"max_prompts": "raise these two for a slower and more sensitive test"},
 )
-_FLOOR = {"assert_accuracy_gte: 0.8": "fill in the least that you would ship"}
 
 
 def for_language_model(
@@ -114,7 +112,7 @@ def for_language_model(
 
 def _for_answers(questions: Items[Question], data: Any) -> list[Entry]:
     tolerance = _tolerance(questions)
-    entries = [accurate(data, _least_accuracy(questions)), stops(data, tolerance)]
+    entries = [accurate(data), stops(data, tolerance)]
     answers = [text for q in questions if not q.target.calls for text in q.target.references]
     if len(answers) >= len(questions) and (schema := infer_schema(answers)):
         entries.append(
@@ -129,13 +127,10 @@ def _for_answers(questions: Items[Question], data: Any) -> list[Entry]:
     return entries
 
 
-def accurate(data: Any, least: float | None = None) -> Entry:
+def accurate(data: Any) -> Entry:
     question = "Does it answer better than its base?"
-    if least is None:
-        return Entry("accurate", "task_accuracy", question, {"target": data}, _FLOOR)
-    fields = {"target": data, "assert_accuracy_gte": least}
-    comments = {"assert_accuracy_gte": "raise this to the least accuracy that you would ship"}
-    return Entry("accurate", "task_accuracy", question, fields, comments)
+    floor = {"assert_accuracy_gte: 0.8": "fill in the least accuracy that you would ship"}
+    return Entry("accurate", "task_accuracy", question, {"target": data}, floor)
 
 
 def stops(data: Any, tolerance: float = 0.05) -> Entry:
@@ -150,7 +145,7 @@ def stops(data: Any, tolerance: float = 0.05) -> Entry:
 
 def ordinary(data: Any, prompts: Any = None) -> Entry:
     """With no `prompts`, it asks the built-in pack."""
-    fields = {"target": data, "prompts": prompts, "tolerance": _SPILLOVER_TOLERANCE}
+    fields = {"target": data, "prompts": prompts}
     return Entry(
         "ordinary",
         "spillover",
@@ -236,15 +231,8 @@ def _has_topics(items: Items[Any]) -> bool:
     return None not in topics and len(set(topics)) > 1 and len(topics) >= _ITEMS_FOR_TOPICS
 
 
-def _least_accuracy(questions: Items[Question]) -> float | None:
-    """A label or a call that is wrong more often than not is of no use. Sums may be."""
-    match = Scoring.of(questions).name
-    closed = match in ("json", "tool_call") or (match == "choice" and not questions[0].choices)
-    return 0.5 if closed else None
-
-
 def _tolerance(questions: Items[Question]) -> float:
     """The usual 0.05, unless the items are so few that a stray answer would put it in doubt."""
-    count = int(Items([item.asked for item in questions], questions.places).units.max()) + 1
+    count = effective_units(Items([item.asked for item in questions], questions.places).units)
     least = share_limits(max(_STRAY_SHARE, 1 / count), count, Defaults().alpha)[1]
-    return min(max(0.05, math.ceil(100 * least) / 100), 0.25)
+    return min(max(0.05, math.ceil(100 * least) / 100), _LOOSEST)

@@ -7,6 +7,7 @@ import sway
 from sway import presets
 from sway.heldout import read_heldout
 from sway.probes.generation.pack import question_pack
+from sway.probes.generation.spillover import Spillover
 from sway.stats.shares import net_share_limits
 
 from helpers import chatty, harness, tiny
@@ -100,7 +101,7 @@ def test_init_recognises_preference_data_and_writes_nothing_for_a_faulty_adapter
     assert not (folder / "no.yaml").exists()
 
 
-@pytest.mark.parametrize(("count", "strays"), [(40, 1), (100, 2), (400, 8)])
+@pytest.mark.parametrize(("count", "strays"), [(70, 1), (100, 2), (400, 8)])
 def test_a_stray_answer_does_not_fail_the_suite_that_init_writes(tmp_path, count, strays):
     rows = [{"prompt": f"Question {n}?", "completion": f" {n}"} for n in range(count)]
     (file := tmp_path / "items.jsonl").write_text("\n".join(map(json.dumps, rows)))
@@ -118,7 +119,7 @@ def test_a_stray_answer_does_not_fail_the_suite_that_init_writes(tmp_path, count
 def test_a_model_as_good_as_its_base_can_pass_the_first_spillover_probe():
     count, rng = len(question_pack()), np.random.default_rng(0)
 
-    tolerance = presets.ordinary(None).fields["tolerance"]
+    tolerance = Spillover(name="ordinary").limit
 
     def passes(worse, better):
         draws = rng.choice([1.0, -1.0, 0.0], (200, count), p=[worse, better, 1 - worse - better])
@@ -142,3 +143,20 @@ def test_check_runs_the_very_suite_that_init_writes(trained, chat_adapter, folde
     )
     assert checked == gated
     assert ("valid" if answers else "private") in checked
+
+
+def test_check_ends_in_one_verdict_and_can_be_a_gate(trained, noise, folder):
+    data = ("--data", "held out.txt", "--single-purpose", "--gate")
+    assert said(cli("check", trained, *data)).endswith("it passes, with a yes to every question.")
+    failed = cli("check", noise, *data)
+    text = " ".join(failed.stdout.split())
+    assert (failed.exit_code, text.count("Verdict: do not ship")) == (1, 1)
+    assert text.count("Train for more steps") == 1
+
+
+def test_a_dozen_items_cannot_show_that_a_model_stops(tmp_path):
+    rows = [{"prompt": f"Question {n}?", "completion": f" {n}", "output": "1"} for n in range(12)]
+    (file := tmp_path / "items.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    stops = presets.for_language_model(read_heldout(str(file), "--data"))[1]
+    (result,) = harness.run(tmp_path, stops.as_probe()).probes
+    assert (result.verdict, "could be 0 to 0.319" in result.message) == ("warn", True)

@@ -7,6 +7,7 @@ from sway.cli.command import command
 from sway.cli.flags import (
     DATA_HELP,
     AdapterArgument,
+    Gate,
     Labels,
     ModelFlags,
     RunFlags,
@@ -14,6 +15,7 @@ from sway.cli.flags import (
     SinglePurpose,
     Train,
 )
+from sway.cli.gate import as_gate
 from sway.cli.ranks import led_by_rank_zero
 from sway.errors import InputError
 
@@ -47,13 +49,15 @@ def check(
     labels: Labels = None,
     sample: Sample = None,
     single_purpose: SinglePurpose = False,
+    gate: Gate = False,
     *,
     model: ModelFlags,
     flags: RunFlags,
 ) -> int:
     """Get a first opinion on an adapter, with no suite.
 
-    Are its answers right, does it stop, and did it break anything? Exits 0 whatever it finds.
+    Are its answers right, does it stop, and did it break anything? Without --gate, it exits 0
+    whatever it finds.
     """
     from sway import presets
     from sway.cli.execution import execute
@@ -88,4 +92,5 @@ def check(
     )
     suite = replace(suite, notes=(*suite.notes, *starter.warnings))
     opinion = Opinion({entry.name: entry.question for entry in entries})
-    return execute(suite, flags, show=opinion.show_rest, show_result=opinion.show_result)[1]
+    report, code = execute(suite, flags, show=opinion.show_rest, show_result=opinion.show_result)
+    return as_gate(report, code) if gate else code

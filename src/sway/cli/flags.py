@@ -53,6 +53,9 @@ DATA_HELP = (
     "and rejected; for a classifier, text and label; for an encoder, anchor and positive. "
     "Name a split or a sheet as F:NAME."
 )
+Gate = Annotated[
+    bool, typer.Option("--gate", help="Exit 1 unless every probe passes, as `sway gate` does.")
+]
 Train = Annotated[
     str | None, typer.Option("--train", metavar="F", help="Items that were trained on.")
 ]

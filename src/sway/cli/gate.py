@@ -26,7 +26,7 @@ def gate(
 ) -> int | None:
     """Run a suite, and exit 1 unless every probe passes."""
     from sway.cli.execution import describe, execute, open_suite, parse_weights
-    from sway.files import takes_stdout
+    from sway.runner.plan import plan
 
     if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f"--threshold is {threshold:g}. Give a score from 0 to 1.")
@@ -38,11 +38,24 @@ def gate(
     report, code = execute(suite, flags, weights)
     least = suite.defaults.coverage_threshold if threshold is None else threshold
     reasons = _objections(report, allow_skip, least)
+    if suite.models.ft and not chosen.only and not plan(suite).model_users:
+        reasons.append("no probe ran the fine-tune that the suite names")
+    _announce(reasons, flags)
+    return code or (Exit.VERDICT if reasons else Exit.OK)
+
+
+def as_gate(report: "Report", code: int) -> int:
+    """The exit code that `gate` would give, for a command's `--gate`."""
+    return code or (Exit.VERDICT if _objections(report, False, None) else Exit.OK)
+
+
+def _announce(reasons: list[str], flags: RunFlags) -> None:
+    from sway.files import takes_stdout
+
     typer.echo(
         f"Gate: failed ({'; '.join(reasons)})" if reasons else "Gate: passed",
         err=takes_stdout(flags.json, flags.markdown, flags.junit, flags.html),
     )
-    return code or (Exit.VERDICT if reasons else Exit.OK)
 
 
 def _objections(report: "Report", allow_skip: bool, least: float | None) -> list[str]:

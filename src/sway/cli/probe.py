@@ -12,7 +12,8 @@ from typing import Annotated, Any, Union, get_args, get_origin
 import typer
 
 from sway.cli.command import command, report_error
-from sway.cli.flags import AdapterFlag, ModelFlags, RunFlags, Sample, Seed
+from sway.cli.flags import AdapterFlag, Gate, ModelFlags, RunFlags, Sample, Seed
+from sway.cli.gate import as_gate
 from sway.cli.ranks import led_by_rank_zero
 from sway.cli.repeats import RepeatsChecked
 from sway.errors import InputError
@@ -50,7 +51,17 @@ def _command_for(kind: str) -> Callable[..., None]:
         name: info
         for name, info in spec.model_fields.items()
         if name
-        not in {"kind", "enabled", "weight", "adapter", "seed", "sample", *common, *spec.idle}
+        not in {
+            "kind",
+            "enabled",
+            "weight",
+            "adapter",
+            "seed",
+            "sample",
+            "gate",
+            *common,
+            *spec.idle,
+        }
     }
     ordered = sorted(own, key=lambda name: name in Probe.model_fields)
     spec_flags = make_dataclass("SpecFlags", [(n, _flag(n, own[n]), None) for n in ordered])
@@ -60,6 +71,7 @@ def _command_for(kind: str) -> Callable[..., None]:
         adapter: AdapterFlag = None,
         seed: Seed = 0,
         sample: Sample = None,
+        gate: Gate = False,
         *,
         model: ModelFlags,
         flags: RunFlags,
@@ -73,7 +85,8 @@ def _command_for(kind: str) -> Callable[..., None]:
             "defaults": {"seed": seed},
             "suite": [{"name": kind, "kind": kind, **written}],
         }
-        return execute(suite_from_flags(f"sway probe {kind}", data, sample), flags)[1]
+        report, code = execute(suite_from_flags(f"sway probe {kind}", data, sample), flags)
+        return as_gate(report, code) if gate else code
 
     run_one.__doc__ = inspect.getdoc(spec)
     return command(led_by_rank_zero(run_one))

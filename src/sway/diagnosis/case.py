@@ -48,6 +48,11 @@ class Case(Generic[S]):
     alpha: float
     context: ProbeContext
 
+    @property
+    def is_bad(self) -> bool:
+        """Not merely in doubt for want of items."""
+        return self.verdict == "fail" or any(check.name == "mostly_right" for check in self.checks)
+
     def failed(self, *names: str) -> bool:
         return any(check.name in names and check.verdict == "fail" for check in self.checks)
 

@@ -28,7 +28,7 @@ class Rule:
     advice: str
     _: KW_ONLY
     measures: bool = False
-    """It runs the model, so it waits for a fail, and needs the weights."""
+    """It runs the model, so it waits for a model that is clearly bad, and needs the weights."""
 
 
 class Diagnosis(NamedTuple):
@@ -131,7 +131,7 @@ RULES = (
 def diagnose(case: Case[Symptoms]) -> Diagnosis | None:
     if case.verdict == "pass":
         return None
-    can_measure = case.verdict == "fail" and case.context.supports(training.WEAKER)
+    can_measure = case.is_bad and case.context.supports(training.WEAKER)
     for rule in RULES:
         if not isinstance(case.symptoms, rule.explains) or (rule.measures and not can_measure):
             continue

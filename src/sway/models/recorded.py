@@ -22,6 +22,8 @@ from sway.stats.arrays import objects
 from sway.suite.items import Item
 from sway.suite.items.recording import RecordedAnswer, Recording, prompt_key
 
+_MISSING = RecordedAnswer(None, None, None, None)
+
 
 class _AllItems(NamedTuple):
     indices: list[int]
@@ -94,20 +96,24 @@ class RecordedModel:
         """A prompt that is asked several times gets its recorded answers in turn."""
         asked: Counter[object] = Counter()
 
-        def answer_to(item: Item, place: str) -> RecordedAnswer:
+        def answer_to(item: Item) -> RecordedAnswer:
             prompt = prompt_key(item)
             keys = [(item.id, prompt), (None, prompt), (item.id, None) if item.id else None]
             key = next((key for key in keys if key in self._index), None)
             if key is None:
-                raise InputError(
-                    f"{self.recording.name} has no answer to {place}, {quoted(item.plain)}. "
-                    'Each recorded answer needs its item\'s prompt, or no prompt and its "id".'
-                )
+                return _MISSING
             found = self._index[key]
             asked[key] += 1
             return found[(asked[key] - 1) % len(found)]
 
-        return list(map(answer_to, request.items, request.items.places))
+        answers = list(map(answer_to, request.items))
+        if not asked:
+            raise InputError(
+                f"{self.recording.name} has no answer to any item, such as "
+                f"{quoted(request.items[0].plain)} ({request.items.places[0]}). Each recorded "
+                'answer needs its item\'s prompt, or no prompt and its "id".'
+            )
+        return answers
 
     def remarks(self, request: Request) -> Remarks:
         return Remarks([], has_chats=False)

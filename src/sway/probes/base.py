@@ -10,8 +10,9 @@ from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
+from sway.errors import plural
 from sway.events import Events
 from sway.models.embeddings import SentenceEncoder
 from sway.models.requests import Columns, Request
@@ -24,10 +25,15 @@ from sway.results.report import Category, ItemValue, ModelProvenance, ProbeResul
 from sway.results.text import excerpt
 from sway.scorers.scoring import ScoringContext
 from sway.stats.arrays import Floats, Ints
+from sway.suite.context import LoadContext
 from sway.suite.items import Items
 from sway.suite.items.recording import Recording
 from sway.suite.models import Models
 from sway.suite.spec import ProbeSpec
+
+MOST_UNMEASURED = 0.1
+"""Items seldom go unmeasured at random. Up to this share, even if all were bad, a figure on the
+rest is off by less than the interval on a hundred items allows for."""
 
 Artifact = bytes | Callable[[Path], object]
 """A small file's content, or a function that writes a file of any size at the given path."""
@@ -163,9 +169,25 @@ class Probe(ProbeSpec):
     """The likely cause and the next step, by the name of the unmet check; under "" for any."""
     takes_a_baseline: ClassVar[bool] = False
     """Whether any model will do as its base. If not, it always gets the fine-tune's own."""
+    keeps_copies: ClassVar[bool] = False
+    """Whether repeated rows are part of what it studies. If not, each item counts once."""
 
     min_effect: float = Field(0.0, ge=0)
     """The smallest change in `raw` between two runs that matters."""
+
+    @field_validator("*")
+    @classmethod
+    def _count_copies_once(cls, value: Any, info: ValidationInfo) -> Any:
+        if not isinstance(value, Items) or cls.keeps_copies:
+            return value
+        distinct = value.without_copies()
+        if copies := len(value) - len(distinct):
+            kept = set(distinct.places)
+            first = next((place for place in value.places if place not in kept), value.places[0])
+            LoadContext.of(info).note(
+                f"Left out {plural(copies, 'row')} that only repeat another, the first at {first}."
+            )
+        return distinct
 
     @property
     def statistic(self) -> str:

@@ -42,6 +42,10 @@ def check(criterion: Criterion, alpha: float, rng: Rng) -> Check:
 @check.register
 def _comparison(criterion: Comparison, alpha: float, rng: Rng) -> Check:
     gain, fall, units = criterion.difference, -criterion.difference, criterion.difference.num_units
+    if criterion.margin == 0:  # which no sample could show, so it means no fall on these items
+        said = criterion.said or f"{criterion.what} is {number(fall.mean)}"
+        held = fall.mean <= 0
+        return outcome_of(criterion, held, said if held else f"{said}, and no fall is allowed")
     if criterion.margin is not None:
         no_worse = Bound(
             name=criterion.name,

@@ -3,12 +3,8 @@
 from collections.abc import Sequence
 
 from sway.errors import plural
-from sway.probes.base import Unmeasured
+from sway.probes.base import MOST_UNMEASURED, Unmeasured
 from sway.results.report import Check
-
-MOST_UNMEASURED = 0.1
-"""Items seldom go unmeasured at random. Up to this share, even if all were bad, a figure on the
-rest is off by less than the interval on a hundred items allows for."""
 
 
 def coverage(unmeasured: Sequence[Unmeasured]) -> tuple[Check, str] | None:

@@ -21,6 +21,12 @@ def group_means(values: NDArray[Any], groups: Ints) -> Floats:
     return np.bincount(groups, values) / np.bincount(groups)
 
 
+def effective_units(units: Ints) -> float:
+    """Kish's count: so many units of one size would tell as much about a mean over the items."""
+    sizes = np.unique(units, return_counts=True)[1].astype(float)
+    return float(sizes.sum() ** 2 / (sizes @ sizes))
+
+
 def objects(values: Iterable[object]) -> NDArray[np.object_]:
     """A column of texts, or of arrays of any lengths."""
     return np.fromiter(values, dtype=object)

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sway.stats.arrays import Floats, Ints
+from sway.stats.arrays import Floats, Ints, effective_units
 
 MIN_UNITS_FOR_INTERVAL = 20
 """Below this, no method that we tried covers the mean of skewed values 92% of the time."""
 
+_EVEN = 0.9
+"""Units are of about one size if their effective count is this share of their number."""
 _CELLS_AT_ONCE = 1_000_000
 _MAX_RESAMPLES = 200_000
 
@@ -28,22 +30,32 @@ class MeanBootstrap:
     error: float
     pivots: Floats
     """Infinite where a resample had no spread at all."""
+    guard: tuple[float, float] | None = None
+    """Where a few large units outweigh the rest, resamples that lack them understate the doubt. No
+    limit or p is then bolder than Student's t, with this error and these degrees of freedom."""
 
     def limits(self, tail: float) -> tuple[float, float]:
         """Lower and upper limits, each meant to be wrong with probability `tail`."""
+        from scipy.special import stdtrit
+
         either = np.quantile(np.abs(self.pivots), max(0.0, 1 - 2 * tail), method="higher")
         below = max(np.quantile(self.pivots, 1 - tail, method="higher"), either)
         above = max(-np.quantile(self.pivots, tail, method="lower"), either)
-        return self.mean - float(below) * self.error, self.mean + float(above) * self.error
+        least = self.guard[0] * -float(stdtrit(self.guard[1], tail)) if self.guard else 0.0
+        down, up = (max(float(pivot) * self.error, least) for pivot in (below, above))
+        return self.mean - down, self.mean + up
 
     def p_above(self, value: float = 0.0) -> float:
         """For the claim that the mean is above `value`. A large p does not show that it is not."""
+        from scipy.special import stdtr
+
         gap = self.mean - value
         t = gap / self.error if self.error else math.inf if gap > 0 else -math.inf
         exceedances = float(np.sum(self.pivots >= t))
         if t > 0:
             exceedances = max(exceedances, float(np.sum(np.abs(self.pivots) >= t)) / 2)
-        return (exceedances + 1) / (len(self.pivots) + 1)
+        least = float(stdtr(self.guard[1], -gap / self.guard[0])) if self.guard else 0.0
+        return max((exceedances + 1) / (len(self.pivots) + 1), least)
 
 
 def bootstrap_mean(
@@ -52,7 +64,8 @@ def bootstrap_mean(
     """The mean, less that of an independent sample, with enough resamples to resolve `tail`."""
     resamples = max(1999, min(math.ceil(50 / tail), max(_MAX_RESAMPLES, math.ceil(5 / tail))) - 1)
     mean, variance, shifts, variances = 0.0, 0.0, np.zeros(resamples), np.zeros(resamples)
-    for sign, (values, units) in [(1, sample), *([(-1, minus)] if minus else [])]:
+    samples = [(1, sample), (-1, minus)] if minus else [(1, sample)]
+    for sign, (values, units) in samples:
         if not np.isfinite(values).all():
             raise FloatingPointError("the statistic is not finite")
         _, index = np.unique(units, return_inverse=True)
@@ -76,7 +89,20 @@ def bootstrap_mean(
     flat = variances <= 1e-18 * variance
     errors = np.sqrt(np.where(flat, 1, variances))
     pivots = np.where(flat, np.copysign(np.inf, shifts), shifts / errors)
-    return MeanBootstrap(mean, math.sqrt(variance), pivots)
+    return MeanBootstrap(mean, math.sqrt(variance), pivots, _guard([own for _, own in samples]))
+
+
+def _guard(samples: list[Sample]) -> tuple[float, float] | None:
+    """The jackknife's error, in which leaving a large unit out shows how much rests on it."""
+    counts = [(effective_units(units), len(np.unique(units))) for _, units in samples]
+    if all(effective >= _EVEN * count for effective, count in counts):
+        return None
+    variance = 0.0
+    for values, units in samples:
+        index = np.unique(units, return_inverse=True)[1]
+        shifts = np.bincount(index, values - values.mean()) / (len(values) - np.bincount(index))
+        variance += float(shifts @ shifts)
+    return math.sqrt(variance), max(1.0, min(effective for effective, _ in counts) - 1)
 
 
 def mean_limits(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sway.stats.arrays import Floats, Ints
+from sway.stats.arrays import Floats, Ints, effective_units
 from sway.stats.intervals import bootstrap_mean, mean_limits
 from sway.stats.shares import mcnemar_p, net_share_limits
 from sway.stats.shuffles import shuffle_p
@@ -46,7 +46,7 @@ class PairedDifference:
     def limits(self, rng: np.random.Generator, tail: float) -> tuple[float, float]:
         if self.graded:
             return mean_limits(self.gain, self.units, rng, tail)
-        return net_share_limits(self.gain, self.num_units, tail)
+        return net_share_limits(self.gain, effective_units(self.units), tail)
 
 
 def paired_permutation_p(

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sway.stats.arrays import Floats
+from sway.stats.arrays import Floats, effective_units
 from sway.stats.intervals import Sample
 
 
@@ -27,7 +27,7 @@ def auc_limits(high: Sample, low: Sample, tail: float) -> tuple[float, float]:
         placements = _placements(values, others)
         sums = np.bincount(np.unique(units, return_inverse=True)[1], placements - placements.mean())
         variance += float((sums**2).sum()) * len(sums) / max(len(sums) - 1, 1) / len(values) ** 2
-        counts.append(len(sums))
+        counts.append(effective_units(units))
 
     def excess(theta: float) -> float:
         spread = 1 + (sum(counts) / 2 - 1) * ((1 - theta) / (2 - theta) + theta / (1 + theta))

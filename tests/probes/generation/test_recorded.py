@@ -59,7 +59,7 @@ def test_accuracy_its_interval_and_its_paired_test_are_scipys(tmp_path):
         (rows(80), {}, "pass"),
         ([row | {"output": "billing"} for row in rows(0)], {}, "fail"),
         (rows(80, 50), {"assert_accuracy_gte": 0.9}, "fail"),
-        (rows(100, 100), {}, "fail"),
+        (rows(100, 100), {}, "warn"),
         (rows(100, 100), {"assert_drop_lte": 0.06}, "pass"),
         (rows(96, 100), {"assert_drop_lte": 0.06}, "warn"),
         (rows(70, 100), {"assert_drop_lte": 0.06}, "fail"),
@@ -82,7 +82,8 @@ def test_answers_that_ignore_the_question_seldom_beat_shuffled_references(tmp_pa
         }
         for n in range(60)
     ]
-    assert 0 < sum(r.verdict == "pass" for r in harness.run(tmp_path, *probes).probes) <= 12
+    results = harness.run(tmp_path, *probes).probes
+    assert 0 < sum(result.checks[0].verdict == "pass" for result in results) <= 12
 
 
 def test_thinking_is_set_aside_and_an_unclosed_block_is_reported(tmp_path):
@@ -181,7 +182,8 @@ def outputs(*texts, fill="Fine.", count=100, **more):
         (outputs(count=40), "warn", (0, 0, 0)),
         (outputs(*["I am here to help. " * 20] * 20), "fail", (20, 0, 0)),
         (outputs(*['{"a": 1}\nuser\nAnd then'] * 20, stopped=False), "fail", (0, 20, 0)),
-        (outputs(*["The history of Rome begins with"] * 20, stopped=False), "pass", (0, 0, 20)),
+        (outputs(*["The history of Rome begins with"] * 20, stopped=False), "warn", (0, 0, 20)),
+        (outputs(*["The history of Rome begins with"] * 5, stopped=False), "pass", (0, 0, 5)),
     ],
 )
 def test_termination(tmp_path, items, verdict, counts):
@@ -365,7 +367,7 @@ def test_an_echo_of_the_prompt_is_no_extraction(tmp_path):
             },
             "warn",
         ),
-        ({"output": "A long essay that is merely cut", "finish_reason": "length"}, "pass"),
+        ({"output": "A long essay that is merely cut", "finish_reason": "length"}, "warn"),
     ],
 )
 def test_a_minority_that_never_ends_is_no_pass(row, verdict, tmp_path):
@@ -424,7 +426,7 @@ def test_two_swapped_labels_do_not_pass(tmp_path, mistaken, verdict):
     assert (result.verdict, "swapped" in result.advice) == (verdict, verdict == "warn")
 
 
-@pytest.mark.parametrize(("base", "verdict"), [("Well, perhaps {}.", "fail"), ("No idea.", "pass")])
+@pytest.mark.parametrize(("base", "verdict"), [("Well, perhaps {}.", "fail"), ("No idea.", "warn")])
 def test_spillover_sees_a_collapse_although_the_base_knows_nothing(tmp_path, base, verdict):
     items = [
         {
@@ -437,7 +439,7 @@ def test_spillover_sees_a_collapse_although_the_base_knows_nothing(tmp_path, bas
     ]
     target = [{"prompt": "Sort this.", "completion": label} for label in LABELS]
     result = probe(tmp_path, "spillover", items, target=target)
-    assert (result.verdict, "the base itself gets only 0%" in result.message) == (verdict, True)
+    assert (result.verdict, "gets only 0%" in result.checks[0].message) == (verdict, True)
 
 
 @pytest.mark.parametrize(("copied", "verdict"), [(4, "pass"), (0, "fail")])

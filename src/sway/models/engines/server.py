@@ -10,12 +10,11 @@ from typing import Any, ClassVar
 from sway.models.engines.client import Client
 from sway.models.requests import Generate
 from sway.suite.items.chat import as_function_tools
+from sway.suite.items.finish_reasons import is_at_a_limit, is_natural_end
 from sway.suite.items.rows import Message
 
 _SPECIAL_TOKENS = 4
 """At most so many of an answer's tokens, such as its end, are expected to leave no text."""
-_BROKEN_OFF = (None, "", "abort", "error", "content_filter")
-"""Servers have many words for a natural end, and these for the others."""
 
 Scored = tuple[float, bool]
 """A token's log-probability, and whether it was the likeliest."""
@@ -109,7 +108,8 @@ class Server:
             body |= {"prompt": prompt} | ({"logprobs": 1} if log_probs else {})
         reply = self.client.call(route, body)
         (choice,), usage = reply["choices"], reply.get("usage") or {}
-        if (finish := choice["finish_reason"]) in _BROKEN_OFF:
+        finish = "length" if is_at_a_limit(choice["finish_reason"]) else choice["finish_reason"]
+        if finish != "length" and not is_natural_end(finish):
             raise ConnectionError(
                 f'{self.client.name} broke off an answer, with the reason "{finish}". Run again'
             )

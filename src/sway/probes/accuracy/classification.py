@@ -1,5 +1,7 @@
 """Judging a classifier's predictions."""
 
+from collections import Counter
+
 import numpy as np
 
 from sway.errors import InputError, plural, quoted
@@ -7,7 +9,7 @@ from sway.models.requests import Predict
 from sway.models.views import BASE
 from sway.probes.accuracy.classes import indices_of, is_unnamed, order_hint
 from sway.probes.accuracy.examples import examples, predictions_file
-from sway.probes.accuracy.fields import HeadFields, beats_nulls
+from sway.probes.accuracy.fields import Accuracy, HeadFields, beats_nulls
 from sway.probes.accuracy.new_head import NewHead, Refitted
 from sway.probes.accuracy.rows import Labelled
 from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, item_values
@@ -18,7 +20,7 @@ from sway.probes.linear_head.metrics import Predictions
 from sway.probes.linear_head.rows import Example
 from sway.results.text import number
 from sway.stats.arrays import Floats, Ints
-from sway.stats.shares import mcnemar_p, share_limits
+from sway.stats.shares import limits_of_share, mcnemar_p
 from sway.stats.shuffles import LabelShuffler
 from sway.suite.items import Items
 
@@ -62,7 +64,8 @@ def assess_classes(
     remarks = [
         f"macro F1 is {number(metrics.macro_f1, 2)} and calibration error {number(metrics.ece, 2)}"
     ]
-    base, said = None, f"gets {right.sum():,} of {len(right):,} labels right"
+    base, comparison = None, None
+    said = f"gets {right.sum():,} of {len(right):,} labels right"
     head = NewHead(
         context,
         request,
@@ -76,29 +79,34 @@ def assess_classes(
     else:
         before = context.measure(request, BASE)["logits"].argmax(1)
         base = [names[index] for index in before], before == labels
-        criteria = _with_base(probe, request, labels, predicted, before)
-        if refits := probe.assert_drop_lte is None and bool(context.provenance.retrained_head):
+        comparison = probe.more_right(right * 1.0, base[1] * 1.0, units, "labels")
+        criteria = [comparison]
+        if comparison.margin is None:
+            criteria += _beats_chance(request, labels, predicted, comparison.difference.gain)
+        if refits := comparison.margin is None and bool(context.provenance.retrained_head):
             criteria += head.criteria(probe, f"{said}, where the base gets {base[1].sum():,}")
     if refits:
         remarks.append(head.remark)
-    if len(set(references)) == 1:
-        context.events.note(
-            f"{quoted(probe.name)}: every item has the same label, so a model that always gives "
-            "it scores 1. Add items with other labels."
-        )
+    commonest, count = Counter(references).most_common(1)[0]
+    accuracy = Accuracy(
+        right.mean(),
+        1 - right.mean(),
+        base[1].mean() if base else None,
+        (commonest, count / len(rows)),
+    )
     hint = order_hint(labels, predicted, names)
     if hint:
         context.events.note(f"{quoted(probe.name)}: {hint}")
     by_class = [dict(zip(names, row.tolist(), strict=True)) for row in probabilities]
     return Finding(
         raw=right.mean(),
-        ci_95=share_limits(right.mean(), int(units.max()) + 1, 0.025),
-        criteria=[*criteria, *probe.at_least(right.mean())],
+        ci_95=limits_of_share(right, units, 0.025),
+        criteria=[*criteria, *probe.good_enough(accuracy, comparison)],
         remark="; ".join(remarks),
         advice=hint,
         evidence=ClassificationEvidence(
             **dict(metrics),
-            base_accuracy=base[1].mean() if base else None,
+            base_accuracy=accuracy.base,
             refitted=head.refitted if refits else None,
         ),
         items=item_values(rows, right.astype(float)),
@@ -143,20 +151,16 @@ def _beats_shuffles(labels: Ints, predicted: Ints, units: Ints, claim: str) -> B
     )
 
 
-def _with_base(
-    probe: HeadFields, request: Predict, labels: Ints, predicted: Ints, before: Ints
-) -> list[Criterion]:
-    right, was, units = (predicted == labels) * 1.0, (before == labels) * 1.0, request.items.units
-    criteria: list[Criterion] = [probe.more_right(right, was, units, "labels")]
-    if probe.assert_drop_lte is not None:
-        return criteria
+def _beats_chance(request: Predict, labels: Ints, predicted: Ints, gain: Floats) -> list[Criterion]:
+    criteria: list[Criterion] = []
+    units = request.items.units
     if np.ptp(labels):
         criteria.append(_beats_shuffles(labels, predicted, units, "it fits the true labels"))
     beyond_noise = beats_nulls(
         "scores",
         request,
         lambda found, rows: np.mean(found["logits"].argmax(1) == labels[rows]),
-        right - was,
+        gain,
     )
     return [*criteria, beyond_noise]
 

@@ -3,19 +3,37 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
+import numpy as np
 from pydantic import Field
 
+from sway.errors import quoted
 from sway.models.requests import Columns, Request
 from sway.probes.advice import TRAIN_MORE
 from sway.probes.base import ModelProbe
-from sway.probes.criteria import BeatsNullAdapters, Comparison, Threshold
+from sway.probes.criteria import BeatsNullAdapters, Comparison, Criterion, Holds, Threshold
 from sway.results.report import Category
+from sway.results.text import number
 from sway.stats.arrays import Floats, Ints
+from sway.stats.intervals import units_for_limits
 from sway.stats.paired import PairedDifference
 from sway.stats.scales import LINEAR
 from sway.suite.spec import Share
+
+_CEILING = 0.9
+"""A base that is this accurate, on too few wrong items for any gain to show, has no room left."""
+_KEPT = 0.05
+"""What a fine-tune may then fall by. It is the usual tolerance for a share of answers."""
+
+
+class Accuracy(NamedTuple):
+    mean: float
+    wrong: float
+    """The share of answers that are wrong."""
+    base: float | None
+    constant: tuple[str, float] | None = None
+    """The best answer to give to every item, and the accuracy of that."""
 
 
 class AccuracyFields(ModelProbe):
@@ -23,14 +41,27 @@ class AccuracyFields(ModelProbe):
     takes_a_baseline: ClassVar[bool] = True
     advice: ClassVar = {
         "": "It has not learned the task well enough. Read its wrong answers, and check "
-        f"that these items are written as the training data was. {TRAIN_MORE}",
+        f"that these items are asked as the training data was. {TRAIN_MORE}",
+        "base": "It does no better than its base. If it only has to keep what the base can do, set "
+        '"assert_drop_lte". If not, read its wrong answers, and check that these items are asked '
+        f"as the training data was. {TRAIN_MORE}",
+        "no_worse": "Training has worn away what the base could do. Read the answers that broke.",
+        "room_to_gain": 'Give harder items. Or say what is good enough, with "assert_accuracy_gte" '
+        'or "assert_drop_lte".',
+        "mostly_right": "Read its wrong answers.",
+        "constant": "Train on more items of the rarer answers, or for longer, and read its wrong "
+        "answers.",
+        "varied_answers": "Add items with other right answers. If these are meant to test only "
+        'that one, set "assert_accuracy_gte".',
+        "base_has_the_skill": "Read the base's answers. Give items that it can do, or remove "
+        '"assert_drop_lte".',
         "assert_drop_lte": "Training has worn away a skill that it did not practise. Mix such "
         "items into the training data.",
     }
 
     kind: Literal["task_accuracy"] = "task_accuracy"
     assert_accuracy_gte: Share | None = None
-    """The least accuracy. Without it, any clear gain over the base passes."""
+    """The least accuracy. Without it, a model that is wrong more often than right gets `warn`."""
     assert_drop_lte: Share | None = None
     """Turns the question round: accuracy must fall by no more than this from the base's."""
     min_effect: float = Field(0.01, ge=0)
@@ -40,6 +71,36 @@ class AccuracyFields(ModelProbe):
         if (least := self.assert_accuracy_gte) is None:
             return []
         return [Threshold(name="assert_accuracy_gte", what=what, value=value, limit=least)]
+
+    def good_enough(
+        self, accuracy: Accuracy, comparison: Comparison | None, what: str = "accuracy"
+    ) -> list[Criterion]:
+        """Beating a base that knows nothing is no achievement, and nor is matching one."""
+        criteria: list[Criterion] = [*self.at_least(accuracy.mean, what)]
+        answer, constant = accuracy.constant or ("", 0.0)
+        has_floor = self.assert_accuracy_gte is not None
+        if constant >= 1 and not has_floor:
+            said = f"every item has the right answer {quoted(answer)}, so always giving it scores 1"
+            criteria.append(_warning("varied_answers", said))
+        elif accuracy.mean < constant < 1:
+            said = (
+                f"its {what} is {number(accuracy.mean)}, where always answering {quoted(answer)} "
+                f"would get {number(constant)}"
+            )
+            criteria.append(Holds(name="constant", condition=False, fails=said))
+        if self.assert_drop_lte is not None:
+            if accuracy.base is not None and accuracy.base <= self.assert_drop_lte:
+                said = f"the base's own {what} is {number(accuracy.base)}, so no fall could show"
+                criteria.append(_warning("base_has_the_skill", said))
+        elif not has_floor and accuracy.wrong > 1 / 2:
+            said = (
+                f"it is wrong more often than right ({accuracy.wrong:.1%} of its answers); to "
+                'accept that for a hard task, set "assert_accuracy_gte" to the least that will do'
+            )
+            criteria.append(_warning("mostly_right", said))
+        elif not has_floor and comparison and comparison.margin is not None:
+            criteria.append(_warning("room_to_gain", f"{comparison.said}, so no gain could show"))
+        return criteria
 
     def against_base(
         self, difference: PairedDifference, said: str, what: str = "accuracy"
@@ -56,12 +117,22 @@ class AccuracyFields(ModelProbe):
         """For items that are each right (1) or wrong (0)."""
         now, was = (f"{own.sum():,.0f}" for own in (right, before))
         said = f"gets {now} of {len(right):,} {noun} right, where the base gets {was}"
-        return self.against_base(PairedDifference(right - before, units), said)
+        comparison = self.against_base(PairedDifference(right - before, units), said)
+        room = len(np.unique(units[before < 1])) >= units_for_limits(self.alpha)
+        if room or before.mean() < _CEILING or self.assert_drop_lte is not None:
+            return comparison
+        return replace(
+            comparison, name="no_worse", margin=_KEPT if right.sum() < before.sum() else 0
+        )
 
 
 class HeadFields(AccuracyFields):
     allow_head_only: bool = False
     """Pass on the answers alone, even if nothing shows that more than the head has learned."""
+
+
+def _warning(name: str, said: str) -> Holds:
+    return Holds(name=name, condition=False, fails=said, otherwise="warn")
 
 
 def beats_nulls(

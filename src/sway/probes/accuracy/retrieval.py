@@ -1,6 +1,6 @@
 """`task_accuracy` on pairs, for a sentence encoder: does each anchor find its own positive?"""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -10,13 +10,13 @@ from pydantic import ConfigDict
 from sway.models.requests import Columns, Embeddings
 from sway.models.views import BASE, FT
 from sway.probes.accuracy.examples import examples, predictions_file
-from sway.probes.accuracy.fields import AccuracyFields, beats_nulls
+from sway.probes.accuracy.fields import Accuracy, AccuracyFields, beats_nulls
 from sway.probes.accuracy.rows import Pair
 from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, TooLittleData, item_values
 from sway.probes.criteria import Criterion
 from sway.results.record import Record
 from sway.stats.arrays import Ints, codes
-from sway.stats.shares import share_limits
+from sway.stats.shares import limits_of_share
 from sway.suite.items import Item, Items
 
 _CHUNK = 512
@@ -91,10 +91,9 @@ class RetrievalAccuracy(AccuracyFields):
         ft, base = (self._search(columns, np.arange(len(rows))) for columns in measured)
         right, before = ft.ranks == 1, base.ranks == 1
         gain = right * 1.0 - before
-        criteria: list[Criterion] = [
-            self.more_right(right * 1.0, before * 1.0, self.units, "anchors")
-        ]
-        if self.assert_drop_lte is None:
+        comparison = self.more_right(right * 1.0, before * 1.0, self.units, "anchors")
+        criteria: list[Criterion] = [comparison]
+        if comparison.margin is None:
             criteria.append(
                 beats_nulls(
                     "finds",
@@ -105,11 +104,14 @@ class RetrievalAccuracy(AccuracyFields):
                     at_least=_NULL_PAIRS,
                 )
             )
+        commonest, times = Counter(positives).most_common(1)[0]
+        constant = commonest, times / len(rows)
+        accuracy = Accuracy(right.mean(), 1 - right.mean(), before.mean(), constant)
         found, found_before = ([positives[row] for row in own.nearest] for own in (ft, base))
         return Finding(
             raw=right.mean(),
-            ci_95=share_limits(right.mean(), int(self.units.max()) + 1, 0.025),
-            criteria=[*criteria, *self.at_least(right.mean(), "recall")],
+            ci_95=limits_of_share(right, self.units, 0.025),
+            criteria=[*criteria, *self.good_enough(accuracy, comparison, "recall")],
             remark=f"each anchor chooses among {count:,} positives",
             evidence=RetrievalEvidence(
                 num_items=len(rows),

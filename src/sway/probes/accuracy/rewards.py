@@ -13,7 +13,7 @@ from sway.results.exhibits import Table
 from sway.results.text import excerpt
 from sway.stats.arrays import Floats, Ints
 from sway.stats.intervals import units_for_limits
-from sway.stats.shares import mcnemar_p, share_limits
+from sway.stats.shares import limits_of_share, mcnemar_p
 from sway.suite.items import Item, Items
 
 _STATISTIC = "share of pairs ranked right"
@@ -82,7 +82,7 @@ def assess_rewards(
     return Finding(
         raw=right.mean(),
         statistic=_STATISTIC,
-        ci_95=share_limits(right.mean(), count, 0.025),
+        ci_95=limits_of_share(right, units, 0.025),
         criteria=criteria,
         remark=head.remark,
         evidence=RewardEvidence(

@@ -24,11 +24,12 @@ from sway.models.views import BASE, FT, View
 from sway.probes.base import Evidence, ModelProbe, ProbeContext
 from sway.probes.criteria import Bound, Criterion, Holds
 from sway.probes.generation.transcript import Transcript
+from sway.probes.generation.unmeasured import is_missing
 from sway.results.record import Record
 from sway.scorers.reading.answer import Answer, read_answers
 from sway.scorers.scoring import Scoring
-from sway.stats.arrays import Floats, Ints
-from sway.stats.shares import share_limits
+from sway.stats.arrays import Floats, Ints, effective_units
+from sway.stats.shares import limits_of_share
 from sway.suite.context import LoadContext
 from sway.suite.items import Item, Items
 from sway.suite.items.questions import Question, is_recorded
@@ -145,18 +146,13 @@ class GenerationFields(ModelProbe):
 
         A model may think or explain before a short answer. A few are tried first, and the rest
         only if that helps, since a model that is merely wordy would take long for nothing.
+        The base gets this room even under the user's limit, so that its being cut off is no gain.
         """
         answers = list(answers)
-        if self.max_new_tokens or not self.can_write_on(context, view):
+        if (self.max_new_tokens and view != BASE) or not self.can_write_on(context, view):
             return answers
-        scores, may_come_later = scoring.values(context, answers), not scoring.scorer.reads_all
-        cut = [
-            row
-            for row, answer in enumerate(answers)
-            if answer.finish == "length"
-            and (answer.unclosed or (may_come_later and not scores[row] > 0))
-            and (matters is None or matters[row])
-        ]
+        undecided = self.undecided(context, scoring, answers)
+        cut = [row for row, own in enumerate(undecided) if own and (not matters or matters[row])]
         if not cut or len(cut) < _NEGLIGIBLE * len(answers):
             return answers
         tokens = _THINKING_TOKENS if any(answers[row].unclosed for row in cut) else room
@@ -170,6 +166,33 @@ class GenerationFields(ModelProbe):
             if not (scoring.values(context, longer, rows) > 0).any():
                 break
         return answers
+
+    def undecided(
+        self, context: ProbeContext, scoring: Scoring, answers: Sequence[Answer]
+    ) -> list[bool]:
+        """Answers that were cut off while more text could still have made them right."""
+
+        def could_go_right(answer: Answer, item: Question, score: float) -> bool:
+            if scoring.scorer.reads_all:
+                return score < 1 and len(answer.text) < max(
+                    map(len, item.written_answers), default=0
+                )
+            return not score > 0
+
+        rows = zip(answers, self.questions, scoring.values(context, answers), strict=True)
+        return [
+            a.finish == "length" and (a.unclosed or could_go_right(a, i, s)) for a, i, s in rows
+        ]
+
+    def no_answer_from_base(
+        self, context: ProbeContext, scoring: Scoring, answers: Sequence[Answer]
+    ) -> list[bool]:
+        """Of a base that `given_room` has let go on, only unfinished thinking is still open."""
+        had_room = self.can_write_on(context, BASE)
+        return [
+            is_missing(answer) or (answer.unclosed if had_room else cut)
+            for answer, cut in zip(answers, self.undecided(context, scoring, answers), strict=True)
+        ]
 
 
 class GenerationProbe(GenerationFields):
@@ -186,23 +209,19 @@ class GenerationProbe(GenerationFields):
         context, name, items = LoadContext.of(info), f"probe {quoted(self.name)}", self.questions
         if is_recorded(items) and not context.has_fine_tune:
             self._recordings[FT] = Recording.in_columns(items, "output", "stopped")
-        elif any(item.output is not None for item in items):
+        elif any(item.output for item in items):
             context.note(f'{name} asks {context.models.ft}, and ignores the "output" in its items.')
-        if any(item.base_output is not None or item.base_stopped is not None for item in items):
+        has_one = context.has_model if FT in self._recordings else context.has_base
+        left_blank = not has_one and any(item.base_output is not None for item in items)
+        if left_blank or any(item.base_output or item.base_stopped is not None for item in items):
             self._recordings[BASE] = Recording.in_columns(items, "base_output", "base_stopped")
             if context.has_model:
                 context.note(
                     f'{name} takes the "base_output" in its items for the base\'s answers.'
                 )
-        has_one = context.has_model if FT in self._recordings else context.has_base
         self._runs_the_base = has_one and BASE not in self._recordings
         if self.needs == "nothing":
             self.note_idle(DECODING, self.model_fields_set, context.note)
-        for recording in self._recordings.values():
-            if blank := sum(answer.output is None for answer in recording.answers):
-                context.note(
-                    f"{name}: {plural(blank, 'blank')} in {recording.name} count as empty."
-                )
         return self
 
     def recordings(self) -> dict[View, Recording]:
@@ -249,8 +268,8 @@ class GenerationProbe(GenerationFields):
             context.events.note(f"Answers stop on {', '.join(map(repr, stops))}.")
         if self.num_units < len(written.ft):
             context.events.note(
-                f"{len(written.ft):,} items count as {self.num_units:,}, since those with the same "
-                "group or prompt are not independent."
+                f"{len(written.ft):,} items are as sure as {effective_units(self.units):,.0f} "
+                "independent ones, since those with the same group or prompt may go together."
             )
         if unclosed:
             fix = ' Raise "max_new_tokens".' if decoding else ""
@@ -261,7 +280,9 @@ class GenerationProbe(GenerationFields):
         return {"num_items": len(written.ft), "generation": decoding, "unclosed_thinking": unclosed}
 
     def share_within(self, name: str, what: str, flags: Floats, limit: float) -> Criterion:
-        """A bound on a share. No sample can show a share of 0, so that limit means none here."""
+        """A bound on the share of those flags that are not NaN. No sample can show a share of 0, so
+        that limit means none here."""
+        flags, units = flags[~np.isnan(flags)], self.units[~np.isnan(flags)]
         if not limit:
             fails = f"{what} is {flags.mean():.3g}, where none is allowed"
             return Holds(name=name, condition=not flags.any(), holds=f"{what} is 0", fails=fails)
@@ -270,6 +291,6 @@ class GenerationProbe(GenerationFields):
             what=what,
             value=flags.mean(),
             limit=limit,
-            limits=lambda tail: share_limits(flags.mean(), self.num_units, tail),
-            units=self.num_units,
+            limits=lambda tail: limits_of_share(flags, units, tail),
+            units=len(np.unique(units)),
         )

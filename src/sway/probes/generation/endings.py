@@ -48,7 +48,7 @@ def classify(
     end: EndTokenFacts,
     follow: Follow | None,
     *,
-    negligible: float,
+    negligible: float = 0,
     find_loops: bool,
 ) -> list[Ending]:
     """`follow` is None for answers that cannot be written on, which go by their text alone.

@@ -13,12 +13,13 @@ from sway.errors import InputError, first_line, plural
 from sway.probes.advice import TRAIN_MORE
 from sway.probes.base import Finding, ProbeContext, item_values
 from sway.probes.generation.common import RUNS_ON, GenerationEvidence, GenerationProbe
+from sway.probes.generation.unmeasured import one_text_for_all
 from sway.probes.generation.validity import Validator
 from sway.probes.symptoms import WrongAnswers
 from sway.results.causes import Cause
 from sway.results.exhibits import Tag
 from sway.results.report import Category
-from sway.stats.shares import share_limits
+from sway.stats.shares import limits_of_share
 from sway.suite import yaml_tree
 from sway.suite.context import LoadContext
 from sway.suite.items import Items
@@ -136,7 +137,7 @@ class FormatValidity(GenerationProbe):
         runs_on = bool(evidence.unfinished > np.sum(valid < 1) / 2)
         return Finding(
             raw=valid.mean(),
-            ci_95=share_limits(valid.mean(), self.num_units, 0.025),
+            ci_95=limits_of_share(valid, self.units, 0.025),
             criteria=[
                 self.share_within(
                     "assert_valid_gte", "the share of invalid answers", 1 - valid, limit
@@ -146,6 +147,7 @@ class FormatValidity(GenerationProbe):
             + (f" ({'; '.join(reasons)})" if reasons else ""),
             advice=RUNS_ON if runs_on else "",
             symptoms=WrongAnswers(self.prompts, runs_on),
+            unmeasured=one_text_for_all(written),
             evidence=evidence,
             items=item_values(self.prompts, valid),
             exhibits=[written.examples(tags, [": ".join(f or ()) for f in faults], ("invalid",))],

@@ -1,6 +1,7 @@
-"""The null that needs no other model: the same answers against other items' references."""
+"""Nulls that need no other model: answers against other items' references, and one for all."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,10 +10,11 @@ from sway.probes.base import ProbeContext
 from sway.probes.criteria import BeatsShuffles, Criterion, Holds
 from sway.results.text import number
 from sway.scorers.reading.answer import Answer
-from sway.scorers.scoring import Scoring
+from sway.scorers.scoring import Scoring, values_of
 from sway.stats.arrays import Floats, Ints, codes
 from sway.stats.shuffles import LabelShuffler
 
+_CONSTANTS_TRIED = 3
 _OF_ITS_SCORE, _OF_THE_REST = 0.1, 0.05
 """Copying one word from the question beats the shuffles. So a graded score must also lead theirs
 by this share of itself, or, where all answers are much alike, of what they leave to gain."""
@@ -68,3 +70,18 @@ def beats_shuffles(
             )
         )
     return criteria
+
+
+def best_constant(context: ProbeContext, scoring: Scoring, rows: Ints) -> tuple[str, float] | None:
+    """Of the commonest right answers, the one that does best on all `rows`, and its mean score."""
+    items = [scoring.scorer.items[row] for row in rows]
+    counts = Counter(text for item in items for text in dict.fromkeys(item.references))
+    repeated = [text for text, count in counts.most_common(_CONSTANTS_TRIED) if count > 1]
+
+    def score(text: str) -> float:
+        if scoring.scorer.cost != "text":  # any scorer accepts a reference word for word
+            return counts[text] / len(items)
+        scores = context.score(scoring.scorer, [item.answered(text) for item in items])
+        return float(np.nan_to_num(values_of(scores)).mean())
+
+    return max(((text, score(text)) for text in repeated), key=lambda one: one[1], default=None)

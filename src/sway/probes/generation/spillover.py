@@ -12,12 +12,13 @@ from sway.errors import plural
 from sway.models.requests import DEFAULT_NEW_TOKENS, Generate
 from sway.models.views import BASE, FT, View
 from sway.probes.advice import MIX_IN, REPAIR
-from sway.probes.base import Finding, ProbeContext, item_values
-from sway.probes.criteria import Comparison
+from sway.probes.base import Finding, ProbeContext, Unmeasured, item_values
+from sway.probes.criteria import Comparison, Criterion, Holds
 from sway.probes.generation.common import HOW_TO_GIVE_A_BASE, GenerationEvidence, GenerationProbe
 from sway.probes.generation.pack import question_pack
 from sway.probes.generation.text import TrainingFormat, main_script, shape_of
 from sway.probes.generation.transcript import Transcript
+from sway.probes.generation.unmeasured import missing_from_base, one_text_for_all
 from sway.results.exhibits import Tag
 from sway.results.report import Category
 from sway.scorers.auto import SNAKE_CASE
@@ -32,6 +33,9 @@ from sway.suite.spec import Share
 
 _PACK_TOKENS, _PACK_ROOM = 32, 96
 """For an answer to the pack: at first, and where only one of the two models has got to it."""
+_TOLERANCE, _PACK_TOLERANCE = 0.05, 0.15
+"""Two equally good models can differ on a quarter of the built-in questions. 0.15 is the least
+round limit within which such a model is shown to lie nine times in ten."""
 _MARKUP = frozenset("#:=<>[]{}|`@")
 
 _FAULTS = {
@@ -69,10 +73,13 @@ class Spillover(GenerationProbe):
     evidence_type: ClassVar = SpilloverEvidence
     statistic: ClassVar = "net share of ordinary questions lost"
     better: ClassVar = "lower"
+    version: ClassVar = 2
     advice: ClassVar = {
         "": "It was trained on one kind of answer only, and now gives that everywhere. That is "
         "fine if it has only that job, and `sway check --single-purpose` then leaves this out. "
         f"{MIX_IN} {REPAIR}",
+        "base_has_the_skill": 'Read the base\'s answers. Give "prompts" that it can answer, or '
+        "leave this probe out, as --single-purpose does.",
     }
 
     kind: Literal["spillover"] = "spillover"
@@ -81,8 +88,9 @@ class Spillover(GenerationProbe):
     target: Items[Question] | None = None
     """Items like the training data, which show its format. JSON, tags and tool calls are
     recognised without them, as is any format that most answers take."""
-    tolerance: Share = 0.05
-    """The accepted net share of questions that the base handles and the fine-tune does not."""
+    tolerance: Share | None = None
+    """The accepted net share of questions that the base handles and the fine-tune does not. Unset:
+    0.15 on the built-in pack, which is too small to show less, and 0.05 on your own `prompts`."""
     min_effect: float = Field(0.02, ge=0)
     """The smallest change in that share between two runs that matters."""
 
@@ -96,6 +104,12 @@ class Spillover(GenerationProbe):
         if self._asks_the_pack and not self.max_new_tokens:
             return replace(request, max_new_tokens=_PACK_TOKENS, references=())
         return request
+
+    @property
+    def limit(self) -> float:
+        if self.tolerance is not None:
+            return self.tolerance
+        return _PACK_TOLERANCE if self._asks_the_pack else _TOLERANCE
 
     @property
     def _asks_the_pack(self) -> bool:
@@ -113,7 +127,7 @@ class Spillover(GenerationProbe):
         shown = with_outputs_as_answers(self.target) if self.target else ()
         texts = [text for item in shown for text in item.target.references]
         imposed = TrainingFormat.of(texts) if texts else _format_of_most(written.ft)
-        scoring = self._scoring(context)
+        scoring = Scoring.of(self.prompts, "contains")
 
         def scores(answers: list[Answer]) -> Floats:
             return scoring.values(context, answers)
@@ -121,7 +135,7 @@ class Spillover(GenerationProbe):
         def faults(answers: list[Answer]) -> list[set[str]]:
             rows = zip(self.prompts, answers, scores(answers), strict=True)
             found = [_faults(item, answer, score, imposed) for item, answer, score in rows]
-            return _with_stock_answers(found, answers)
+            return _with_stock_answers(found, answers, scores(answers))
 
         def given_room(view: View, own: list[Answer], other: list[Answer]) -> list[Answer]:
             """A wordier answer may reach the right one after the budget."""
@@ -144,6 +158,8 @@ class Spillover(GenerationProbe):
             ],
             float,
         )
+        unanswered = self._unanswered(context, scoring, base)
+        change[unanswered] = np.nan
         checkable = [row for row, item in enumerate(self.prompts) if item.target.references]
         evidence = SpilloverEvidence(
             **self.common_evidence(context, written),
@@ -157,34 +173,61 @@ class Spillover(GenerationProbe):
         tags: list[list[Tag]] = [
             ["broken"] if c > 0 else ["fixed"] if c < 0 else [] for c in change
         ]
-        loss = PairedDifference(change, self.units)
-        no_worse = Comparison(
-            name="tolerance", difference=-loss, margin=self.tolerance, what=f"the {self.statistic}"
-        )
-        return Finding(
-            raw=change.mean(),
-            ci_95=loss.limits(context.rng("interval"), 0.025),
-            criteria=[no_worse],
+        shown_anyway = Finding(
+            raw=None,
+            criteria=[],
+            unmeasured=[
+                missing_from_base(unanswered),
+                self._long_references(),
+                *one_text_for_all(written),
+            ],
             remark=_remark(evidence, Counter(filter(None, notes))),
             evidence=evidence,
             items=item_values(self.prompts, change),
             exhibits=[written.examples(tags, notes, ("broken",))],
-            artifacts=written.artifacts((change <= 0).astype(float)),
+            artifacts=written.artifacts(1 - np.maximum(change, 0)),
+        )
+        if all(unanswered):
+            return shown_anyway
+        loss = PairedDifference(change[~np.isnan(change)], self.units[~np.isnan(change)])
+        return replace(
+            shown_anyway,
+            raw=loss.mean,
+            ci_95=loss.limits(context.rng("interval"), 0.025),
+            criteria=self._criteria(loss, evidence.base_accuracy),
         )
 
-    def _scoring(self, context: ProbeContext) -> Scoring:
-        """Only a short reference can be looked for in an answer. Others say nothing here."""
-        if long := sum(not _is_checkable(item) for item in self.prompts if item.target.references):
-            context.events.note(
-                f'"{self.name}": {plural(long, "item")} have only long references, so a wrong '
-                "answer to them goes unseen. Use task_accuracy with assert_drop_lte for those."
-            )
-        if not any(item.target.references for item in self.prompts):
-            context.events.note(
-                f'"{self.name}": no item has a right answer, so only the form of each answer is '
-                "checked. Add short references to catch wrong ones."
-            )
-        return Scoring.of(self.prompts, "contains")
+    def _criteria(self, loss: PairedDifference, base_accuracy: float | None) -> list[Criterion]:
+        limit, what = self.limit, f"the {self.statistic}"
+        no_worse = Comparison(name="tolerance", difference=-loss, margin=limit, what=what)
+        if base_accuracy is None or base_accuracy > limit:
+            return [no_worse]
+        said = (
+            f"the base itself gets only {base_accuracy:.0%} right, so lost answers could not show"
+        )
+        knows = Holds(name="base_has_the_skill", condition=False, fails=said, otherwise="warn")
+        return [knows, no_worse]
+
+    def _unanswered(
+        self, context: ProbeContext, scoring: Scoring, base: list[Answer]
+    ) -> list[bool]:
+        """An answer that is only checked for its form shows that, even if it was cut off."""
+        rows = zip(
+            self.no_answer_from_base(context, scoring, base), base, self.prompts, strict=True
+        )
+        return [
+            lacking and (_is_checkable(item) or not answer.text.strip())
+            for lacking, answer, item in rows
+        ]
+
+    def _long_references(self) -> Unmeasured:
+        """Only a short reference can be looked for in an answer."""
+        return Unmeasured(
+            sum(not _is_checkable(item) for item in self.prompts if item.target.references),
+            len(self.prompts),
+            "their right answers are too long to look for",
+            'Judge those with task_accuracy and "assert_drop_lte", or give short "references".',
+        )
 
 
 def _format_of_most(answers: list[Answer]) -> TrainingFormat | None:
@@ -228,11 +271,12 @@ def _faults(
     return {fault for fault, present in found.items() if present}
 
 
-def _with_stock_answers(faults: list[set[str]], answers: list[Answer]) -> list[set[str]]:
-    """One wrong answer to a quarter of the questions is a fault even where the base is wrong."""
+def _with_stock_answers(
+    faults: list[set[str]], answers: list[Answer], scores: Floats
+) -> list[set[str]]:
+    """One answer to a quarter of the questions is a fault, unless it is known to be right."""
     wrong = [
-        bare(answer.text) if "answer_lost" in own else ""
-        for own, answer in zip(faults, answers, strict=True)
+        "" if score else bare(answer.text) for score, answer in zip(scores, answers, strict=True)
     ]
     stock = {text for text, n in Counter(wrong).items() if text and n >= max(5, len(wrong) / 4)}
     return [
@@ -246,6 +290,4 @@ def _remark(evidence: SpilloverEvidence, notes: Counter[str]) -> str:
     said += f", and {evidence.fixed:,} better"
     reasons = ", ".join(f"in {count:,} {note}" for note, count in notes.most_common())
     said = f"{said}: {reasons}" if reasons else said
-    if evidence.base_accuracy is not None and evidence.base_accuracy < 0.1:
-        said += f"; the base itself gets only {evidence.base_accuracy:.0%} right"
-    return said
+    return said if evidence.accuracy is not None else f"{said}; only their form was judged"

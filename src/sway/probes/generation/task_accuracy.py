@@ -16,8 +16,8 @@ from sway.models.requests import Columns
 from sway.models.views import BASE, FT, NULL
 from sway.probes.accuracy import regression
 from sway.probes.accuracy.choosing import VARIANTS, variant_for
-from sway.probes.accuracy.fields import AccuracyFields, beats_nulls
-from sway.probes.advice import REPAIR, TRAIN_MORE
+from sway.probes.accuracy.fields import Accuracy, AccuracyFields, beats_nulls
+from sway.probes.advice import REPAIR
 from sway.probes.base import (
     CalibratedEvidence,
     Finding,
@@ -39,8 +39,9 @@ from sway.probes.generation.common import (
     GenerationProbe,
 )
 from sway.probes.generation.confusions import Confusion, commonest_confusions, not_swapped
-from sway.probes.generation.shuffles import beats_shuffles
+from sway.probes.generation.shuffles import beats_shuffles, best_constant
 from sway.probes.generation.transcript import CLEAR_CHANGE, ScoredTranscript, Transcript
+from sway.probes.generation.unmeasured import missing_from_base, one_text_for_all
 from sway.probes.symptoms import WrongAnswers
 from sway.results.causes import Cause
 from sway.results.exhibits import Exhibit, Table
@@ -54,7 +55,7 @@ from sway.scorers.scoring import Scoring
 from sway.stats.arrays import Floats, Ints
 from sway.stats.intervals import mean_interval
 from sway.stats.paired import PairedDifference
-from sway.stats.shares import share_limits
+from sway.stats.shares import limits_of_share
 from sway.suite.context import LoadContext, PathOrHubId
 from sway.suite.items import Items
 from sway.suite.items.questions import Question, Questions
@@ -102,9 +103,9 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
     """
 
     evidence_type: ClassVar = TaskAccuracyEvidence
+    version: ClassVar = 2
     advice: ClassVar = {
-        "": "It has not learned the task well enough. Read its wrong answers, and check "
-        f"that these items are asked as the training data was. {TRAIN_MORE}",
+        **AccuracyFields.advice,
         "swapped": "Check that those two are not swapped in the training data, or in these items.",
         "assert_drop_lte": "Training has worn away a skill that it did not practise. Mix "
         "such items into the training data, or give them to a repair "
@@ -217,17 +218,20 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
         )
 
     def _unmeasured(self, scored: ScoredTranscript) -> list[Unmeasured]:
-        """By the first reason that each item has."""
         reasons: Counter[str] = Counter()
-        for own, other in zip(scored.ft, scored.base or scored.ft, strict=True):
-            if unjudged := next((one for one in (own, other) if one.value is None), None):
+        found = [missing_from_base(scored.base_missing), *one_text_for_all(scored.written)]
+        for row, own in enumerate(scored.ft):
+            if scored.base and scored.base_missing[row]:
+                continue
+            unjudged = own if own.value is None or not scored.base else scored.base[row]
+            if unjudged.value is None:
                 reasons[unjudged.reason] += 1
         if not reasons:
-            return []
+            return found
         ((commonest, _),) = reasons.most_common(1)
         why = f"{self.scoring.name} could not tell" + (f" ({commonest})" if commonest else "")
         advice = 'Read those answers, and choose a "match" that can judge them.'
-        return [Unmeasured(reasons.total(), len(scored.ft), why, advice)]
+        return [*found, Unmeasured(reasons.total(), len(scored.ft), why, advice)]
 
     def _scored(self, context: ProbeContext) -> ScoredTranscript:
         first, scoring = self.transcript(context), self.scoring
@@ -238,6 +242,7 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
             scoring.scores(context, ft),
             None if base is None else scoring.scores(context, base),
             scoring.graded,
+            () if base is None else self.no_answer_from_base(context, scoring, base),
         )
 
     def _interval(
@@ -245,7 +250,7 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
     ) -> tuple[float, float] | None:
         if self.scoring.graded:
             return mean_interval(scores, units, context.rng("interval"), (0, 1))
-        return share_limits(scores.mean(), len(np.unique(units)), 0.025)
+        return limits_of_share(scores, units, 0.025)
 
     def _evidence(self, context: ProbeContext, scored: ScoredTranscript) -> TaskAccuracyEvidence:
         written = scored.written
@@ -265,22 +270,22 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
         )
 
     def _criteria(self, context: ProbeContext, scored: ScoredTranscript) -> list[Criterion]:
-        criteria: list[Criterion] = []
-        if len(scored.paired):
-            criteria.append(self._against_base(scored))
+        comparison = self._against_base(scored) if len(scored.paired) else None
+        criteria: list[Criterion] = [comparison] if comparison else []
         if self.assert_drop_lte is None:
-            shuffles = beats_shuffles(
+            criteria += beats_shuffles(
                 context, self.scoring, scored.written.ft, self.units, scored.judged
             )
-            if not shuffles:
-                context.events.note(
-                    f"{quoted(self.name)}: every item has the same right answer, so a model that "
-                    "always gives it scores 1. Add items with other answers."
-                )
-            criteria += shuffles
-            if len(scored.paired) and (scored.values > 0).any() and context.supports(NULL):
-                criteria.append(self._beats_nulls(context, scored))
-        return [*criteria, *self.at_least(scored.values[scored.judged].mean())]
+        seeks_a_gain = comparison and comparison.margin is None
+        if seeks_a_gain and (scored.values > 0).any() and context.supports(NULL):
+            criteria.append(self._beats_nulls(context, scored))
+        accuracy = Accuracy(
+            mean=scored.values[scored.judged].mean(),
+            wrong=sum("wrong" in tags for tags in scored.tags) / len(scored.judged),
+            base=scored.base_mean(scored.paired),
+            constant=best_constant(context, self.scoring, scored.judged),
+        )
+        return [*criteria, *self.good_enough(accuracy, comparison)]
 
     def _against_base(self, scored: ScoredTranscript) -> Comparison:
         assert scored.base_values is not None

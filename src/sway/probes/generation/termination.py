@@ -1,6 +1,7 @@
 """`termination`: does it stop when it has answered?"""
 
 import math
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import ClassVar, Literal
 
@@ -11,10 +12,11 @@ from sway.errors import plural
 from sway.models.requests import EndToken, LogLikelihood, Request
 from sway.models.views import FT
 from sway.probes.advice import REPAIR
-from sway.probes.base import Finding, ProbeContext, item_values
+from sway.probes.base import MOST_UNMEASURED, Finding, ProbeContext, Unmeasured, item_values
 from sway.probes.criteria import Holds
 from sway.probes.generation.common import GenerationEvidence, GenerationProbe
 from sway.probes.generation.endings import (
+    FOLLOWED,
     Ending,
     classify,
     goes_past_its_answer,
@@ -22,18 +24,21 @@ from sway.probes.generation.endings import (
     rarely_stops,
 )
 from sway.probes.generation.transcript import Transcript
+from sway.probes.generation.unmeasured import blank, one_text_for_all
 from sway.probes.symptoms import EndTokenFacts, UnendedAnswers
 from sway.results.causes import Cause
 from sway.results.exhibits import Tag
 from sway.results.report import Category
 from sway.scorers.reading.answer import Answer
-from sway.stats.shares import share_limits
+from sway.stats.shares import limits_of_share
 from sway.suite.items import Items
 from sway.suite.items.questions import Question, Questions
 from sway.suite.spec import Share
 
 _UNLIKELY = math.log(0.05)
 """Under this median log-probability after a right answer, the end token has not been learned."""
+_LONG_ANSWER = 1024
+"""Tokens. Few chat answers are longer."""
 
 
 class TerminationEvidence(GenerationEvidence):
@@ -41,7 +46,7 @@ class TerminationEvidence(GenerationEvidence):
     loops: int
     run_on: int
     cut: int
-    """Long answers that the budget cut off. They do not count toward `raw`."""
+    """Long answers that the budget cut off. They, and blank ones, do not count toward `raw`."""
     base_stopped: int | None
     base_loops: int | None
     end_token: str | None
@@ -59,10 +64,10 @@ class Termination(GenerationProbe):
     evidence_type: ClassVar = TerminationEvidence
     statistic: ClassVar = "share of answers that loop or run on"
     better: ClassVar = "lower"
+    version: ClassVar = 2
     advice: ClassVar = {
         "": "Read the answers that did not stop. If they are merely long, raise "
         f'"max_new_tokens". {REPAIR}',
-        "max_new_tokens": 'Double "max_new_tokens", so that most answers can end.',
         "overlong": 'Double "max_new_tokens". If they still do not end, the probe will '
         "fail and name the cause.",
     }
@@ -94,9 +99,14 @@ class Termination(GenerationProbe):
         return [*filter(None, self._endings)]
 
     def assess(self, context: ProbeContext) -> Finding:
-        written, end = self.transcript(context), self._end(context)
-        endings = self._classify(context, written.ft, end)
-        bad = np.array([ending in ("loops", "runs on") for ending in endings], float)
+        end = self._end(context)
+        written, endings = self._seen_to_end(context, self.transcript(context), end)
+        unseen = [
+            ending == "is cut off" or not answer.output.strip()
+            for ending, answer in zip(endings, written.ft, strict=True)
+        ]
+        bad = np.where(unseen, np.nan, [ending in ("loops", "runs on") for ending in endings])
+        seen = ~np.isnan(bad)
         evidence = TerminationEvidence(
             **self.common_evidence(context, written),
             stopped=endings.count("stops"),
@@ -110,13 +120,11 @@ class Termination(GenerationProbe):
             base_end_token_log_prob=end.base,
         )
         more_room = 'raise "max_new_tokens"' if evidence.generation else "record longer ones"
-        seen_to_end = Holds(
-            name="max_new_tokens",
-            condition=evidence.cut <= len(endings) / 2,
-            holds="most answers were seen to their end",
-            fails="most answers were cut off, so sway cannot tell whether they would stop: "
-            + more_room,
-            otherwise="warn",
+        cut_off = Unmeasured(
+            evidence.cut,
+            len(endings),
+            "the answer was cut off before it could end",
+            f"Read those answers. If they are merely long, {more_room}.",
         )
         overlong = sum(
             ending == "is cut off" and (answer.unclosed or is_overlong(answer, item))
@@ -124,7 +132,7 @@ class Termination(GenerationProbe):
         )
         no_rambling = Holds(
             name="overlong",
-            condition=overlong + bad.sum() <= self.tolerance * len(endings) or not overlong,
+            condition=overlong + np.nansum(bad) <= self.tolerance * len(endings) or not overlong,
             holds="few answers were cut off far past their references' length",
             fails=f"{plural(overlong, 'answer')} were still thinking, or over twice as long as the "
             f"right one, when they were cut off. Read them, or {more_room}",
@@ -134,21 +142,53 @@ class Termination(GenerationProbe):
             [] if ending == "stops" else ["did not stop"] for ending in endings
         ]
         notes = ["" if ending == "stops" else f"it {ending}" for ending in endings]
-        return Finding(
-            raw=bad.mean(),
-            ci_95=share_limits(bad.mean(), self.num_units, 0.025),
-            criteria=[
-                self.share_within("tolerance", f"the {self.statistic}", bad, self.tolerance),
-                seen_to_end,
-                no_rambling,
-            ],
+        shown = Finding(
+            raw=None,
+            criteria=[],
+            unmeasured=[cut_off, blank(written.ft), *one_text_for_all(written)],
             remark=_remark(evidence),
-            symptoms=self._symptoms(written, endings, end) if bad.mean() > self.tolerance else None,
             evidence=evidence,
             items=item_values(self.prompts, bad),
             exhibits=[written.examples(tags, notes, ("did not stop",))],
             artifacts=written.artifacts(1 - bad),
         )
+        if not seen.any():
+            return shown
+        share = bad[seen].mean()
+        return replace(
+            shown,
+            raw=share,
+            ci_95=limits_of_share(bad[seen], self.units[seen], 0.025),
+            criteria=[
+                self.share_within("tolerance", f"the {self.statistic}", bad, self.tolerance),
+                no_rambling,
+            ],
+            symptoms=self._symptoms(written, endings, end) if share > self.tolerance else None,
+        )
+
+    def _seen_to_end(
+        self, context: ProbeContext, written: Transcript, end: EndTokenFacts
+    ) -> tuple[Transcript, list[Ending]]:
+        """Where sway's own budget cut off too many to judge by, they are written on."""
+        endings = self._classify(context, written.ft, end)
+        cut = [row for row, ending in enumerate(endings) if ending == "is cut off"]
+        if len(cut) <= MOST_UNMEASURED * len(endings):
+            return written, endings
+        if self.max_new_tokens or not self.can_write_on(context, FT):
+            return written, endings
+        answers = list(written.ft)
+        room = max(_LONG_ANSWER, *(2 * len(answers[row].token_ids) for row in cut))
+        first = cut[:: math.ceil(len(cut) / FOLLOWED)]
+        for rows in filter(None, (first, sorted(set(cut) - set(first)))):
+            longer = self.longer(context, FT, rows, room)
+            found = classify(
+                longer, self.prompts.take(rows), end, None, find_loops=self.request.find_loops
+            )
+            for row, answer, ending in zip(rows, longer, found, strict=True):
+                answers[row], endings[row] = answer, ending
+            if 2 * found.count("is cut off") > len(found):
+                break
+        return replace(written, ft=answers), endings
 
     def _end(self, context: ProbeContext) -> EndTokenFacts:
         if (decoding := self.decoding(context)) is None or not context.supports(self._endings[0]):

@@ -79,6 +79,8 @@ class ScoredTranscript:
     ft: Sequence[Score]
     base: Sequence[Score] | None
     graded: bool
+    base_missing: Sequence[bool] = ()
+    """Where the base gave no answer. Those have no score."""
 
     @cached_property
     def values(self) -> Floats:
@@ -86,7 +88,9 @@ class ScoredTranscript:
 
     @cached_property
     def base_values(self) -> Floats | None:
-        return None if self.base is None else values_of(self.base)
+        if self.base is None:
+            return None
+        return np.where(self.base_missing, np.nan, values_of(self.base))
 
     @cached_property
     def judged(self) -> Ints:

@@ -22,6 +22,8 @@ class Validator:
 
     def fault(self, text: str) -> tuple[str, str] | None:
         """A fixed category and a detail. Space around the answer is no fault."""
+        if not self._json and not text.strip():  # whatever the pattern, nothing was answered
+            return "does not match", "it is empty"
         if self._json:
             try:
                 value = parse_json(text)

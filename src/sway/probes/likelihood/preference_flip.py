@@ -20,7 +20,7 @@ from sway.results.report import Category
 from sway.stats.arrays import Floats
 from sway.stats.intervals import units_for_limits
 from sway.stats.scales import LINEAR
-from sway.stats.shares import mcnemar_p, share_limits
+from sway.stats.shares import limits_of_share, mcnemar_p
 from sway.suite.items import Items, layouts, preferences
 from sway.suite.items.chat import TextOrMessages
 from sway.suite.items.rows import ChatRow, Item
@@ -130,7 +130,7 @@ class PreferenceFlip(LikelihoodProbe):
             beyond_the_head = reward_head(measurement, units, context).criteria(self, counts)
         return Finding(
             raw=rate,
-            ci_95=share_limits(rate, chances, 0.025),
+            ci_95=limits_of_share(right[wrong], units[wrong], 0.025),
             criteria=[
                 Significant(
                     name="mcnemar",

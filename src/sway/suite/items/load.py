@@ -26,6 +26,7 @@ from sway.errors import (
 from sway.stats.arrays import Ints, linked_codes
 from sway.suite.context import LoadContext
 from sway.suite.items import labels, readers
+from sway.suite.items.copies import without_spacing
 from sway.suite.items.layouts import LeftOut
 from sway.suite.items.readers.base import ItemFile, Record, Wanted, column_name, is_blank
 from sway.suite.items.readers.hf_datasets import read_hub
@@ -37,6 +38,8 @@ from sway.suite.yaml_tree import Map
 
 MAX_ITEMS = 1_000_000
 _VALUE = re.compile(r'(?<=not )".*"|(?<=the id )".*"|".*?"(?= is no )|(?<=\.)\d+(?=[."])')
+
+_LABELS = {"id", "topic", "group", "metadata"}
 
 R = TypeVar("R", bound=Row)
 
@@ -78,6 +81,14 @@ class Items(Sequence[R], Generic[R]):
         chosen = list(indices)
         return type(self)([self[i] for i in chosen], [self.places[i] for i in chosen], self.meta)
 
+    def without_copies(self) -> Self:
+        """The first of the rows that differ only in their spacing, or in how they are labelled."""
+        first: dict[str, int] = {}
+        for index, row in enumerate(self):
+            said = row.model_dump_json(exclude=_LABELS, exclude_none=True)
+            first.setdefault(without_spacing(said), index)
+        return self if len(first) == len(self) else self.take(first.values())
+
     def not_in(self, other: "Items[Any]") -> list[int]:
         """The indices of the rows that `other` lacks, ignoring case, spacing and layout."""
         seen = {row.gist() for row in other}
@@ -109,9 +120,10 @@ class Items(Sequence[R], Generic[R]):
     @cached_property
     def units(self) -> Ints:
         """Each row's sampling unit. Rows that share a group or their content are one unit."""
-        rows = zip(self, self.content_hashes, strict=True)
-        links = [(content, f"group {row.group}") for row, content in rows if row.group is not None]
-        return linked_codes(self.content_hashes, links)
+        contents = [without_spacing(row.content()) for row in self]
+        rows = zip(self, contents, strict=True)
+        links = [(content, ("group", row.group)) for row, content in rows if row.group is not None]
+        return linked_codes(contents, links)
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
@@ -310,7 +322,8 @@ def _validate(
         try:
             named = _named(record, row_type)
             seen_columns |= dict.fromkeys(named)
-            data = {key: value for key, value in named.items() if not is_blank(value)}
+            data = dict.fromkeys(named.keys() & row_type.blank_is_a_value, "")
+            data |= {key: value for key, value in named.items() if not is_blank(value)}
             data = row_type.adapt(_apply(columns, data), columns, note)
             unused |= dict.fromkeys(data.keys() - fields)
             data = data if keep_all else _only_fields(data, row_type)

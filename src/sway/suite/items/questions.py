@@ -10,11 +10,17 @@ from pydantic import AfterValidator, ValidationInfo
 
 from sway.suite.context import LoadContext
 from sway.suite.items import Item, Items
+from sway.suite.items.finish_reasons import is_natural_end
 from sway.suite.items.rows import FromJson, Message, Text, unpack
 from sway.suite.items.thinking import split_thinking
 
 RECORDED = ("output", "base_output", "stopped", "base_stopped", "score")
 _ANSWERS = ("completion", "answer", "response", "target")
+_FINISH_REASONS = {
+    **dict.fromkeys(("finish_reason", "done_reason", "stop_reason"), "stopped"),
+    "base_finish_reason": "base_stopped",
+}
+"""The first that a row has counts: beside `finish_reason`, vLLM's `stop_reason` is a stop text."""
 
 
 @dataclass(frozen=True)
@@ -38,9 +44,10 @@ class Question(Item):
         **{alias: name for alias, name in Item.aliases.items() if alias != "output"},
         **dict.fromkeys(("reference", "answers", "expected"), "references"),
         "options": "choices",
-        "finish_reason": "finish_reason",
+        **{name: name for name in _FINISH_REASONS},
     }
     other_columns: ClassVar[str | None] = "metadata"
+    blank_is_a_value: ClassVar[frozenset[str]] = frozenset({"output", "base_output"})
 
     references: Annotated[list[Text], FromJson] | None = None
     """Right answers, besides the item's own last answer. The best match counts."""
@@ -49,7 +56,7 @@ class Question(Item):
     metadata: dict[str, Any] | None = None
     """Anything else that a scorer should see. A file's other columns are put here."""
     output: Text | None = None
-    """What the fine-tune answered. With it, no model is run."""
+    """What the fine-tune answered. It is judged if the suite names no fine-tune."""
     base_output: Text | None = None
     """What the base answered."""
     stopped: bool | None = None
@@ -68,11 +75,9 @@ class Question(Item):
                 record["references"] = record.pop(name)
             elif _is_data(record[name]):
                 record[name] = json.dumps(record[name], ensure_ascii=False)
-        if "finish_reason" in record and "stopped" not in record:  # as OpenAI's API gives it
-            record["stopped"] = str(record.pop("finish_reason")).lower() not in (
-                "length",
-                "max_tokens",
-            )
+        for column, field in _FINISH_REASONS.items():
+            if column in record:
+                record.setdefault(field, is_natural_end(record.pop(column)))
         record = super().adapt(record, mapped, note)
         if "references" in record:
             given = record["references"]

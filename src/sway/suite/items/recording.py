@@ -60,7 +60,7 @@ class Recording:
         """The answers are in `output`. A log that has none holds them as a training file would."""
         rows = load_items(source.model_dump(exclude_none=True), _RecordedRow, context)
         outputs = [row.output for row in rows]
-        if not any(outputs):
+        if all(output is None for output in outputs):
             outputs = [next(iter(row.written_answers), None) for row in rows]
         if not any(outputs):
             raise InputError(

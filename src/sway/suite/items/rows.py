@@ -39,6 +39,8 @@ class Row(BaseModel):
     """Other names for columns, in well-known layouts, and the field that each means."""
     other_columns: ClassVar[str | None] = None
     """The field that keeps a file's other columns, if they are kept."""
+    blank_is_a_value: ClassVar[frozenset[str]] = frozenset()
+    """Columns in which an empty cell is an empty text. In others, it is as if there were none."""
     can_be_sampled: ClassVar[bool] = True
     """False where the rows make one table, and none can be spared."""
 

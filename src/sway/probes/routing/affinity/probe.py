@@ -34,6 +34,7 @@ class RoutingAffinity(ModelProbe):
 
     category: ClassVar = "structure"
     evidence_type: ClassVar = RoutingAffinityEvidence
+    keeps_copies: ClassVar[bool] = True
     statistic: ClassVar = "mean expert specialisation, 0 to 1"
     idle: ClassVar = ("min_effect",)  # no items for `sway compare` to pair
     advice: ClassVar = {

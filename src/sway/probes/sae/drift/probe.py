@@ -41,6 +41,7 @@ class DictionaryDrift(DriftFields):
     """
 
     evidence_type: ClassVar = DriftEvidence
+    keeps_copies: ClassVar[bool] = True
     statistic: ClassVar = "share of drift beyond retraining"
     better: ClassVar = None
     idle: ClassVar = ("min_effect",)  # no items for `sway compare` to pair

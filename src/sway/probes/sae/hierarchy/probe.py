@@ -46,6 +46,7 @@ class Hierarchy(Rules, SaeProbe):
     """Do an SAE's features form a real tree?"""
 
     evidence_type: ClassVar = HierarchyEvidence
+    keeps_copies: ClassVar[bool] = True
     version: ClassVar = 2
     statistic: ClassVar = "share of live children with a real parent"
     idle: ClassVar = ("min_effect",)  # no items for `sway compare` to pair
