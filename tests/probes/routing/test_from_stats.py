@@ -253,7 +253,9 @@ def test_a_file_cut_short_is_pointed_out(tmp_path):
     assert "same layers" not in atlas(tmp_path, folder)[1]
     lines = (folder / "topic1_7.txt").read_text().splitlines(keepends=True)
     (folder / "topic1_7.txt").write_text("".join(x for x in lines if x.startswith("0 ")))
-    assert "topic1_7.txt lack or add layer 1." in atlas(tmp_path, folder)[1]
+    result, notes = atlas(tmp_path, folder)
+    assert "topic1_7.txt lack or add layer 1." in notes
+    assert (result.checks[-1].name, result.checks[-1].verdict) == ("layers", "warn")
 
 
 def test_a_topic_too_small_for_its_specialists_is_named(tmp_path):

@@ -21,7 +21,7 @@ SHORT_RUN = 10
 def cautions(
     runs: RoutingCounts, evidence: RoutingAffinityEvidence, tested: int, alpha: float
 ) -> Iterator[str]:
-    yield from _unlike_layers(runs)
+    yield from unlike_layers(runs)
     yield from _few_runs(runs, evidence, resolvable_p(tested, alpha))
     yield from _uneven_lengths(runs)
     yield from _copies(runs)
@@ -34,7 +34,7 @@ def more_runs(runs: RoutingCounts, each: int) -> str:
     return f"about {each} independent runs in each topic"
 
 
-def _unlike_layers(runs: RoutingCounts) -> Iterator[str]:
+def unlike_layers(runs: RoutingCounts) -> Iterator[str]:
     """Every token passes every layer, so all runs of one model have the same layers."""
     layers, starts = np.unique(runs.layers, return_index=True)
     present = np.maximum.reduceat(runs.counts, starts, axis=1) > 0

@@ -16,7 +16,7 @@ from sway.models.views import BASE, FT
 from sway.probes.base import Finding, ModelProbe, ProbeContext, TooLittleData
 from sway.probes.criteria import BeatsShuffles, Criterion, Holds
 from sway.probes.routing.affinity.atlas import RoutingAffinityEvidence, atlas
-from sway.probes.routing.affinity.cautions import cautions, more_runs
+from sway.probes.routing.affinity.cautions import cautions, more_runs, unlike_layers
 from sway.probes.routing.affinity.outputs import artifacts, exhibits
 from sway.probes.routing.affinity.recording import Counted, questions, record
 from sway.stats.affinity_null import AffinityTest, affinity_test, runs_to_reach
@@ -126,9 +126,14 @@ class RoutingAffinity(ModelProbe):
         raw, evidence = atlas(runs, test, min_count, self.min_runs, top, alpha)
         for caution in cautions(runs, evidence, test.tested, alpha):
             context.events.note(f"{quoted(self.name)}: {caution}")
+        starved = self._enough_left(runs, test)
+        criteria = [self._criterion(runs, test, evidence), *starved]
+        if not starved and any(unlike_layers(runs)):
+            said = "the runs do not all have the same layers, which makes false specialists"
+            criteria.append(Holds(name="layers", condition=False, fails=said, otherwise="warn"))
         return Finding(
             raw=raw,
-            criteria=[self._criterion(runs, test, evidence), *self._enough_left(runs, test)],
+            criteria=criteria,
             remark="" if raw is None else self._remark(evidence),
             evidence=evidence,
             exhibits=exhibits(evidence, alpha),
