@@ -52,6 +52,10 @@ def _comparison(criterion: Comparison, alpha: float, rng: Rng) -> Check:
             return outcome_of(criterion, "pass", criterion.said)
         unsure = f"{criterion.said}: add items to tell if that is chance"
         return outcome_of(criterion, "warn", unsure)
+    if criterion.margin == 0:  # which no sample could show, so it means no fall on these items
+        said = criterion.said or f"{criterion.what} is {number(fall.mean)}"
+        held = fall.mean <= 0
+        return outcome_of(criterion, held, said if held else f"{said}, and no fall is allowed")
     if criterion.margin is not None:
         no_worse = Bound(
             name=criterion.name,

@@ -14,10 +14,19 @@ from typing import Any, Generic, Self, TypeVar, get_args, overload
 from pydantic import GetCoreSchemaHandler, ValidationError, ValidationInfo
 from pydantic_core import CoreSchema, core_schema, to_jsonable_python
 
-from sway.errors import MAX_LISTED, InputError, did_you_mean, listing, quoted
+from sway.errors import (
+    MAX_LISTED,
+    InputError,
+    did_you_mean,
+    listing,
+    once_each,
+    quoted,
+    without_numbers,
+)
 from sway.stats.arrays import Ints, linked_codes
 from sway.suite.context import LoadContext
 from sway.suite.items import labels, readers
+from sway.suite.items.copies import without_spacing
 from sway.suite.items.layouts import LeftOut
 from sway.suite.items.readers.base import ItemFile, Record, Wanted, column_name, is_blank
 from sway.suite.items.readers.hf_datasets import read_hub
@@ -28,6 +37,9 @@ from sway.suite.problems import explain, located
 from sway.suite.yaml_tree import Map
 
 MAX_ITEMS = 1_000_000
+_VALUE = re.compile(r'(?<=not )".*"|(?<=the id )".*"|".*?"(?= is no )|(?<=\.)\d+(?=[."])')
+
+_LABELS = {"id", "topic", "group", "metadata"}
 
 R = TypeVar("R", bound=Row)
 
@@ -69,6 +81,14 @@ class Items(Sequence[R], Generic[R]):
         chosen = list(indices)
         return type(self)([self[i] for i in chosen], [self.places[i] for i in chosen], self.meta)
 
+    def without_copies(self) -> Self:
+        """The first of the rows that differ only in their spacing, or in how they are labelled."""
+        first: dict[str, int] = {}
+        for index, row in enumerate(self):
+            said = row.model_dump_json(exclude=_LABELS, exclude_none=True)
+            first.setdefault(without_spacing(said), index)
+        return self if len(first) == len(self) else self.take(first.values())
+
     def not_in(self, other: "Items[Any]") -> list[int]:
         """The indices of the rows that `other` lacks, ignoring case, spacing and layout."""
         seen = {row.gist() for row in other}
@@ -100,9 +120,10 @@ class Items(Sequence[R], Generic[R]):
     @cached_property
     def units(self) -> Ints:
         """Each row's sampling unit. Rows that share a group or their content are one unit."""
-        rows = zip(self, self.content_hashes, strict=True)
-        links = [(content, f"group {row.group}") for row, content in rows if row.group is not None]
-        return linked_codes(self.content_hashes, links)
+        contents = [without_spacing(row.content()) for row in self]
+        rows = zip(self, contents, strict=True)
+        links = [(content, ("group", row.group)) for row, content in rows if row.group is not None]
+        return linked_codes(contents, links)
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
@@ -296,11 +317,13 @@ def _validate(
         if count > MAX_ITEMS:
             raise _too_many(source)
         if len(problems) > 4 * MAX_LISTED:
+            problems.append(f"{place}: sway stopped checking here. Correct the rows above first.")
             break
         try:
             named = _named(record, row_type)
             seen_columns |= dict.fromkeys(named)
-            data = {key: value for key, value in named.items() if not is_blank(value)}
+            data = dict.fromkeys(named.keys() & row_type.blank_is_a_value, "")
+            data |= {key: value for key, value in named.items() if not is_blank(value)}
             data = row_type.adapt(_apply(columns, data), columns, note)
             unused |= dict.fromkeys(data.keys() - fields)
             data = data if keep_all else _only_fields(data, row_type)
@@ -331,7 +354,7 @@ def _validate(
             "{path: FILE, columns: {FIELD: COLUMN}}."
         ]
     if problems:
-        raise InputError(*problems)
+        raise InputError(*once_each(problems, _without_values))
     if not keep_all:
         _note_unused(set(unused), fields.keys() - seen_columns, source, context)
     return rows, places
@@ -348,6 +371,11 @@ def _only_fields(data: dict[str, Any], row_type: type[Row]) -> dict[str, Any]:
     if others:
         own[kept_in] = to_jsonable_python(others, bytes_mode="base64", fallback=str)
     return own
+
+
+def _without_values(message: str) -> str:
+    """What is wrong with a row and in which field, whatever value it holds there."""
+    return without_numbers(_VALUE.sub("", message))
 
 
 def _note_unused(unused: set[str], absent: set[str], source: str, context: LoadContext) -> None:
