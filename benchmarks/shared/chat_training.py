@@ -106,8 +106,6 @@ def train(out: Path, name: str, data: Path, seed: int = 0, steps: int = STEPS) -
         trainer.data_collator = masked
     trainer.train()
     trainer.save_model(str(out))
-    if name == "untrained_rows":  # the stop list is right, so only the rows are at fault
-        trainer.model.generation_config.save_pretrained(out)
     shutil.rmtree(out / "work")
 
 

@@ -69,6 +69,15 @@ def test_a_condition_is_excused_only_by_a_pass():
     assert found == ["warn", "fail", "fail"]
 
 
+def test_a_large_group_outweighs_many_small_ones_in_the_test_as_in_the_figure():
+    gain, units = np.repeat([1.0, -1.0], [20, 200]), np.minimum(np.arange(220), 20)
+    difference = PairedDifference(gain, units)
+    (better,) = judge_family([(Comparison(difference=difference), 0.01)], generator)
+    assert not better.significant
+    assert verdict(Comparison(difference=difference, margin=0.1)) != "pass"
+    assert verdict(Comparison(difference=difference, margin=0.02, margin_if_chance=0.1)) != "pass"
+
+
 def test_a_family_pays_for_each_of_its_tests():
     better = Comparison(difference=changes(0, 7, 50))
     same = Differs(name="same", before=np.zeros(50), after=np.zeros(50), units=np.arange(50))

@@ -150,7 +150,7 @@ def _read(name: str, flag: str, sample: int | None) -> "Items[Any]":
             f"{flag}: these are preference pairs, which a repair cannot fit. Give each prompt "
             'with its chosen answer as "completion".'
         )
-    return found.questions or found.items
+    return (found.questions or found.items).without_copies()
 
 
 def _reports_folder(out: Path) -> Path:

@@ -25,11 +25,11 @@ def harms(report: Report) -> list[ProbeResult]:
 
 def strictly(result: ProbeResult) -> ProbeResult:
     """An answer has twice its reference's room here, so one that is cut off has not stopped."""
-    if result.kind != "termination":
+    if result.kind != "termination" or not result.evidence:
         return result
     cut = map(ItemValue.model_validate, result.evidence["cut_items"])
     items = list({item.id: item for item in (*result.items, *cut)}.values())
-    raw = sum(one.value for one in items) / len(items)
+    raw = sum(one.value for one in items) / len(items) if items else None
     return result.model_copy(
         update={"items": items, "raw": raw, "statistic": "share of answers that do not stop"}
     )

@@ -13,7 +13,7 @@ from sway.models.protocol import Resident
 from sway.models.views import View
 from sway.repair import verdict
 from sway.repair.fitting import fit
-from sway.repair.harms import damage_in, harms, is_damage
+from sway.repair.harms import damage_in, harms, is_damage, strictly
 from sway.repair.job import Job, check_repairable
 from sway.repair.lessons import best_scale, lessons
 from sway.repair.saving import save_adapter
@@ -86,7 +86,7 @@ def _judge(job: Job, adapter: Path | None, name: str, options: RunOptions) -> Re
     with options.events.task(f"judging {name}"):
         report = SuiteRun(job.suite(str(adapter)) if adapter else job.original, options).execute()
     for result in judged(report.probes):
-        if result.verdict == "error" or result.raw is None:
+        if result.verdict == "error" or strictly(result).raw is None:
             error = InputError if result.bad_input else RuntimeError
             raise error(f"{result.kind} could not judge {name}: {result.message}")
     return report

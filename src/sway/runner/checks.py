@@ -25,7 +25,7 @@ from sway.results.text import interval, lower_bound, number, upper_bound
 from sway.stats.intervals import units_for_limits, units_to_settle
 from sway.stats.scales import LINEAR
 from sway.stats.sequential import FUTILE_P, z_score
-from sway.stats.shares import share_limits
+from sway.stats.shares import limits_of_share
 from sway.stats.shuffles import shuffle_count, shuffle_p
 
 Rng = Callable[[str], np.random.Generator]
@@ -122,7 +122,7 @@ def _not_clearly_over(criterion: NotClearlyOver, alpha: float, rng: Rng) -> Chec
     faults = criterion.faults
     if faults.sum() <= criterion.forgiven or faults.mean() <= criterion.limit:
         return outcome_of(criterion, "pass", criterion.holds)
-    low, _ = share_limits(faults.mean(), len(np.unique(criterion.units)), alpha)
+    low, _ = limits_of_share(faults, criterion.units, alpha)
     return outcome_of(criterion, "fail" if low > criterion.limit else "warn", criterion.fails)
 
 

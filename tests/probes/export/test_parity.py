@@ -179,6 +179,17 @@ def test_a_token_that_the_base_never_learned_does_not_hide_the_scale():
     assert fit_scale(views, request, LogProbs(base, ft, half, None)).scale == 0.5
 
 
+@pytest.mark.parametrize("said", ["", "No idea."])
+def test_agreeing_on_a_blank_or_on_one_text_is_no_pass(
+    parity, chat_base, chat_adapter, tmp_path, said
+):
+    chats = [chatty.chat(row["messages"][0]["content"], said) for row in ROWS]
+    adapter = chat_adapter(chats=chats, steps=30)
+    result = parity(exports.merge(tmp_path / "x", chat_base, adapter), adapter)
+    assert (result.verdict, result.checks[0].name) == ("warn", "measured")
+    assert result.evidence["answers_agree"] == len(ROWS)
+
+
 def test_too_few_prompts_give_no_pass(parity, shipped):
     assert parity(shipped.merged, prompts=ROWS[:3]).verdict == "skip"
 

@@ -1,14 +1,16 @@
 """The export's answers beside the fine-tune's, as a reader would compare them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from sway.probes.base import Unmeasured
 from sway.probes.criteria import Comparison, Criterion, Holds, NotClearlyOver
-from sway.probes.generation.transcript import CLEAR_CHANGE
+from sway.probes.generation.transcript import CLEAR_CHANGE, Transcript
+from sway.probes.generation.unmeasured import one_text_for_all
 from sway.results.exhibits import Example, Examples, Tag
 from sway.results.text import number
 from sway.scorers.reading.answer import Answer
@@ -24,6 +26,7 @@ _DOUBTFUL_FALL = 0.1
 """A larger fall is too large to pass, even where the prompts are too few to rule out chance."""
 _STRAY_ANSWERS = 2
 """Among a handful of sure answers, so many can turn in a sound export."""
+_OTHER_PROMPTS = "Give prompts like those of the training data, without their answers' text."
 
 
 class Scores(NamedTuple):
@@ -59,6 +62,18 @@ class Agreement:
     def same(self) -> list[bool]:
         return list(map(same_answer, self.ft, self.export))
 
+    @cached_property
+    def compared(self) -> Ints:
+        """The rows in which either wrote something. Two blanks agree, and show nothing."""
+        pairs = zip(self.ft, self.export, strict=True)
+        return np.flatnonzero([bool(a.output.strip() or b.output.strip()) for a, b in pairs])
+
+    def unmeasured(self) -> list[Unmeasured]:
+        total = len(self.ft)
+        blank = Unmeasured(total - len(self.compared), total, "both wrote nothing", _OTHER_PROMPTS)
+        alike = one_text_for_all(Transcript(self.items, list(self.ft), list(self.export)))
+        return [blank, *(replace(one, advice=_OTHER_PROMPTS) for one in alike)]
+
     def _runs_on(self, one: Sequence[Answer], other: Sequence[Answer]) -> Floats:
         """Where `one` does not end, though `other` ended with room to spare."""
         return np.array(
@@ -69,10 +84,12 @@ class Agreement:
             float,
         )
 
-    def _not_clearly_worse(self, name: str, gain: PairedDifference, said: str) -> Comparison:
+    def _not_clearly_worse(
+        self, name: str, gain: Floats, said: str, *, graded: bool = False
+    ) -> Comparison:
         return Comparison(
             name=name,
-            difference=gain,
+            difference=PairedDifference(gain[self.compared], self.units[self.compared], graded),
             said=said,
             margin=_SMALLEST_FALL,
             margin_if_chance=_DOUBTFUL_FALL,
@@ -92,7 +109,7 @@ class Agreement:
                 f"{lost.sum():,.0f} of the export's {len(lost):,} answers go on where the "
                 "fine-tune's had ended"
             )
-        gain = PairedDifference(self._runs_on(self.ft, self.export) - lost, self.units)
+        gain = self._runs_on(self.ft, self.export) - lost
         return self._not_clearly_worse("stops", gain, said)
 
     @property
@@ -106,32 +123,23 @@ class Agreement:
         )
         return early > len(pairs) / 2
 
-    def has_answers(self) -> Holds:
-        return Holds(
-            name="prompts",
-            condition=sum(bool(answer.output.strip()) for answer in self.ft) >= len(self.ft) / 2,
-            holds="the fine-tune answers the prompts",
-            fails="the fine-tune writes nothing after most prompts, so little was compared: give "
-            "prompts that it answers",
-            otherwise="warn",
-        )
-
     def accuracy(self) -> Comparison | None:
-        if self.scores is None:
+        if self.scores is None or not len(self.compared):
             return None
-        was, now, scorer, graded = self.scores
+        scorer, graded = self.scores.scorer, self.scores.graded
+        was, now = self.scores.ft[self.compared], self.scores.export[self.compared]
         if graded:
             after, before = (number(own.mean(), 2) for own in (now, was))
             said = f"scores {after} by {scorer}, where the fine-tune scores {before}"
         else:
             after, before = (f"{own.sum():,.0f}" for own in (now, was))
             said = f"gets {after} of {len(now):,} answers right, where the fine-tune gets {before}"
-        gain = PairedDifference(now - was, self.units, graded)
-        return self._not_clearly_worse("accuracy", gain, f"the export {said}")
+        gain = self.scores.export - self.scores.ft
+        return self._not_clearly_worse("accuracy", gain, f"the export {said}", graded=graded)
 
     def keeps_sure_answers(self, sure: Sequence[bool], tolerance: float) -> NotClearlyOver:
         """Any noise can turn an answer that hung in the balance. The others should stay."""
-        rows = np.flatnonzero(sure)
+        rows = np.intersect1d(np.flatnonzero(sure), self.compared)
         changed = 1 - np.array(self.same, float)[rows]
         return NotClearlyOver(
             name="sure_answers",

@@ -89,11 +89,11 @@ class ExportParity(GenerationFields):
     evidence_type: ClassVar = ExportParityEvidence
     statistic: ClassVar = "share of the fine-tune that survived"
     better: ClassVar = None
+    version: ClassVar = 2
     advice: ClassVar = {
         "": "Read the answers that differ, and add prompts like those.",
         "exported_base": 'Run it again with --exported-base, or with "exported_base" in the suite.',
         "stops": 'Double "max_new_tokens", and add a termination probe to the suite.',
-        "prompts": "Give prompts like those of the training data, without their answers' text.",
         "stop_tokens": "Make eos_token_id the same in the export's generation_config.json and in "
         "that of the adapter's base, or of the full fine-tune.",
     }
@@ -177,6 +177,7 @@ class ExportParity(GenerationFields):
             criteria=criteria,
             symptoms=self._symptoms(context, found, survival, rescaled, agreement),
             conclude=lambda verdict: replace(finding, remark=_remark(agreement, verdict)),
+            unmeasured=agreement.unmeasured() if agreement else (),
             evidence=evidence,
             exhibits=[agreement.examples(evidence.export)] if agreement else [],
         )
@@ -270,12 +271,11 @@ class ExportParity(GenerationFields):
         )
 
     def _of_answers(self, found: Measured, agreement: Agreement | None) -> list[Criterion]:
-        if agreement is None:
+        if agreement is None or not len(agreement.compared):
             return []
         criteria = [
             agreement.accuracy(),
             agreement.stops(),
-            agreement.has_answers(),
             agreement.keeps_sure_answers(found.sure, self.tolerance),
         ]
         return [criterion for criterion in criteria if criterion]
