@@ -23,6 +23,8 @@ Columns = dict[str, NDArray[Any]]
 Pooling = Literal["mean", "last"]
 Finish = Literal["stop", "loop", "length"]
 DEFAULT_NEW_TOKENS = 256
+TEMPERATURES = tuple(2 ** (step / 4) for step in range(-4, 9))
+"""From 0.5 to 4, and close enough for a spline to give a log-likelihood at any between them."""
 
 
 def joined(parts: Sequence[Columns]) -> Columns:
@@ -107,6 +109,9 @@ class LogLikelihood(Request):
     memorisation: bool = False
     """Also `base_` and `view_` columns of `min_k` (Min-K%++) and `recalled`, and `recallable`.
     An engine gives no `min_k`."""
+    tempered: bool = False
+    """Also `base_tempered` and `view_tempered`: the summed log-probability at each of
+    `TEMPERATURES`. That takes every logit, so an engine gives neither."""
     add_eos: bool = False
     """End each plain completion with the tokenizer's EOS, as trainers do."""
 

@@ -72,6 +72,9 @@ class ProbeContext(ScoringContext, Protocol):
     def supports(self, asked: Request | View, view: View = FT) -> bool:
         """Whether the model has a view, or can answer a request in `view`."""
 
+    def witness_results(self) -> Sequence[tuple["Probe", ProbeResult]]:
+        """Each of the probe's `witnesses`, judged on this probe's models."""
+
     def decode(self, ids: Sequence[int]) -> str: ...
 
     def token_ids(self, text: str) -> list[int]: ...
@@ -205,6 +208,13 @@ class Probe(ProbeSpec):
 
     def other_models(self, models: Models) -> Sequence[Models]:
         """Those that it runs beside the suite's `models`, so that they are checked first."""
+        return ()
+
+    def witnesses(self, others: Sequence["Probe"]) -> Sequence["Probe"]:
+        """Those of the suite's other probes whose results may bear on its own verdict.
+
+        They are judged when it asks, so neither their order nor `--only` changes its result.
+        """
         return ()
 
     def identify_file(self, path: Path, content_hash: Callable[[Path], str]) -> object:

@@ -37,6 +37,21 @@ def assess(
         return row(probe, "error", explain(error), bad_input=isinstance(error, InputError)), {}
 
 
+def hear(
+    witnesses: Sequence[Probe], null_spec: NullAdapter, context: RunContext
+) -> list[tuple[Probe, ProbeResult]]:
+    """For the probe that asks. An error becomes its own, so that no verdict is saved without it."""
+    heard = []
+    for witness in witnesses:
+        with context.events.apart():  # its notes belong to its own row
+            try:
+                result, _ = _assess(witness, null_spec, context.for_probe(witness))
+            except TooLittleData as error:
+                result = row(witness, "skip", str(error))
+        heard.append((witness, result))
+    return heard
+
+
 def row(probe: Probe, verdict: Verdict, message: str, **found: Any) -> ProbeResult:
     return ProbeResult(
         name=probe.name,

@@ -1,6 +1,6 @@
 """The runner's `ProbeContext`: the models that probes share, and their finished work."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,7 +20,7 @@ from sway.models.scheduler import Caching, Scheduler
 from sway.models.stamps import Stamp
 from sway.models.views import BASE, FT, View
 from sway.probes.base import Probe
-from sway.results.report import ModelProvenance
+from sway.results.report import ModelProvenance, ProbeResult
 from sway.scorers.base import Sample, Score, Scorer
 from sway.scorers.caching import scores_of
 from sway.stats.arrays import generator
@@ -41,6 +41,8 @@ class RunContext:
     """Likewise."""
     stamps: list[Stamp] = field(default_factory=list)
     """Every local file that the run has opened, as it then was."""
+    hear: Callable[[], Sequence[tuple[Probe, ProbeResult]]] = tuple
+    """Judges the witnesses of the probe that is being assessed."""
     _encoders: dict[str, SentenceEncoder] = field(default_factory=dict)
     _pair: Pair | None = None
 
@@ -111,6 +113,9 @@ class RunContext:
 
     def supports(self, asked: Request | View, view: View = FT) -> bool:
         return self._pair is not None and self._pair.supports(asked, view)
+
+    def witness_results(self) -> Sequence[tuple[Probe, ProbeResult]]:
+        return self.hear()
 
     def close(self) -> None:
         if self._pair:

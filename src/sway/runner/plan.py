@@ -1,6 +1,6 @@
 """What a suite will run, with everything checked that can be checked before a model loads."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from sway.errors import InputError, listing, quoted
@@ -45,6 +45,8 @@ class Plan:
     null_spec: NullAdapter
     other_models: tuple[Models, ...]
     """Those that probes run beside the suite's own."""
+    witnesses: Mapping[str, Sequence[Probe]]
+    """By probe: the others whose results it may ask for."""
     notes: tuple[str, ...] = ()
 
     @property
@@ -80,7 +82,16 @@ def plan(suite: Suite) -> Plan:
     others = tuple(other for probe in probes for other in probe.other_models(models))
     nulls = null_spec[0] if null_spec else NullAdapter(name="null_adapter")
     idle = all(probe.needs == "nothing" for probe in probes)
-    return Plan(tuple(probes), nulls, others, _unused_models(suite) if idle else tuple(notes))
+    remarks = _unused_models(suite) if idle else tuple(notes)
+    return Plan(tuple(probes), nulls, others, _witnesses(suite, probes), remarks)
+
+
+def _witnesses(suite: Suite, probes: Sequence[Probe]) -> dict[str, Sequence[Probe]]:
+    written = [e for e in suite.as_written or suite.probes if isinstance(e, Probe) and e.enabled]
+    return {
+        probe.name: probe.witnesses([other for other in written if other.name != probe.name])
+        for probe in probes
+    }
 
 
 def _unused_models(suite: Suite) -> tuple[str, ...]:

@@ -47,6 +47,7 @@ class ResultCache:
     others: Mapping[str, Sequence[str | None]]
     """By probe: the key of each other model that it runs."""
     model_names: Sequence[str | None]
+    witnesses: Mapping[str, Sequence[Probe]]
     _keys: dict[str, str] = field(default_factory=dict)
 
     def get(self, probe: Probe, *, whole: bool) -> tuple[Outcome, dict[str, bytes]] | None:
@@ -112,7 +113,8 @@ class ResultCache:
                 [recording.name for recording in probe.recordings().values()],
                 self.context.seed,
                 self.model.key if probe.needs != "nothing" else None,
-                self.others[probe.name],
+                self.others.get(probe.name, []),  # a witness need not be among those that run
+                [*map(self._key, self.witnesses.get(probe.name, ()))],
                 nulls if probe.needs == "fine_tune" else None,
             )
         return self._keys[probe.name]

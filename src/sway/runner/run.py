@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from sway.probes.base import Probe
 from sway.results.report import ModelProvenance, ProbeResult, Report, judged, worst
 from sway.runner.advice import for_these_models
 from sway.runner.artifacts import Files, folder_name, keep
-from sway.runner.assessment import assess, calibration_row, explain, row
+from sway.runner.assessment import assess, calibration_row, explain, hear, row
 from sway.runner.context import RunContext
 from sway.runner.doubt import Doubt, doubt_about
 from sway.runner.plan import (
@@ -146,7 +147,9 @@ class SuiteRun:
             suite.models.base,
             self._sources.base_name if self._sources else None,
         ]
-        saved = ResultCache(self._context, self._plan.null_spec, self._identity, others, names)
+        saved = ResultCache(
+            self._context, self._plan.null_spec, self._identity, others, names, self._plan.witnesses
+        )
         for probe in self._plan.probes:
             if found := saved.get(probe, whole=options.artifacts is not None):
                 with self._events.task(f"{probe.name} ({probe.kind}): from the cache"):
@@ -236,6 +239,8 @@ class SuiteRun:
     ) -> Iterator[tuple[Outcome, Files]]:
         """The files last until the block ends."""
         started, options, context = time.perf_counter(), self._options, context.for_probe(probe)
+        witnesses = self._plan.witnesses[probe.name]
+        context = replace(context, hear=partial(hear, witnesses, self._plan.null_spec, context))
         context.encoders_used.clear()
         context.views_asked.clear()
         scratch = str(options.artifacts / ".unfinished") if options.artifacts else None

@@ -35,6 +35,8 @@ class Suite:
     """The item files that it read."""
     models_are_arguments: bool = False
     """Whether the caller named them for this run, rather than the suite's file."""
+    as_written: tuple[ProbeSpec, ...] = ()
+    """The probes before `only` chose among them, if it has."""
 
     def only(self, names: Collection[str]) -> "Suite":
         """The same suite with other probes disabled. Entries that only configure it stay."""
@@ -49,7 +51,7 @@ class Suite:
             else probe
             for probe in self.probes
         )
-        return replace(self, probes=probes)
+        return replace(self, probes=probes, as_written=self.as_written or self.probes)
 
 
 def load_suite(

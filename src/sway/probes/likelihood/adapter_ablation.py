@@ -14,7 +14,8 @@ from sway.probes.advice import REPAIR, TOO_LITTLE, TRAIN_MORE
 from sway.probes.base import Evidence, Finding, ProbeContext
 from sway.probes.criteria import Comparison, Criterion, Holds
 from sway.probes.generation.common import DECODING, GenerationFields
-from sway.probes.likelihood.forgetting import RetentionProbe
+from sway.probes.likelihood.retention import RetentionProbe
+from sway.probes.likelihood.tempering import rise_in_loss
 from sway.results.exhibits import Curves, Series, Table
 from sway.results.report import Category
 from sway.results.text import number
@@ -40,6 +41,7 @@ class AblationEvidence(Evidence):
     gain: list[float]
     """The mean gain on the target at each λ, in nats a token."""
     forgetting: list[float]
+    """The mean rise in loss on `texts`, with each λ at its own temperature."""
     divergence: list[float]
     """The mean JS divergence on the target. It rises for noise too, so it proves nothing alone."""
     best_lambda: float
@@ -63,7 +65,7 @@ class AdapterAblation(RetentionProbe, GenerationFields):
     statistic: ClassVar = "best strength λ"
     better: ClassVar = None
     idle: ClassVar[tuple[str, ...]] = ("min_effect",)  # no items for `sway compare` to pair
-    version: ClassVar = 3
+    version: ClassVar = 4
     advice: ClassVar = {
         "": TOO_LITTLE,
         "assert_gain_gte": f"No strength will make up for so little learning. {TRAIN_MORE}",
@@ -114,7 +116,7 @@ class AdapterAblation(RetentionProbe, GenerationFields):
 
     def measurements(self) -> list[Request]:
         moved = NextTokenDivergence(items=self.target, truncate=self.truncate)
-        scored = [self.likelihood(self.target), self.likelihood(self.texts), moved]
+        scored = [self.likelihood(self.target), self.retention, moved]
         return [*scored, self.request] if self._by_accuracy else scored
 
     def assess(self, context: ProbeContext) -> Finding:
@@ -122,8 +124,14 @@ class AdapterAblation(RetentionProbe, GenerationFields):
         views = [View(scale) for scale in lambdas]
         target, texts, moved = (context.measure_views(m, views) for m in self.measurements()[:3])
         gain = {scale: columns["gain"] for scale, columns in zip(lambdas, target, strict=True)}
-        loss = {scale: 0 - columns["gain"] for scale, columns in zip(lambdas, texts, strict=True)}
-        allowed = [scale for scale in lambdas if loss[scale].mean() <= self.tolerance]
+        loss = {
+            scale: rise_in_loss(columns, self.texts.units).judged
+            for scale, columns in zip(lambdas, texts, strict=True)
+        }
+        limit = self.limit_on(loss[1], context)
+        # The answers were read at λ = 1, so they speak for no λ that forgets more than it does.
+        most = min(limit.value, max(self.tolerance, loss[1].mean()))
+        allowed = [scale for scale in lambdas if loss[scale].mean() <= most]
         judged = (
             self._accuracy(context, lambdas, allowed)
             if self._by_accuracy
@@ -148,7 +156,7 @@ class AdapterAblation(RetentionProbe, GenerationFields):
             criteria=[
                 judged.helps,
                 *self._gains_enough(target[lambdas.index(1)]),
-                self.within_tolerance(loss[1], context),
+                self.within(limit, loss[1], context),
                 Holds(
                     name="strength",
                     condition=judged.better is None,
@@ -158,7 +166,7 @@ class AdapterAblation(RetentionProbe, GenerationFields):
                     + " than 1, within the tolerance",
                 ),
             ],
-            remark=judged.remark,
+            remark="; ".join(filter(None, [judged.remark, limit.remark])),
             evidence=evidence,
             exhibits=[
                 Table(

@@ -8,9 +8,11 @@ from sway.errors import listing, quoted
 from sway.models.requests import LogLikelihood
 from sway.probes.advice import MIX_IN, REPAIR
 from sway.probes.base import Evidence, Finding, ProbeContext, item_values, rows_by_topic
-from sway.probes.criteria import Bound, Holds
+from sway.probes.criteria import Holds
 from sway.probes.likelihood import common
 from sway.probes.likelihood.common import UNITS_TO_SEE_DISASTERS
+from sway.probes.likelihood.retention import RetentionProbe
+from sway.probes.likelihood.tempering import Rise, rise_in_loss
 from sway.results.exhibits import Table
 from sway.results.text import excerpt, number
 from sway.stats.arrays import Floats
@@ -18,11 +20,9 @@ from sway.stats.intervals import (
     MeanBootstrap,
     bootstrap_mean,
     mean_interval,
-    mean_limits,
     units_for_limits,
 )
 from sway.stats.multiplicity import holm
-from sway.suite.items import Item, Items
 
 _FINELY_TESTED, _ROUGH_TAIL = 20, 0.025
 """A p that survives Holm's correction takes more resamples the more topics there are. So only the
@@ -31,7 +31,7 @@ worst topics get them, and the others keep a rough p, which is never smaller tha
 
 class TopicLoss(common.TopicMean):
     p_value: float
-    """For the claim that this topic is over the tolerance, Holm-adjusted across topics."""
+    """For the claim that this topic is over the limit, Holm-adjusted across topics."""
 
 
 class ForgettingEvidence(Evidence):
@@ -42,29 +42,14 @@ class ForgettingEvidence(Evidence):
     top_tokens_broken: int
     """Tokens that were the base's likeliest prediction, and are not the fine-tune's."""
     top_tokens_repaired: int
-
-
-class RetentionProbe(common.LikelihoodProbe):
-    """A probe that bounds the loss on texts that should be unharmed."""
-
-    texts: Items[Item] = Field(default_factory=common.general_pack)
-    """What the model should still predict as well as before. Unset: the built-in general pack."""
-    tolerance: float = Field(0.1, ge=0)
-    """The accepted rise in loss on `texts`, in nats a token."""
-
-    def within_tolerance(
-        self, loss: Floats, context: ProbeContext, units_for_pass: int = 0
-    ) -> Bound:
-        units = self.texts.units
-        return Bound(
-            name="tolerance",
-            what="the rise in loss",
-            value=loss.mean(),
-            limit=self.tolerance,
-            limits=lambda tail: mean_limits(loss, units, context.rng("limits"), tail),
-            units=int(units.max()) + 1,
-            units_for_pass=units_for_pass,
-        )
+    plain_rise: float | None = None
+    """The mean rise in loss with both models as they are, at temperature 1."""
+    base_temperature: float | None = None
+    """The one at which the base predicts `texts` best. Null on engines, which give no logits."""
+    temperature: float | None = None
+    """The same for the fine-tune. Above the base's, its predictions have become sharper."""
+    decided_by: list[str] = []
+    """The `spillover` probes whose pass raised the limit above `tolerance`, if any did."""
 
 
 class Forgetting(RetentionProbe):
@@ -72,6 +57,7 @@ class Forgetting(RetentionProbe):
 
     category: ClassVar = "calibration"
     evidence_type: ClassVar = ForgettingEvidence
+    version: ClassVar = 2
     takes_a_baseline: ClassVar[bool] = True
     statistic: ClassVar = "rise in loss, nats a token"
     better: ClassVar = "lower"
@@ -84,20 +70,22 @@ class Forgetting(RetentionProbe):
     """The smallest change in mean loss between two runs that matters."""
 
     def measurements(self) -> tuple[LogLikelihood]:
-        return (self.likelihood(self.texts),)
+        return (self.retention,)
 
     def assess(self, context: ProbeContext) -> Finding:
         columns = context.measure(*self.measurements())
-        loss = 0 - columns["gain"]
-        topics = self._topics(loss, context)
+        rise = rise_in_loss(columns, self.texts.units)
+        loss = rise.judged
+        limit = self.limit_on(loss, context)
+        topics = self._topics(loss, limit.value, context)
         damaged = [topic for topic in topics if topic.p_value <= self.alpha]
-        doubtful = len(topics) > 1 and topics[0].mean > self.tolerance and not damaged
+        doubtful = len(topics) > 1 and topics[0].mean > limit.value and not damaged
         rows = rows_by_topic(self.texts)
         untestable = [
             topic
             for topic in topics
             if 1 < topic.num_items < units_for_limits(self.alpha)
-            and loss[rows[topic.topic]].min() > self.tolerance
+            and loss[rows[topic.topic]].min() > limit.value
             and topic not in damaged
         ]
         worst = Table(
@@ -108,29 +96,30 @@ class Forgetting(RetentionProbe):
             ],
         )
         harmed = bool(damaged) or loss.mean() > self.tolerance
+        remarks = [self._sharpening(rise), limit.remark]
+        if doubtful and not untestable:
+            remarks.append(f"{_named(topics[:1])} rose most, which could be chance")
         return Finding(
             raw=loss.mean(),
             ci_95=mean_interval(loss, self.texts.units, context.rng("interval")),
             criteria=[
-                self.within_tolerance(loss, context, UNITS_TO_SEE_DISASTERS),
+                self.within(limit, loss, context, UNITS_TO_SEE_DISASTERS),
                 Holds(
                     name="topics",
                     condition=not damaged,
                     holds="no topic is clearly over the limit",
-                    fails=f"the loss rose by more than {self.tolerance:g} on {_named(damaged)}",
+                    fails=f"the loss rose by more than {limit.value:g} on {_named(damaged)}",
                 ),
                 Holds(
                     name="small_topics",
                     condition=not untestable,
                     fails=f"every item of {_named(untestable)} is over the limit of "
-                    f"{self.tolerance:g}, but they are too few to be sure: add more",
+                    f"{limit.value:g}, but they are too few to be sure: add more",
                     otherwise="warn",
                     items_to_settle=len(loss) + units_for_limits(self.alpha) * len(untestable),
                 ),
             ],
-            remark=f"{_named(topics[:1])} rose most, which could be chance"
-            if doubtful and not untestable
-            else "",
+            remark="; ".join(filter(None, remarks)),
             items=item_values(self.texts, loss),
             evidence=ForgettingEvidence(
                 num_items=len(loss),
@@ -139,6 +128,10 @@ class Forgetting(RetentionProbe):
                 worst_items=common.highest(self.texts, loss),
                 top_tokens_broken=columns["broken"].sum(),
                 top_tokens_repaired=columns["repaired"].sum(),
+                plain_rise=rise.plain.mean(),
+                base_temperature=rise.base_temperature,
+                temperature=rise.temperature,
+                decided_by=list(limit.decided_by),
             ),
             exhibits=[
                 *common.topic_bars("Rise in loss by topic", topics),
@@ -146,7 +139,18 @@ class Forgetting(RetentionProbe):
             ],
         )
 
-    def _topics(self, loss: Floats, context: ProbeContext) -> list[TopicLoss]:
+    def _sharpening(self, rise: Rise) -> str:
+        """Said only where it could matter to the verdict."""
+        plain = rise.plain.mean()
+        if plain <= self.tolerance:
+            return ""
+        if rise.temperature is None:
+            return "with no logits to set a temperature by, sharper predictions count as loss"
+        if plain - rise.judged.mean() <= self.min_effect:
+            return ""
+        return f"it is {number(plain, 2)} before sharper predictions are allowed for"
+
+    def _topics(self, loss: Floats, limit: float, context: ProbeContext) -> list[TopicLoss]:
         means, rows = common.topic_means(self.texts, loss), rows_by_topic(self.texts)
 
         def test(topic: str, tail: float) -> MeanBootstrap:
@@ -155,13 +159,13 @@ class Forgetting(RetentionProbe):
 
         def weakness(topic: str) -> tuple[float, float]:
             found = test(topic, _ROUGH_TAIL)
-            p[topic] = found.p_above(self.tolerance)
-            return p[topic], (self.tolerance - found.mean) / max(found.error, 1e-300)
+            p[topic] = found.p_above(limit)
+            return p[topic], (limit - found.mean) / max(found.error, 1e-300)
 
         p: dict[str, float] = {}
         suspects = list(rows) if len(rows) <= _FINELY_TESTED else sorted(rows, key=weakness)
         for topic in suspects[:_FINELY_TESTED]:
-            p[topic] = test(topic, self.alpha / len(means)).p_above(self.tolerance)
+            p[topic] = test(topic, self.alpha / len(means)).p_above(limit)
         p_values = [p[entry.topic] for entry in means]
         return [
             TopicLoss(**entry.model_dump(), p_value=p)

@@ -13,7 +13,7 @@ from sway.models.hf.causal.reader import CurrentView, Reader
 from sway.models.hf.chunks import by_chunk, log_probs_of
 from sway.models.hf.tokens import Tokens
 from sway.models.recall import recall_columns
-from sway.models.requests import Columns, LogLikelihood
+from sway.models.requests import TEMPERATURES, Columns, LogLikelihood
 from sway.stats.arrays import Ints, objects
 from sway.suite.items import Items
 
@@ -53,6 +53,8 @@ class LikelihoodReader(Reader[LogLikelihood]):
             mean = (probs * finite).sum(-1)
             spread = (probs * (finite - mean[:, None]) ** 2).sum(-1).sqrt()
             found["standardised"] = (own - mean) / spread.clamp(min=1e-6)
+        if self.request.tempered:
+            found["tempered"] = _tempered(log_probs, own)
         return {name: values.cpu().numpy() for name, values in found.items()}
 
     def reduce(self, base: Columns, view: Columns, batch: Batch) -> Columns:
@@ -72,6 +74,9 @@ class LikelihoodReader(Reader[LogLikelihood]):
         columns |= {name: objects(np.split(x, batch.starts[1:])) for name, x in by_token.items()}
         columns["ends"] = view["special"][batch.starts + batch.counts - 1]
         columns["gain"] = (columns["view"] - columns["base"]) / batch.counts
+        if self.request.tempered:
+            columns["base_tempered"] = batch.sum_by_item(base["tempered"])
+            columns["view_tempered"] = batch.sum_by_item(view["tempered"])
         if self.request.memorisation:
             for name, observed in (("base", base), ("view", view)):
                 columns |= self._memorisation(name, observed, batch)
@@ -88,6 +93,11 @@ class LikelihoodReader(Reader[LogLikelihood]):
         prompted = [piece.item.positions[0] > 0 for piece in batch.pieces]
         recalled = recall_columns(name, by_item("likeliest"), prompted)
         return {f"{name}_min_k": np.array(lowest), **recalled}
+
+
+def _tempered(log_probs: Tensor, own: Tensor) -> Tensor:
+    """[positions, temperatures]. The likeliest token alone keeps each sum far from underflow."""
+    return torch.stack([own / t - (log_probs / t).exp_().sum(-1).log() for t in TEMPERATURES], -1)
 
 
 def special_ids(model: CurrentView) -> list[int]:
