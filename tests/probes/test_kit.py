@@ -11,13 +11,14 @@ import sway
 from sway.models.hf import pretrained
 from sway.models.requests import Request
 from sway.probes import kit
+from sway.probes.likelihood.forgetting import Forgetting
 from sway.runner import result_cache
 
 from helpers import chatty, harness, tiny
 
 
 class Rebuilt(kit.ModelProbe):
-    """`forgetting`, again."""
+    """`forgetting`, again, as it is where no temperature can be set."""
 
     category: ClassVar = "calibration"
 
@@ -73,6 +74,8 @@ class Rebuilt(kit.ModelProbe):
 @pytest.mark.parametrize(("tolerance", "verdict"), [(5, "pass"), (0.001, "fail")])
 def test_forgetting_is_rebuilt_from_the_kit(trained, tmp_path, monkeypatch, tolerance, verdict):
     harness.install(monkeypatch, rebuilt=Rebuilt)
+    plain = property(lambda probe: probe.likelihood(probe.texts))
+    monkeypatch.setattr(Forgetting, "retention", plain)
     known = [{"text": text, "topic": "ab"[n % 2]} for n, text in enumerate(tiny.OTHER)]
     texts = {"texts": known} if verdict == "fail" else {}  # else the built-in pack
     probes = [{"kind": kind, "tolerance": tolerance, **texts} for kind in ("forgetting", "rebuilt")]

@@ -33,6 +33,16 @@ def values(result):
     return np.array([item.value for item in result.items])
 
 
+def assert_same_values(own, theirs, atol):
+    """An engine gives no logits to set a temperature by, so its forgetting is the plain rise."""
+    for ours, other in zip(own.probes, theirs.probes, strict=True):
+        if ours.kind == "forgetting":
+            assert other.evidence["temperature"] is None
+            assert other.raw == pytest.approx(ours.evidence["plain_rise"], abs=atol)
+        else:
+            np.testing.assert_allclose(values(other), values(ours), atol=atol)
+
+
 def written(result):
     return {row.id: (row.base, row.ft) for row in result.exhibits[0].rows}
 
@@ -43,8 +53,7 @@ def test_a_gguf_lora_is_judged_as_its_adapter_is(shipped, tmp_path):
     own = harness.run(tmp_path, *ANSWERS, *LIKELIHOOD, adapter=shipped.adapter)
     theirs = harness.run(tmp_path, *ANSWERS, *LIKELIHOOD, models=models)
     assert [r.verdict for r in theirs.probes] == [r.verdict for r in own.probes]
-    for ours, other in zip(own.probes, theirs.probes, strict=True):
-        np.testing.assert_allclose(values(other), values(ours), atol=0.03)
+    assert_same_values(own, theirs, 0.03)
     assert written(theirs["task_accuracy"]) == written(own["task_accuracy"])
     assert theirs["target_lift"].message.startswith("uncalibrated")
     assert "An engine has no null adapters" in " ".join(theirs.notes)
@@ -58,8 +67,7 @@ def test_a_served_pair_scores_given_text(shipped, chat_base, tmp_path, owner):
         on = {"kind": "openai", "url": server.url}
         models = {"base": on | {"model": "base"}, "ft": on | {"model": "tuned"}}
         theirs = harness.run(tmp_path, *LIKELIHOOD[:2], models=models)
-    for ours, other in zip(own.probes, theirs.probes, strict=True):
-        np.testing.assert_allclose(values(other), values(ours), atol=1e-4)
+    assert_same_values(own, theirs, 1e-4)
 
 
 @pytest.mark.llama

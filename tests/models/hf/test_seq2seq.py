@@ -6,7 +6,7 @@ import torch
 import transformers
 from scipy.special import rel_entr
 
-from sway.models.requests import Generate, LogLikelihood
+from sway.models.requests import TEMPERATURES, Generate, LogLikelihood
 from sway.models.views import BASE, FT
 
 from helpers import harness, tasks
@@ -46,6 +46,16 @@ def test_log_likelihood_is_the_models_own_loss(models):
         outputs = [forward(references[view], row) for row in ROWS]
         expected = [-output.loss.item() * count for output, count in outputs]
         assert found[column] == pytest.approx(expected, abs=1e-3)
+
+
+def test_tempered_log_likelihood_is_the_loss_on_divided_logits(models):
+    ours, references = models
+    found = ours.measure(LogLikelihood(items=harness.items(ROWS[:3]), tempered=True), [FT])[FT]
+    for row, own in zip(ROWS, found["view_tempered"], strict=False):
+        logits = forward(references[FT], row)[0].logits[0]
+        labels = torch.tensor(WORDS(text_target=row["completion"]).input_ids)
+        loss = torch.nn.CrossEntropyLoss(reduction="sum")
+        assert own == pytest.approx([-loss(logits / t, labels) for t in TEMPERATURES], abs=1e-3)
 
 
 def test_divergence_is_over_the_answers_tokens(models):

@@ -123,9 +123,9 @@ def test_too_few_items_are_told_from_items_that_show_no_gain(mean, refute, verdi
 def test_a_thousand_topics_find_the_one_that_is_damaged():
     rng = np.random.default_rng(0)
     rows = [{"text": f"text {n}", "topic": f"t{n // 12}"} for n in range(12_000)]
-    probe = Forgetting.model_construct(texts=harness.items(rows), alpha=0.01, tolerance=0.1)
+    probe = Forgetting.model_construct(texts=harness.items(rows), alpha=0.01)
     loss = rng.normal(0, 0.05, len(rows)) + 5 * (np.arange(len(rows)) // 12 == 7)
-    topics = probe._topics(loss, SimpleNamespace(rng=lambda _: rng))
+    topics = probe._topics(loss, 0.1, SimpleNamespace(rng=lambda _: rng))
     assert [topic.topic for topic in topics if topic.p_value <= 0.01] == ["t7"]
 
 
@@ -211,6 +211,9 @@ def test_one_damaged_topic_among_healthy_ones_fails_forgetting(train, tmp_path):
     result = judge(tmp_path, adapter, {**FORGETTING, "texts": texts, "tolerance": 0.3})
     assert [check.verdict for check in result.checks] == ["pass", "fail", "pass"]
     assert (result.verdict, '"bank"' in result.message) == ("fail", True)
+    scaled = {"kind": "adapter_ablation", "target": bank[:10], "texts": texts, "lambdas": [1]}
+    checks = judge(tmp_path, adapter, scaled | {"tolerance": 0.3}).checks
+    assert [c.verdict for c in checks if c.name in ("tolerance", "topics")] == ["pass", "fail"]
     few = judge(tmp_path, adapter, {**FORGETTING, "texts": texts[:-13], "tolerance": 0.3})
     assert (few.verdict, "too few to be sure" in few.message) == ("warn", True)
 

@@ -34,6 +34,10 @@ from sway.suite.problems import Located
 WORTHWHILE = 1.1
 _LEAST_SHARE = 0.01
 """Of the base's loss. A smaller gain can be significant, yet shows in no answer."""
+_FORGETS = (
+    "At full strength it forgets too much. A weaker λ in the table may do, at some cost to the "
+    f"task. {REPAIR}"
+)
 
 
 class AblationEvidence(Evidence):
@@ -69,8 +73,8 @@ class AdapterAblation(RetentionProbe, GenerationFields):
     advice: ClassVar = {
         "": TOO_LITTLE,
         "assert_gain_gte": f"No strength will make up for so little learning. {TRAIN_MORE}",
-        "tolerance": "At full strength it forgets too much. A weaker λ in the table may "
-        f"do, at some cost to the task. {REPAIR}",
+        "tolerance": _FORGETS,
+        "topics": _FORGETS,
         "strength": "Multiply lora_alpha in adapter_config.json by that λ, and run the "
         "suite again.",
     }
@@ -128,9 +132,9 @@ class AdapterAblation(RetentionProbe, GenerationFields):
             scale: rise_in_loss(columns, self.texts.units).judged
             for scale, columns in zip(lambdas, texts, strict=True)
         }
-        limit = self.limit_on(loss[1], context)
+        kept = self.retained(loss[1], context)
         # The answers were read at λ = 1, so they speak for no λ that forgets more than it does.
-        most = min(limit.value, max(self.tolerance, loss[1].mean()))
+        most = min(kept.limit, max(self.tolerance, loss[1].mean()))
         allowed = [scale for scale in lambdas if loss[scale].mean() <= most]
         judged = (
             self._accuracy(context, lambdas, allowed)
@@ -156,7 +160,7 @@ class AdapterAblation(RetentionProbe, GenerationFields):
             criteria=[
                 judged.helps,
                 *self._gains_enough(target[lambdas.index(1)]),
-                self.within(limit, loss[1], context),
+                *kept.criteria,
                 Holds(
                     name="strength",
                     condition=judged.better is None,
@@ -166,7 +170,7 @@ class AdapterAblation(RetentionProbe, GenerationFields):
                     + " than 1, within the tolerance",
                 ),
             ],
-            remark="; ".join(filter(None, [judged.remark, limit.remark])),
+            remark="; ".join(filter(None, [judged.remark, *kept.remarks])),
             evidence=evidence,
             exhibits=[
                 Table(

@@ -7,13 +7,21 @@ from pydantic import Field
 
 from sway.errors import listing, quoted
 from sway.models.requests import LogLikelihood
-from sway.probes.base import Probe, ProbeContext
-from sway.probes.criteria import Bound
+from sway.probes.base import Probe, ProbeContext, rows_by_topic
+from sway.probes.criteria import Bound, Criterion, Holds
 from sway.probes.generation.spillover import Spillover
-from sway.probes.likelihood.common import LikelihoodProbe, general_pack, topic_means
+from sway.probes.likelihood.common import (
+    UNITS_TO_SEE_DISASTERS,
+    LikelihoodProbe,
+    TopicMean,
+    general_pack,
+    topic_means,
+)
 from sway.results.report import ProbeResult
+from sway.results.text import number
 from sway.stats.arrays import Floats
-from sway.stats.intervals import mean_limits
+from sway.stats.intervals import MeanBootstrap, bootstrap_mean, mean_limits, units_for_limits
+from sway.stats.multiplicity import holm
 from sway.suite.items import Item, Items
 
 BEYOND_ANSWERS = 1.0
@@ -22,16 +30,27 @@ of its probability, which shows in longer text."""
 _TO_LOSE = 2
 """The base must get so many times a spillover probe's tolerance right. Otherwise that probe would
 pass a model that has lost half of what its base knew."""
+_FINELY_TESTED, _ROUGH_TAIL = 20, 0.025
+"""A p that survives Holm's correction takes more resamples the more topics there are. So only the
+worst topics get them, and the others keep a rough p, which is never smaller than 1 in 2,000."""
+
+
+class TopicLoss(TopicMean):
+    p_value: float
+    """For the claim that this topic is over the limit, Holm-adjusted across topics."""
 
 
 @dataclass(frozen=True)
-class Limit:
-    """The accepted rise in loss, in nats a token."""
+class Retained:
+    """The rise in loss, set against its limit."""
 
-    value: float
-    decided_by: Sequence[str] = ()
-    """The probes whose answers raised it above the tolerance."""
-    remark: str = ""
+    limit: float
+    decided_by: list[str]
+    """The probes whose answers raised the limit above the tolerance."""
+    criteria: list[Criterion]
+    topics: list[TopicLoss]
+    has_damaged_topic: bool
+    remarks: list[str]
 
 
 class RetentionProbe(LikelihoodProbe):
@@ -56,40 +75,96 @@ class RetentionProbe(LikelihoodProbe):
             return []
         return [other for other in others if isinstance(other, Spillover)]
 
-    def limit_on(self, loss: Floats, context: ProbeContext) -> Limit:
-        """The answers are asked for only if the loss alone would not pass."""
-        upper = self.within(Limit(self.tolerance), loss, context).limits(self.alpha)[1]
+    def retained(self, loss: Floats, context: ProbeContext) -> Retained:
+        decided_by, remarks = self._hear_the_answers(loss, context)
+        limit = BEYOND_ANSWERS if decided_by else self.tolerance
+        topics, rows = self._topics(loss, limit, context), rows_by_topic(self.texts)
+        damaged = [topic for topic in topics if topic.p_value <= self.alpha]
+        untestable = [
+            topic
+            for topic in topics
+            if 1 < topic.num_items < units_for_limits(self.alpha)
+            and loss[rows[topic.topic]].min() > limit
+            and topic not in damaged
+        ]
+        if len(topics) > 1 and topics[0].mean > limit and not (damaged or untestable):
+            remarks.append(f"{_named(topics[:1])} rose most, which could be chance")
+        criteria = [
+            self._within(limit, loss, context),
+            Holds(
+                name="topics",
+                condition=not damaged,
+                holds="no topic is clearly over the limit",
+                fails=f"the loss rose by more than {limit:g} on {_named(damaged)}",
+            ),
+            Holds(
+                name="small_topics",
+                condition=not untestable,
+                fails=f"every item of {_named(untestable)} is over the limit of {limit:g}, but "
+                "they are too few to be sure: add more",
+                otherwise="warn",
+                items_to_settle=len(loss) + units_for_limits(self.alpha) * len(untestable),
+            ),
+        ]
+        return Retained(limit, decided_by, criteria, topics, bool(damaged), remarks)
+
+    def _hear_the_answers(self, loss: Floats, context: ProbeContext) -> tuple[list[str], list[str]]:
+        """The witnesses that decide, and a remark. None is asked if the loss alone passes."""
+        upper = self._within(self.tolerance, loss, context).limits(self.alpha)[1]
         highest = max([upper, *(topic.mean for topic in topic_means(self.texts, loss))])
         heard = context.witness_results() if highest > self.tolerance else []
         if not heard or any(result.verdict != "pass" for _, result in heard):
-            return Limit(self.tolerance)
+            return [], []
         telling = [result.name for probe, result in heard if _could_show_loss(probe, result)]
         if not telling:
             names = listing(quoted(result.name) for _, result in heard)
             why = "the base has too few right answers there to lose"
-            return Limit(self.tolerance, remark=f"the pass of {names} does not decide, since {why}")
-        remark = (
+            return [], [f"the pass of {names} does not decide, since {why}"]
+        return telling, [
             f"it still answers ordinary questions ({listing(map(quoted, telling))} passes), so the "
             f"limit is {BEYOND_ANSWERS:g} in the place of {self.tolerance:g}"
-        )
-        return Limit(BEYOND_ANSWERS, telling, remark)
+        ]
 
-    def within(
-        self, limit: Limit, loss: Floats, context: ProbeContext, units_for_pass: int = 0
-    ) -> Bound:
+    def _within(self, limit: float, loss: Floats, context: ProbeContext) -> Bound:
         units = self.texts.units
         return Bound(
             name="tolerance",
             what="the rise in loss",
             value=loss.mean(),
-            limit=limit.value,
+            limit=limit,
             limits=lambda tail: mean_limits(loss, units, context.rng("limits"), tail),
             units=int(units.max()) + 1,
-            units_for_pass=units_for_pass,
+            units_for_pass=UNITS_TO_SEE_DISASTERS,
         )
+
+    def _topics(self, loss: Floats, limit: float, context: ProbeContext) -> list[TopicLoss]:
+        means, rows = topic_means(self.texts, loss), rows_by_topic(self.texts)
+
+        def test(topic: str, tail: float) -> MeanBootstrap:
+            sample = loss[rows[topic]], self.texts.units[rows[topic]]
+            return bootstrap_mean(sample, context.rng(f"topic {topic}"), tail)
+
+        def weakness(topic: str) -> tuple[float, float]:
+            found = test(topic, _ROUGH_TAIL)
+            p[topic] = found.p_above(limit)
+            return p[topic], (limit - found.mean) / max(found.error, 1e-300)
+
+        p: dict[str, float] = {}
+        suspects = list(rows) if len(rows) <= _FINELY_TESTED else sorted(rows, key=weakness)
+        for topic in suspects[:_FINELY_TESTED]:
+            p[topic] = test(topic, self.alpha / len(means)).p_above(limit)
+        p_values = [p[entry.topic] for entry in means]
+        return [
+            TopicLoss(**entry.model_dump(), p_value=p)
+            for entry, p in zip(means, holm(p_values), strict=True)
+        ]
 
 
 def _could_show_loss(probe: Probe, result: ProbeResult) -> bool:
     assert isinstance(probe, Spillover)
     known = result.evidence["base_accuracy"]
     return bool(known and known >= _TO_LOSE * probe.tolerance)
+
+
+def _named(topics: list[TopicLoss]) -> str:
+    return listing(f"{quoted(topic.topic)} ({number(topic.mean, 2)})" for topic in topics)

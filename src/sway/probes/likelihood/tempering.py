@@ -14,7 +14,7 @@ from sway.stats.arrays import Floats, Ints
 _FOLDS = 10
 _KNOTS = np.log(TEMPERATURES)
 _TRIED = np.linspace(_KNOTS[0], _KNOTS[-1], 601)
-"""Half a percent apart, which moves no loss by as much as a thousandth of a nat."""
+"""A third of a percent apart. Near its least value, the mean loss hardly changes over that."""
 
 
 @dataclass(frozen=True)
