@@ -12,9 +12,7 @@ from sway.probes.likelihood.retention import RetentionProbe, TopicLoss
 from sway.probes.likelihood.tempering import Rise, rise_in_loss
 from sway.results.exhibits import Table
 from sway.results.text import excerpt, number
-from sway.stats.intervals import (
-    mean_interval,
-)
+from sway.stats.intervals import mean_interval
 
 
 class ForgettingEvidence(Evidence):
