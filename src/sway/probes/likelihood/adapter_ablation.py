@@ -14,7 +14,8 @@ from sway.probes.advice import REPAIR, TOO_LITTLE, TRAIN_MORE
 from sway.probes.base import Evidence, Finding, ProbeContext
 from sway.probes.criteria import Comparison, Criterion, Holds
 from sway.probes.generation.common import DECODING, GenerationFields
-from sway.probes.likelihood.forgetting import RetentionProbe
+from sway.probes.likelihood.retention import RetentionProbe
+from sway.probes.likelihood.tempering import rise_in_loss
 from sway.results.exhibits import Curves, Series, Table
 from sway.results.report import Category
 from sway.results.text import number
@@ -33,6 +34,10 @@ from sway.suite.problems import Located
 WORTHWHILE = 1.1
 _LEAST_SHARE = 0.01
 """Of the base's loss. A smaller gain can be significant, yet shows in no answer."""
+_FORGETS = (
+    "At full strength it forgets too much. A weaker λ in the table may do, at some cost to the "
+    f"task. {REPAIR}"
+)
 
 
 class AblationEvidence(Evidence):
@@ -40,6 +45,7 @@ class AblationEvidence(Evidence):
     gain: list[float]
     """The mean gain on the target at each λ, in nats a token."""
     forgetting: list[float]
+    """The mean rise in loss on `texts`, with each λ at its own temperature."""
     divergence: list[float]
     """The mean JS divergence on the target. It rises for noise too, so it proves nothing alone."""
     best_lambda: float
@@ -63,12 +69,12 @@ class AdapterAblation(RetentionProbe, GenerationFields):
     statistic: ClassVar = "best strength λ"
     better: ClassVar = None
     idle: ClassVar[tuple[str, ...]] = ("min_effect",)  # no items for `sway compare` to pair
-    version: ClassVar = 3
+    version: ClassVar = 4
     advice: ClassVar = {
         "": TOO_LITTLE,
         "assert_gain_gte": f"No strength will make up for so little learning. {TRAIN_MORE}",
-        "tolerance": "At full strength it forgets too much. A weaker λ in the table may "
-        f"do, at some cost to the task. {REPAIR}",
+        "tolerance": _FORGETS,
+        "topics": _FORGETS,
         "strength": "Multiply lora_alpha in adapter_config.json by that λ, and run the "
         "suite again.",
     }
@@ -114,7 +120,7 @@ class AdapterAblation(RetentionProbe, GenerationFields):
 
     def measurements(self) -> list[Request]:
         moved = NextTokenDivergence(items=self.target, truncate=self.truncate)
-        scored = [self.likelihood(self.target), self.likelihood(self.texts), moved]
+        scored = [self.likelihood(self.target), self.retention, moved]
         return [*scored, self.request] if self._by_accuracy else scored
 
     def assess(self, context: ProbeContext) -> Finding:
@@ -122,8 +128,14 @@ class AdapterAblation(RetentionProbe, GenerationFields):
         views = [View(scale) for scale in lambdas]
         target, texts, moved = (context.measure_views(m, views) for m in self.measurements()[:3])
         gain = {scale: columns["gain"] for scale, columns in zip(lambdas, target, strict=True)}
-        loss = {scale: 0 - columns["gain"] for scale, columns in zip(lambdas, texts, strict=True)}
-        allowed = [scale for scale in lambdas if loss[scale].mean() <= self.tolerance]
+        loss = {
+            scale: rise_in_loss(columns, self.texts.units).judged
+            for scale, columns in zip(lambdas, texts, strict=True)
+        }
+        kept = self.retained(loss[1], context)
+        # The answers were read at λ = 1, so they speak for no λ that forgets more than it does.
+        most = min(kept.limit, max(self.tolerance, loss[1].mean()))
+        allowed = [scale for scale in lambdas if loss[scale].mean() <= most]
         judged = (
             self._accuracy(context, lambdas, allowed)
             if self._by_accuracy
@@ -148,7 +160,7 @@ class AdapterAblation(RetentionProbe, GenerationFields):
             criteria=[
                 judged.helps,
                 *self._gains_enough(target[lambdas.index(1)]),
-                self.within_tolerance(loss[1], context),
+                *kept.criteria,
                 Holds(
                     name="strength",
                     condition=judged.better is None,
@@ -158,7 +170,7 @@ class AdapterAblation(RetentionProbe, GenerationFields):
                     + " than 1, within the tolerance",
                 ),
             ],
-            remark=judged.remark,
+            remark="; ".join(filter(None, [judged.remark, *kept.remarks])),
             evidence=evidence,
             exhibits=[
                 Table(
