@@ -197,6 +197,8 @@ def for_other_task(task: Task, data: Any, prompts: str | None, labels: str | Non
     """For a model that writes no text. A classifier can be judged without `data`."""
     if task != "classification" and (data is None or prompts is not None):
         instead = ", and remove --prompts" if prompts is not None else ""
+        if task == "regression":
+            instead += ". If it is a chat model with PPO's value_head file beside it, move that out"
         raise InputError(
             f"this model can be judged only on held-out items with {_NEEDED[task]}. Give them "
             f"with --data FILE{instead}."

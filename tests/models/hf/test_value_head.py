@@ -1,5 +1,6 @@
 """Weights beside an adapter: a value head is read, and other trained parts are refused."""
 
+import json
 import shutil
 
 import numpy as np
@@ -73,6 +74,16 @@ def test_a_whole_model_with_a_head_passes_only_on_pairs_that_it_ranks_rightly(ba
         pairs = np.where(sign * found > 0, PAIRS, swapped).tolist()
         (result,) = ranked(tmp_path, pairs, models=models).probes
         assert (result.verdict, result.raw) == expected
+
+
+def test_check_judges_it_on_pairs_and_otherwise_names_the_head(base, tmp_path):
+    model = tiny.save_noise(adapter := tmp_path / "adapter", base)
+    add_head(adapter, model.config.hidden_size)
+    (data := tmp_path / "pairs.jsonl").write_text("\n".join(map(json.dumps, PAIRS)))
+    assert "the higher reward" in " ".join(
+        harness.cli("check", adapter, "--data", data).output.split()
+    )
+    assert "value_head" in harness.cli("check", adapter).output
 
 
 def test_a_language_model_still_needs_a_prompt(noise, tmp_path):
