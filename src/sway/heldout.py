@@ -11,7 +11,12 @@ from sway.errors import InputError
 from sway.probes.likelihood.preference_flip import Triple
 from sway.suite.context import LoadContext
 from sway.suite.items import Item, Items, Row, load_items, preferences
-from sway.suite.items.questions import Question, is_recorded, with_outputs_as_answers
+from sway.suite.items.questions import (
+    Question,
+    is_recorded,
+    with_databases_found,
+    with_outputs_as_answers,
+)
 
 TARGET, TRIPLES = ("target_lift", "target"), ("preference_flip", "triples")
 
@@ -40,7 +45,9 @@ class HeldOut:
 
 def read_heldout(name: str, flag: str, sample: int | None = None) -> HeldOut:
     def read(row_type: type[Row]) -> Items[Any]:
-        return load_items(name, row_type, LoadContext(sample=sample))
+        context = LoadContext(sample=sample)
+        items: Items[Any] = load_items(name, row_type, context)
+        return with_databases_found(items, context) if row_type is Question else items
 
     try:
         columns = read(_AnyRow)[0].model_extra or {}

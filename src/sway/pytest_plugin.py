@@ -26,6 +26,7 @@ class _Marked:
     suite: "Suite | None" = None
     trusted: bool = False
     hosts: Collection[str] = ()
+    allow_code: bool = False
     problem: str | None = None
     report: "Report | None" = None
 
@@ -40,7 +41,10 @@ class _Marked:
             ]
             try:
                 self.report = run(
-                    self.suite.only(chosen), trust_remote_code=self.trusted, allow_hosts=self.hosts
+                    self.suite.only(chosen),
+                    trust_remote_code=self.trusted,
+                    allow_hosts=self.hosts,
+                    allow_code=self.allow_code,
                 )
             except InputError as error:
                 self.problem = str(error)
@@ -54,7 +58,7 @@ def _case(item: pytest.Item) -> Any:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "sway(spec, adapter=None, trust_remote_code=False, allow_hosts=()): "
+        "sway(spec, adapter=None, trust_remote_code=False, allow_hosts=(), allow_code=False): "
         "one test for each probe",
     )
 
@@ -78,6 +82,7 @@ def _load(
     adapter: str | Path | None = None,
     trust_remote_code: bool = False,
     allow_hosts: Collection[str] = (),
+    allow_code: bool = False,
 ) -> tuple[_Marked, list[str]]:
     from sway.runner.plan import plan
     from sway.suite.load import load_suite
@@ -88,7 +93,7 @@ def _load(
     suite = load_suite(beside_test(spec), adapter=adapter and beside_test(adapter))
     if not (names := [probe.name for probe in plan(suite).probes]):
         raise InputError(f"{spec}: no probe is enabled. Enable one.")
-    return _Marked(suite, trust_remote_code, allow_hosts), names
+    return _Marked(suite, trust_remote_code, allow_hosts, allow_code), names
 
 
 @pytest.fixture

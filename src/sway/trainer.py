@@ -15,7 +15,7 @@ from sway.models.hf.live import LiveSource, check_base_is_intact, undisturbed
 from sway.models.hf.versions import loaded_commit
 from sway.render.summary import tally
 from sway.results.report import Report
-from sway.runner.plan import plan
+from sway.runner.plan import check_code, plan
 from sway.runner.run import RunOptions, SuiteRun
 from sway.suite.load import load_suite
 from sway.suite.models import Models
@@ -29,12 +29,15 @@ class SwayCallback(TrainerCallback):  # type: ignore[misc]
     """Writes `checkpoint-N.json` to `out` (by default `sway` in the Trainer's output folder).
 
     The live model replaces the suite's fine-tune. A bad suite raises InputError here; after that,
-    an error is logged, and training goes on.
+    an error is logged, and training goes on. `allow_code` is as in `sway.run`.
     """
 
-    def __init__(self, suite: str | Path, out: str | Path | None = None) -> None:
+    def __init__(
+        self, suite: str | Path, out: str | Path | None = None, *, allow_code: bool = False
+    ) -> None:
         self._suite = load_suite(suite, adapter=".")  # a stand-in until the first save
-        plan(self._suite)
+        check_code(self._suite, plan(self._suite), allowed=allow_code)
+        self._allow_code = allow_code
         self._path, self._out = Path(suite).absolute(), out
         self._refused = False
         self.reports: dict[int, Report] = {}
@@ -75,10 +78,12 @@ class SwayCallback(TrainerCallback):  # type: ignore[misc]
     def _run(self, model: Any, tokenizer: Any, saved: Path) -> SuiteRun:
         if not _writes(model):  # only its files tell whether its head is new, and how it pools
             suite = load_suite(self._path, adapter=saved)
-            return SuiteRun(suite, RunOptions(cache=False))
+            return SuiteRun(suite, RunOptions(cache=False, allow_code=self._allow_code))
         check_base_is_intact(model)
         models = replace(self._suite.models, adapter=str(saved))
-        options = RunOptions(source=_live_source(model, tokenizer, models), cache=False)
+        options = RunOptions(
+            source=_live_source(model, tokenizer, models), cache=False, allow_code=self._allow_code
+        )
         return SuiteRun(replace(self._suite, models=models), options)
 
 

@@ -91,6 +91,7 @@ def execute(
         events=progress_events(),
         trust_remote_code=flags.trust_remote_code,
         allow_hosts=flags.allow_host or (),
+        allow_code=flags.allow_code,
         weights=weights or {},
         cache=not flags.no_cache,
         debug=flags.debug,

@@ -38,6 +38,13 @@ AllowHost = Annotated[
         help="Let items and SWAY_API_KEY go to a server on this host. May be repeated.",
     ),
 ]
+AllowCode = Annotated[
+    bool,
+    typer.Option(
+        "--allow-code",
+        help="Let a suite run its match function, and a model's code in a sandbox.",
+    ),
+]
 Sample = Annotated[
     int | None,
     typer.Option(
@@ -102,6 +109,7 @@ class RunFlags:
     no_cache: NoCache = False
     trust_remote_code: TrustRemoteCode = False
     allow_host: AllowHost = None
+    allow_code: AllowCode = False
     debug: bool = False
 
 

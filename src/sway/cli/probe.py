@@ -5,7 +5,7 @@ import json
 import os.path
 import re
 from collections.abc import Callable
-from dataclasses import fields, make_dataclass
+from dataclasses import fields, make_dataclass, replace
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
@@ -65,9 +65,12 @@ def _command_for(kind: str) -> Callable[..., None]:
         flags: RunFlags,
     ) -> int:
         from sway.cli.execution import execute
+        from sway.scorers.function import names_a_function
         from sway.suite.load import suite_from_flags
 
         written = {n: _value(n, v, own[n]) for n, v in vars(given).items() if v not in (None, [])}
+        if names_a_function(str(written.get("match"))):  # typing it is permission enough
+            flags = replace(flags, allow_code=True)
         data = {
             "models": model.as_models(adapter, trust_remote_code=flags.trust_remote_code),
             "defaults": {"seed": seed},

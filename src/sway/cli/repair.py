@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sway.cli.command import Debug, Exit, command, report_error
-from sway.cli.flags import AdapterArgument, ModelFlags, NoCache, Sample, Seed, TrustRemoteCode
+from sway.cli.flags import (
+    AdapterArgument,
+    AllowCode,
+    ModelFlags,
+    NoCache,
+    Sample,
+    Seed,
+    TrustRemoteCode,
+)
 from sway.errors import InputError
 
 if TYPE_CHECKING:
@@ -59,6 +67,7 @@ def repair(
     sample: Sample = None,
     no_cache: NoCache = False,
     trust_remote_code: TrustRemoteCode = False,
+    allow_code: AllowCode = False,
     debug: Debug = False,
     *,
     model: ModelFlags,
@@ -97,7 +106,11 @@ def repair(
     task = split(items, generator(seed, "split"), "--data", unseen)
     job = Job(models, task, split_keep(keep, seed), keep is not None, tolerance, steps, seed)
     options = RunOptions(
-        progress_events(), trust_remote_code=trust_remote_code, cache=not no_cache, debug=debug
+        progress_events(),
+        trust_remote_code=trust_remote_code,
+        allow_code=allow_code,
+        cache=not no_cache,
+        debug=debug,
     )
     if json and json.resolve().is_relative_to(out.resolve()):
         raise InputError(f"{json}: {out} will hold a repair.json. Name a file outside it.")

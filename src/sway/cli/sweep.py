@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sway.cli.command import Debug, Exit, command, report_error
-from sway.cli.flags import AllowHost, NoCache, Sample, SuitePath, TrustRemoteCode
+from sway.cli.flags import AllowCode, AllowHost, NoCache, Sample, SuitePath, TrustRemoteCode
 from sway.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ def sweep(
     no_cache: NoCache = False,
     trust_remote_code: TrustRemoteCode = False,
     allow_host: AllowHost = None,
+    allow_code: AllowCode = False,
     debug: Debug = False,
 ) -> int:
     """Run a suite on many adapters or checkpoints.
@@ -52,7 +53,7 @@ def sweep(
     from sway.models.stamps import FilesChanged
     from sway.render import trade_off
     from sway.runner import sweep as sweeping
-    from sway.runner.plan import check_hosts, check_trust, plan
+    from sway.runner.plan import check_code, check_hosts, check_trust, plan
     from sway.runner.run import RunOptions
     from sway.suite.load import read_suite
 
@@ -62,6 +63,7 @@ def sweep(
         raise InputError(f"{suite}: no probe here runs the model, so there is nothing to sweep.")
     check_trust(loaded, trusted=trust_remote_code)
     check_hosts(loaded, plan(loaded), allow_host or ())
+    check_code(loaded, plan(loaded), allowed=allow_code)
     rows: list[trade_off.Row] = []
     codes: list[int] = []
     passing = {}
@@ -77,6 +79,7 @@ def sweep(
             events,
             trust_remote_code=trust_remote_code,
             allow_hosts=allow_host or (),
+            allow_code=allow_code,
             artifacts=out,
             cache=not no_cache,
             debug=debug,

@@ -16,6 +16,8 @@ _LIBRARIES = (
     "peft",
     "sentence-transformers",
     "bitsandbytes",
+    "math-verify",
+    "sqlglot",
 )
 
 

@@ -22,6 +22,7 @@ from sway.results.exhibits import Exhibit
 from sway.results.record import Record
 from sway.results.report import Category, ItemValue, ModelProvenance, ProbeResult, Verdict
 from sway.results.text import excerpt
+from sway.scorers.base import Scorer
 from sway.scorers.scoring import ScoringContext
 from sway.stats.arrays import Floats, Ints
 from sway.suite.items import Items
@@ -202,6 +203,10 @@ class Probe(ProbeSpec):
     def depends_on(self) -> tuple[Sequence[type], Sequence[Path]]:
         """Code and files that shape its result, besides itself and those that its fields name."""
         return (), ()
+
+    def scorers(self) -> Sequence[Scorer]:
+        """Those that it will use, so that they are allowed and prepared before a model loads."""
+        return ()
 
     def other_models(self, models: Models) -> Sequence[Models]:
         """Those that it runs beside the suite's `models`, so that they are checked first."""

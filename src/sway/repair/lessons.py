@@ -56,7 +56,7 @@ def best_scale(job: Job, context: RunContext) -> float:
             return float(gain.mean())
         probe = TaskAccuracy.model_construct(name="select", target=select, truncate=True)
         answers = read_answers(context.measure(probe.request, view))
-        return float(Scoring.of(select).values(context, answers).mean())
+        return float(np.nan_to_num(Scoring.of(select).values(context, answers)).mean())
 
     whole = task(FT)
     least = whole - job.tolerance * (1 if job.has_answers else abs(whole))

@@ -122,7 +122,9 @@ def _fit_and_save(
         )
     models, events = job.original.models, options.events
     cache = Cache(cache_folder() if options.cache else None, events)
-    context = RunContext(job.seed, models, cache, events, options.resident)
+    context = RunContext(
+        job.seed, models, cache, events, options.resident, allow_code=options.allow_code
+    )
     context.open(locate_pair(models, events))
     model = context.model
     assert isinstance(model, CausalModel)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sway.cache import Cache
+from sway.errors import InputError
 from sway.events import Events
 from sway.models.baseline import Pair, Served, Sources
 from sway.models.embeddings import SentenceEncoder
@@ -35,6 +36,7 @@ class RunContext:
     events: Events
     resident: Resident
     saves: bool = False
+    allow_code: bool = False
     encoders_used: dict[str, str] = field(default_factory=dict)
     """The identity of each encoder asked for since this was last cleared."""
     views_asked: set[View] = field(default_factory=set)
@@ -155,6 +157,8 @@ class RunContext:
             del measured[key]
 
     def score(self, scorer: Scorer, samples: Sequence[Sample]) -> list[Score]:
+        if scorer.code_to_run and not self.allow_code:  # for a probe that did not declare it
+            raise InputError(f"this would run {scorer.code_to_run}. To let it, pass --allow-code.")
         scorer.context = self
         return scores_of(scorer, samples, self.cache, self.events)
 

@@ -126,6 +126,23 @@ def check_hosts(suite: Suite, work: Plan, allowed: Collection[str]) -> None:
         )
 
 
+def check_code(suite: Suite, work: Plan, *, allowed: bool) -> None:
+    """A suite is data: it alone cannot have code run."""
+    if not allowed and (
+        refused := [
+            f"{suite.source}: probe {quoted(probe.name)} would run {scorer.code_to_run}. "
+            "If you want that, also pass --allow-code (in Python, allow_code=True)."
+            for probe in work.probes
+            for scorer in probe.scorers()
+            if scorer.code_to_run
+        ]
+    ):
+        raise InputError(*refused)
+    for probe in work.probes:
+        for scorer in probe.scorers():
+            scorer.prepare()
+
+
 def check_views(suite: Suite, work: Plan, source: ModelSource, events: Events) -> None:
     """Refuse a suite that asks for a view that the model lacks."""
     if work.null_spec.enabled and work.null_spec.init_scale is not None:

@@ -28,6 +28,7 @@ from sway.runner.doubt import Doubt, doubt_about
 from sway.runner.plan import (
     asked_by,
     asks_the_baseline,
+    check_code,
     check_hosts,
     check_trust,
     check_views,
@@ -48,6 +49,7 @@ class RunOptions:
     """Stands in for the suite's `models`."""
     trust_remote_code: bool = False
     allow_hosts: Collection[str] = ()
+    allow_code: bool = False
     artifacts: Path | None = None
     """An empty scratch folder, in which each probe's are put under its `folder_name`."""
     weights: Mapping[str, float] = field(default_factory=dict)
@@ -72,16 +74,20 @@ def run(
     trust_remote_code: bool = False,
     cache: bool = True,
     allow_hosts: Collection[str] = (),
+    allow_code: bool = False,
 ) -> Report:
     """Run a suite, given as a file or as `load_suite` returned it.
 
     `allow_hosts` names the servers, other than this machine, that it may send items to.
+    `allow_code` lets it run a `match` function, and the model's answers against their `tests`.
     Raises InputError if the suite, its data or a model is refused. A probe that goes wrong
     after that has the verdict `error`.
     """
     loaded = suite if isinstance(suite, Suite) else load_suite(suite)
     hosts = [allow_hosts] if isinstance(allow_hosts, str) else allow_hosts
-    options = RunOptions(trust_remote_code=trust_remote_code, cache=cache, allow_hosts=hosts)
+    options = RunOptions(
+        trust_remote_code=trust_remote_code, cache=cache, allow_hosts=hosts, allow_code=allow_code
+    )
     return SuiteRun(loaded, options).execute()
 
 
@@ -101,6 +107,7 @@ class SuiteRun:
             options.events,
             options.resident,
             saves=options.artifacts is not None,
+            allow_code=options.allow_code,
         )
         self._outcomes: dict[str, Outcome] = {}
         self._sources = Sources(options.source) if options.source else None
@@ -123,6 +130,7 @@ class SuiteRun:
     def _execute(self) -> Report:
         suite, options = self._suite, self._options
         check_hosts(suite, self._plan, options.allow_hosts)
+        check_code(suite, self._plan, allowed=options.allow_code)
         if self._sources is None and (self._plan.model_users or options.trust_remote_code):
             check_trust(suite, trusted=options.trust_remote_code)
         else:  # a sentence encoder may still be loaded

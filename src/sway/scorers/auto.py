@@ -4,12 +4,16 @@ import re
 from collections.abc import Callable, Sequence
 
 from sway.scorers.base import Sample
+from sway.scorers.code import script_of
 from sway.scorers.number import is_numeric
 from sway.scorers.reading import LABEL_WORDS, MOST
 from sway.scorers.reading.call_formats import read_calls
 from sway.scorers.reading.final_answer import Extract, final_answer_in, shortened
+from sway.scorers.reading.formula import is_formula, is_symbolic
 from sway.scorers.reading.json_text import is_json_structure
 from sway.scorers.reading.letters import is_letter
+from sway.scorers.reading.program import is_program
+from sway.scorers.reading.query import is_query, query_in
 from sway.scorers.reading.words import bare, fold, length
 from sway.suite.items.questions import Target
 
@@ -37,6 +41,10 @@ def _calls(target: Target) -> bool:
 
 def choose(items: Sequence[Sample]) -> tuple[str, Extract | None]:
     """The scorer that `auto` stands for, and how to find the final answer if that is marked."""
+    if any(script_of(item.columns.get("tests")) for item in items):
+        return "code", None
+    if all("database" in item.columns and query_in(item.references[0]) for item in items):
+        return "sql", None
     targets = [item.target for item in items]
     name = choose_match(targets)
     unread = name in ("exact", "contains", "f1", "chrf", "choice") and not targets[0].choices
@@ -64,6 +72,13 @@ def choose_match(targets: Sequence[Target]) -> str:
         return "choice"
     if most(is_json_structure):
         return "json"
+    if most(is_query):
+        return "sql"
+    if 2 * sum(map(is_program, texts)) > len(texts):
+        return "syntax"
+    has_symbols = any(is_symbolic(text) and not is_numeric(text) for text in texts)
+    if has_symbols and most(lambda text: is_numeric(text) or is_formula(text)):
+        return "math"
     if most(is_numeric):
         return "number"
     if most(is_letter) or is_label_set(texts):

@@ -1,7 +1,7 @@
 """What a scorer is given, and what it must answer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
@@ -54,6 +54,11 @@ class Score:
     stage: str | None = None
     """The first of the scorer's `stages` that the answer fails."""
 
+    @staticmethod
+    def best(scores: Iterable["Score"]) -> "Score":
+        """Of those against several references. An answer is wrong only if all say so."""
+        return max(scores, key=lambda score: 0.5 if score.value is None else score.value)
+
 
 class ScorerContext(Protocol):
     """The tools that a scorer may use."""
@@ -102,6 +107,14 @@ class Scorer(ABC):
     def fault(self, item: Sample) -> str | None:
         """Why this item cannot be scored this way, and the fix."""
         return None
+
+    @property
+    def code_to_run(self) -> str | None:
+        """Code from the suite or the model that it runs, which needs `--allow-code`."""
+        return None
+
+    def prepare(self) -> None:  # noqa: B027 - most have nothing to do
+        """Called as a run starts, before any model loads. Raises InputError if it cannot work."""
 
     def read(self, text: str) -> str | None:
         """The short answer in an output or a reference, for the table of confusions."""

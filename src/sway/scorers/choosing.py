@@ -5,8 +5,10 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, ValidationError, ValidationInfo
 
 from sway.errors import InputError
+from sway.scorers.function import located, names_a_function
 from sway.scorers.registry import scorer_class
 from sway.suite import yaml_tree
+from sway.suite.context import LoadContext
 from sway.suite.problems import explain
 
 AUTO = "auto"
@@ -27,6 +29,8 @@ def _checked(given: str | dict[str, Any], info: ValidationInfo) -> str | dict[st
         name, options = name_and_options(given)
         if name == AUTO and options:
             raise ValueError("auto takes no options. Name the scorer that they are for.")
+        if names_a_function(name):
+            name = located(name, LoadContext.of(info))
         kind = None if name == AUTO else scorer_class(name)
     except InputError as error:
         raise ValueError(str(error)) from None

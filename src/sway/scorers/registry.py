@@ -6,19 +6,24 @@ from importlib.metadata import EntryPoint, entry_points
 
 from sway.errors import InputError, did_you_mean, first_line, quoted
 from sway.scorers.base import Scorer
+from sway.scorers.function import Function, names_a_function
 
 GROUP = "sway.matches"
 
 _BUILT_IN = {
     "chrf": "chrf:ChrF",
     "choice": "choice:Choice",
+    "code": "code:Code",
     "contains": "literal:Contains",
     "exact": "literal:Exact",
     "f1": "f1:F1",
     "json": "json_value:Json",
+    "math": "maths:Math",
     "number": "number:Number",
     "regex": "regex_match:Regex",
     "similarity": "similarity:Similarity",
+    "sql": "sql:Sql",
+    "syntax": "syntax:Syntax",
     "tool_call": "tool_call:ToolCall",
 }
 
@@ -42,6 +47,8 @@ def scorer_names() -> list[str]:
 
 def scorer_class(name: str) -> type[Scorer]:
     """Import one scorer. A broken plugin harms only the suites that use it."""
+    if names_a_function(name):
+        return Function
     entries = _entry_points().get(name)
     if not entries:
         hint = did_you_mean(name, ["auto", *scorer_names()], "Matches")

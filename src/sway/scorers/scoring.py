@@ -11,6 +11,7 @@ import numpy as np
 from sway.scorers import auto
 from sway.scorers.base import Cost, Sample, Score, Scorer, ScorerContext
 from sway.scorers.choosing import AUTO, name_and_options
+from sway.scorers.function import Function, names_a_function
 from sway.scorers.reading.answer import Answer
 from sway.scorers.reading.final_answer import Extract, shortened
 from sway.scorers.registry import scorer_class
@@ -62,6 +63,9 @@ class Scoring:
     def of(cls, items: Items[Question], match: str | dict[str, Any] = AUTO, **offered: Any) -> Self:
         """Of the `offered` options, the scorer gets those that it has."""
         samples, (name, options) = list(map(sample_of, items)), name_and_options(match)
+        if names_a_function(name):
+            function = Function(samples, name)
+            return cls(function.title, function)
         extract = None
         if name == AUTO:
             name, extract = auto.choose(samples)

@@ -1,8 +1,10 @@
 """`export_parity`: is the model that ships still the fine-tune?"""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -26,6 +28,7 @@ from sway.probes.generation.pack import question_pack
 from sway.probes.symptoms import ExportDiffers, ExportWeights
 from sway.results.causes import Cause
 from sway.results.report import Category, Verdict
+from sway.scorers.base import Scorer
 from sway.scorers.reading.answer import read_answers
 from sway.scorers.scoring import Scoring
 from sway.stats.intervals import mean_interval
@@ -147,6 +150,13 @@ class ExportParity(GenerationFields):
     def measurements(self) -> list[Request]:
         return [self._asked]
 
+    def scorers(self) -> Sequence[Scorer]:
+        is_scored = self.prompts and all(item.target.references for item in self.prompts)
+        return [Scoring.of(self.questions).scorer] if is_scored else []
+
+    def depends_on(self) -> tuple[Sequence[type], Sequence[Path]]:
+        return (), Scoring.of(self.questions).files if self.scorers() else ()
+
     def other_models(self, models: Models) -> list[Models]:
         export = alone(self.export, self.exported_base or models.base, models.options)
         if self.exported_base is None:
@@ -211,7 +221,7 @@ class ExportParity(GenerationFields):
             for item, own in zip(self._asked.items, items, strict=True)
         ]
         scores = None
-        if self.prompts is not None and all(item.target.references for item in items):
+        if self.scorers():
             scoring = Scoring.of(items)
             was, now = scoring.values(context, ft), scoring.values(context, export)
             scores = Scores(was, now, scoring.name, scoring.graded)

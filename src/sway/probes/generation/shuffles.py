@@ -36,6 +36,10 @@ def beats_shuffles(
     cells = np.split(np.nan_to_num(values), np.cumsum([len(block) ** 2 for block in blocks])[:-1])
     tables = [own.reshape(len(block), -1) for own, block in zip(cells, blocks, strict=True)]
 
+    ignores_the_item = all((table == table[:, :1]).all() for table in tables)
+    if ignores_the_item and np.nansum(values) and not scoring.scorer.needs_references:
+        return []  # such as a function that only checks an answer's length
+
     def draws(rng: np.random.Generator, count: int) -> Floats:
         total = np.zeros(count)
         for table in tables:

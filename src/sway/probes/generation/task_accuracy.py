@@ -47,7 +47,9 @@ from sway.results.exhibits import Exhibit, Table
 from sway.results.record import Record
 from sway.results.report import ProbeResult
 from sway.results.text import excerpt, number
+from sway.scorers.base import Scorer
 from sway.scorers.choosing import AUTO, MatchField, name_and_options
+from sway.scorers.code import script_of
 from sway.scorers.reading.answer import Answer, read_answers
 from sway.scorers.registry import scorer_class
 from sway.scorers.scoring import Scoring
@@ -115,8 +117,9 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
     target: Questions
     """Items like the training data, which were not trained on, each with a right answer."""
     match: MatchField = "auto"
-    """How an answer is scored: exact, json, number, choice, contains, regex, f1, chrf, similarity
-    or tool_call. `auto` picks one from the references. Options go in a mapping, as in
+    """How an answer is scored: exact, json, number, choice, contains, regex, f1, chrf, similarity,
+    tool_call, math, sql, code, syntax, or FILE.py:FUNCTION.
+    `auto` picks one from the references. Options go in a mapping, as in
     {name: NAME, OPTION: VALUE}."""
     embedding_model: PathOrHubId = DEFAULT_ENCODER
     """The sentence encoder for `match: similarity`."""
@@ -155,9 +158,14 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
     def depends_on(self) -> tuple[Sequence[type], Sequence[Path]]:
         return [type(self.scoring.scorer)], self.scoring.files
 
+    def scorers(self) -> Sequence[Scorer]:
+        return [self.scoring.scorer]
+
     @model_validator(mode="after")
     def _can_be_scored(self, info: ValidationInfo) -> Self:
         name = name_and_options(self.match)[0]
+        if name == AUTO and any(script_of(item.tests) for item in self.target):
+            name = "code"
         if name == AUTO or scorer_class(name).needs_references:
             self._check_references()
         scorer, context = self.scoring.scorer, LoadContext.of(info)
@@ -318,7 +326,8 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
     def _remark(self, scored: ScoredTranscript) -> str:
         said, scores = [], scored.values
         if self.scoring.graded:
-            said.append(f"{self.scoring.name} compares wording, not whether an answer is true")
+            if self.scoring.scorer.needs_references:
+                said.append(f"{self.scoring.name} compares wording, not whether an answer is true")
         elif scored.base is None:
             said.append(f"{np.nansum(scores):,.0f} of {len(scored.judged):,} are right")
         wrong = [scored.written.ft[row] for row in np.flatnonzero(scores == 0)]

@@ -18,6 +18,7 @@ from sway.probes.likelihood.forgetting import RetentionProbe
 from sway.results.exhibits import Curves, Series, Table
 from sway.results.report import Category
 from sway.results.text import number
+from sway.scorers.base import Scorer
 from sway.scorers.choosing import MatchField
 from sway.scorers.reading.answer import read_answers
 from sway.scorers.scoring import Scoring
@@ -98,11 +99,15 @@ class AdapterAblation(RetentionProbe, GenerationFields):
             return (), ()
         return [type(self._scoring.scorer)], self._scoring.files
 
+    def scorers(self) -> Sequence[Scorer]:
+        return [self._scoring.scorer] if self._by_accuracy else []
+
     @cached_property
     def _by_accuracy(self) -> bool:
         if not all(item.target.references for item in self.questions):
             return False
-        return self.match != "auto" or not self._scoring.graded
+        can_tell = self._scoring.name not in ("sql", "syntax")  # these items have no database
+        return self.match != "auto" or (can_tell and not self._scoring.graded)
 
     @model_validator(mode="after")
     def _match_is_used(self, info: ValidationInfo) -> Self:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby
 from typing import Any
 
+from sway.suite.items import programs
 from sway.suite.items.chat import as_function_tools, as_turns
 from sway.suite.items.turns import Turn, has_own_tool_roles, is_chat, loss_of, normal_turns
 from sway.suite.items.values import as_number, as_text, is_numpy_print, unpack
@@ -61,6 +62,7 @@ def before_aliases(record: Record, source: Source) -> None:
     """The layouts that are told apart by a column's own name."""
     _refuse_media(record)
     _refuse_numpy(record)
+    programs.solution(record, source.mapped, source.note)
     _openai_input(record)
     _tool_schemas(record)
     _passage(record, source)

@@ -1,15 +1,17 @@
 """An item that a model is to answer: its prompt, its right answers, and what was recorded."""
 
 import json
+import os.path
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, ValidationInfo
 
 from sway.suite.context import LoadContext
-from sway.suite.items import Item, Items
+from sway.suite.items import Item, Items, programs
 from sway.suite.items.rows import FromJson, Message, Text, unpack
 from sway.suite.items.thinking import split_thinking
 
@@ -46,6 +48,10 @@ class Question(Item):
     """Right answers, besides the item's own last answer. The best match counts."""
     choices: Annotated[list[Text], FromJson] | None = None
     """The options of a multiple-choice question, in the order of their letters."""
+    database: Text | list[Any] | dict[str, Any] | None = None
+    """For `match: sql`: a SQLite file or script, beside the items' file or the suite."""
+    tests: Text | list[Any] | dict[str, Any] | None = None
+    """For `match: code`: a Python script, or a list of statements, that a right answer passes."""
     metadata: dict[str, Any] | None = None
     """Anything else that a scorer should see. A file's other columns are put here."""
     output: Text | None = None
@@ -74,6 +80,7 @@ class Question(Item):
                 "max_tokens",
             )
         record = super().adapt(record, mapped, note)
+        programs.tests(record)
         if "references" in record:
             given = record["references"]
             listed = unpack(given) if _are_texts(unpack(given)) else given
@@ -84,7 +91,7 @@ class Question(Item):
 
     def content(self) -> str:
         """Without what was recorded, so that two models' answers to it can be paired."""
-        labels = {"id", "topic", "group", "metadata"}
+        labels = {"id", "topic", "group", "metadata", "database", "tests"}
         return self.model_dump_json(exclude={*labels, *RECORDED}, exclude_none=True)
 
     @cached_property
@@ -191,14 +198,32 @@ def with_outputs_as_answers(items: Items[Question]) -> Items[Question]:
         return items
     rows = [
         Question.model_construct(
-            **{**dict(item.asked), "completion": item.output, "choices": item.choices}
+            **{**dict(item.asked), "completion": item.output, "choices": item.choices},
+            database=item.database,
+            tests=item.tests,
         )
         for item in items
     ]
     return Items(rows, items.places, items.meta)
 
 
+def with_databases_found(items: Items[Question], context: LoadContext) -> Items[Question]:
+    """Each by its whole path. One that is no file is left for the scorer that needs it."""
+    files = [key[0] for key, loaded in context.loaded.items() if loaded is items]
+    folders = [*(Path(file).parent for file in files), context.folder]
+    found = {}
+    for name in {item.database for item in items if isinstance(item.database, str)}:
+        places = (folder / os.path.expanduser(name) for folder in folders)  # noqa: PTH111
+        if path := next(filter(os.path.isfile, places), None):
+            found[name] = {"database": str(path.absolute())}
+    if not found:
+        return items
+    rows = [item.model_copy(update=found.get(str(item.database))) for item in items]
+    return Items(rows, items.places, items.meta)
+
+
 def _settled(items: Items[Question], info: ValidationInfo) -> Items[Question]:
+    items = with_databases_found(items, LoadContext.of(info))
     return with_outputs_as_answers(items) if LoadContext.of(info).has_fine_tune else items
 
 

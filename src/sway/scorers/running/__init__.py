@@ -1,0 +1,1 @@
+"""What the scorers that run something use: a worker process, SQLite, and the sandbox."""
