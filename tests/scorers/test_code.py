@@ -51,6 +51,7 @@ def test_the_program_is_found(question, answer):
     "tests",
     [
         ["root(9) == 3"],
+        "import sys\nsys.exit(root(9) != 3)",
         "def test_it():\n    assert root(9) == 3",
         "from solution import root\nclass TestIt:\n    def test_it(self):\n        assert root(9) == 3",
         "import unittest\nclass T(unittest.TestCase):\n    def test_it(self):\n        self.assertEqual(root(9), 3)\nunittest.main()",
@@ -150,6 +151,24 @@ def test_a_column_of_other_tests_is_no_code(tmp_path):
         },
     )
     assert sway.run(suite).probes[0].evidence["match"] == "number"
+
+
+def test_tests_that_assert_nothing_are_refused(tmp_path):
+    suite = suite_of(tmp_path, lambda n: {"prompt": f"q{n}", "answer": ROOT, "output": ROOT, "tests": "print(root(4) == 2)"})
+    with pytest.raises(sway.InputError, match="with an assert"):
+        sway.load_suite(suite)
+
+
+@pytest.mark.sandbox
+def test_check_runs_a_real_models_answers_only_when_allowed(tmp_path, noise):
+    rows = ({"prompt": f"add {n}", "completion": f"x = {n}", "tests": [f"assert x == {n}"]} for n in range(4))
+    (data := tmp_path / "items.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    command = ("check", noise, "--data", data, "--single-purpose", "--json", tmp_path / "r.json")
+    assert "--allow-code" in harness.cli(*command).stderr
+    assert harness.cli(*command, "--allow-code").exit_code == 0
+    probes = json.loads((tmp_path / "r.json").read_text())["probes"]
+    (result,) = (one for one in probes if one["kind"] == "task_accuracy")
+    assert (result["evidence"]["match"], result["raw"]) == ("code", 0)
 
 
 LOOP = "def f(xs):\n    for x in xs:\n        print(x)\n    return 1"

@@ -16,8 +16,6 @@ _LIBRARIES = (
     "peft",
     "sentence-transformers",
     "bitsandbytes",
-    "math-verify",
-    "sqlglot",
 )
 
 

@@ -109,6 +109,7 @@ class ResultCache:
                 [repr(value.meta) for _, value in probe if isinstance(value, Items)],
                 (probe.version, [*map(code_of, (type(probe), *kinds))], library_versions()),
                 [*map(self._hash, files)],
+                [scorer.identity() for scorer in probe.scorers() if scorer.cost == "program"],
                 [recording.name for recording in probe.recordings().values()],
                 self.context.seed,
                 self.model.key if probe.needs != "nothing" else None,

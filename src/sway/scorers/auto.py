@@ -43,10 +43,12 @@ def choose(items: Sequence[Sample]) -> tuple[str, Extract | None]:
     """The scorer that `auto` stands for, and how to find the final answer if that is marked."""
     if any(script_of(item.columns.get("tests")) for item in items):
         return "code", None
-    if all("database" in item.columns and query_in(item.references[0]) for item in items):
+    if items and all("database" in one.columns and query_in(one.references[0]) for one in items):
         return "sql", None
     targets = [item.target for item in items]
     name = choose_match(targets)
+    if name == "syntax" and any("tests" in item.columns for item in items):
+        return "code", None  # which says what is wrong with them
     unread = name in ("exact", "contains", "f1", "chrf", "choice") and not targets[0].choices
     if unread and (extract := final_answer_in([target.references[0] for target in targets])):
         return choose_match([shortened(target, extract) for target in targets]), extract

@@ -20,13 +20,13 @@ def script_of(tests: object) -> str | None:
     if not all(isinstance(part, str) for part in parts):
         return None
     script = "\n".join(map(_asserted, parts)).replace("\r\n", "\n")
-    return script if re.search(r"assert|raise|\w\(", script) and tree_of(script) else None
+    return script if re.search(r"assert|raise|exit\(", script) and tree_of(script) else None
 
 
 def _asserted(statement: str) -> str:
     """`f(2) == 4` is meant as a test, and would pass whatever f returns."""
     match tree_of(statement):
-        case ast.Module(body=[ast.Expr(value=ast.Compare())]):
+        case ast.Module(body=[ast.Expr(value=ast.Compare() | ast.BoolOp() | ast.UnaryOp())]):
             return f"assert {statement}"
     return statement
 
@@ -44,6 +44,9 @@ class Code(Scorer):
     def code_to_run(self) -> str:
         return "the model's answers against the items' \"tests\", in a sandbox"
 
+    def identity(self) -> object:
+        return sandbox.installed()
+
     def prepare(self) -> None:
         sandbox.check()
 
@@ -51,7 +54,10 @@ class Code(Scorer):
         if "tests" in item.columns:
             if script_of(item.columns["tests"]):
                 return None
-            return '"tests" must be a Python script, or a list of statements, with an assert.'
+            return (
+                '"tests" must be a Python script, or a list of statements, with an assert. '
+                "Correct them, or use match: syntax, which runs nothing."
+            )
         if item.references and self._some_have_tests:
             return None
         return 'it has no "tests". Add some, or use match: syntax, which runs nothing.'

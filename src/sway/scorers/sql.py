@@ -12,7 +12,6 @@ from pydantic import Field
 from sway.errors import InputError, plural, quoted
 from sway.scorers.base import Sample, Score, Scorer, ScorerOptions
 from sway.scorers.reading.query import only_reads, query_in
-from sway.scorers.running import query_trees
 from sway.scorers.running.rows import (
     Ordering,
     Rows,
@@ -47,13 +46,17 @@ class Sql(Scorer):
     def _worker(self) -> Worker:
         return Worker("sway.scorers.running.database")
 
+    @cached_property
+    def _parser(self) -> Worker:
+        return Worker("sway.scorers.running.query_trees")
+
     def identity(self) -> object:
         return version("sqlglot")
 
     def fault(self, item: Sample) -> str | None:
         try:
             self._database(item)
-        except ValueError as error:
+        except InputError as error:
             return str(error)
         if not any(map(query_in, item.references)) and self._database(item):
             return f"the reference {quoted(item.references[0])} holds no SQL. Correct it."
@@ -77,12 +80,12 @@ class Sql(Scorer):
             places = [Path(shared, form.format(name)) for form in _IN_A_FOLDER]
             if found := next(filter(os.path.isfile, places), None):
                 return found
-            raise ValueError(
+            raise InputError(
                 f'{shared} holds no database {quoted(name)}. Name one in the item\'s "database".'
             )
         name = item.columns.get("database", shared)
         if name and not (os.path.isabs(str(name)) and os.path.isfile(str(name))):  # noqa: PTH113, PTH117
-            raise ValueError(
+            raise InputError(
                 f"the database {quoted(name, 200)} is no file beside the items or the suite. "
                 "Correct it, or name its folder with match: {name: sql, database: FOLDER}."
             )
@@ -101,8 +104,15 @@ class Sql(Scorer):
         if database and only_reads(wanted):
             right, reason = self._by_rows(database, wanted, said)
         else:
-            right, reason = query_trees.compare(wanted, said)
+            right, reason = self._by_trees(wanted, said)
         return Score(None if right is None else float(right), None, reason)
+
+    def _by_trees(self, reference: str, query: str) -> Verdict:
+        try:
+            verdict: Verdict = self._parser.call(self.options.timeout, "compare", reference, query)
+        except (OverLimit, ValueError):
+            return None, "sqlglot cannot compare it with the reference"
+        return verdict
 
     def _by_rows(self, database: Path, reference: str, query: str) -> Verdict:
         try:
@@ -123,7 +133,7 @@ class Sql(Scorer):
                 f"it returns {plural(len(rows), 'row')}, and the reference {len(wanted):,}",
             )
         if not wanted:
-            is_same = query_trees.compare(reference, query)[0]
+            is_same = self._by_trees(reference, query)[0]
             return (True, "") if is_same else (None, "both return no rows, which proves little")
         ordering = Ordering.of(reference)
         same = [own for own in aligned(rows, wanted) if Counter(own) == Counter(wanted)]
@@ -137,7 +147,7 @@ class Sql(Scorer):
                     None,
                     f"it may differ only in ties; without a LIMIT, the reference {_failure(error)}",
                 )
-            if by_ties and query_trees.compare(reference, query)[0] is not False:
+            if by_ties and self._by_trees(reference, query)[0] is not False:
                 return True, ""
         if same:
             return False, "it returns the right rows in another order"

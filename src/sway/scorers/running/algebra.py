@@ -44,3 +44,6 @@ def _leading_zeros(value: Any) -> int:
         return 0
     size = abs(value.evalf())
     return len(str(int(1 / size))) - 1 if size < 1 else 0
+
+
+equal(r"\sqrt{4}", "2", units=True)  # the first call builds tables, which no answer should pay for

@@ -96,9 +96,9 @@ def _short(text: str) -> str:
 
 
 def _outcome(error: BaseException, job: dict[str, Any]) -> tuple[bool | None, str]:
-    number, trace = 0, error.__traceback__
+    number, is_in_tests, trace = 0, False, error.__traceback__
     while trace:
-        if trace.tb_frame.f_code.co_filename == _TESTS:
+        if is_in_tests := trace.tb_frame.f_code.co_filename == _TESTS:
             number = trace.tb_lineno
         trace = trace.tb_next
     line = _short(job["tests"].split("\n")[number - 1]) if number else ""
@@ -107,6 +107,8 @@ def _outcome(error: BaseException, job: dict[str, Any]) -> tuple[bool | None, st
     if isinstance(error, ModuleNotFoundError):
         return None, f"it needs the module {error.name}, which is not installed"
     if isinstance(error, SystemExit):
+        if not error.code and is_in_tests and "exit(" in line:
+            return True, ""  # a script may end so
         return False, "it exits before the tests end"
     if isinstance(error, MemoryError):
         return False, f"it takes more than {job['megabytes']:,} MB of memory"

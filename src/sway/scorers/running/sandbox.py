@@ -82,6 +82,12 @@ def run(sources: Sequence[str], tests: str, limits: Limits) -> Outcome:
     return Outcome(False, f"it {'crashes' if status > 128 else 'exits'} before the tests end")
 
 
+def installed() -> list[str]:
+    """What a program can import, with versions."""
+    packages = [found.name for folder in _packages() for found in Path(folder).glob("*.dist-info")]
+    return [platform.python_version(), *sorted(packages)]
+
+
 def _no_sandbox(cause: str) -> InputError:
     return InputError(f"a model's code runs only in a sandbox, and {cause}. {_INSTALL}")
 

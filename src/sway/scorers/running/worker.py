@@ -13,6 +13,7 @@ import subprocess
 import sys
 import threading
 import weakref
+from contextlib import suppress
 from typing import Any
 
 from sway.errors import InputError, first_line
@@ -44,13 +45,13 @@ class Worker:
                 process.stdin.flush()
                 result, error = pickle.load(process.stdout)
             except (EOFError, BrokenPipeError):
-                status, self._process = process.wait(), None
+                status = process.wait()
+                self._stop()
                 if status == -signal.SIGPROF:
                     raise OverLimit(f"takes more than {seconds:g} s") from None
                 raise RuntimeError(f"the process for {self._module} ended with {status}") from None
             except BaseException:  # its late reply would be taken for that to the next call
-                self._process = None
-                process.kill()
+                self._stop()
                 raise
         if error:
             raise error
@@ -64,12 +65,16 @@ class Worker:
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
             start_new_session=True,  # Ctrl-C is for sway to handle
         )
-        weakref.finalize(self, _stop, process)
+        self._end = weakref.finalize(self, _end, process)
         return process
 
+    def _stop(self) -> None:
+        self._process = None
+        self._end()
 
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    with process:
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    with suppress(BrokenPipeError), process:
         process.kill()
 
 
