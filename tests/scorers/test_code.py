@@ -154,14 +154,25 @@ def test_a_column_of_other_tests_is_no_code(tmp_path):
 
 
 def test_tests_that_assert_nothing_are_refused(tmp_path):
-    suite = suite_of(tmp_path, lambda n: {"prompt": f"q{n}", "answer": ROOT, "output": ROOT, "tests": "print(root(4) == 2)"})
+    suite = suite_of(
+        tmp_path,
+        lambda n: {
+            "prompt": f"q{n}",
+            "answer": ROOT,
+            "output": ROOT,
+            "tests": "print(root(4) == 2)",
+        },
+    )
     with pytest.raises(sway.InputError, match="with an assert"):
         sway.load_suite(suite)
 
 
 @pytest.mark.sandbox
 def test_check_runs_a_real_models_answers_only_when_allowed(tmp_path, noise):
-    rows = ({"prompt": f"add {n}", "completion": f"x = {n}", "tests": [f"assert x == {n}"]} for n in range(4))
+    rows = (
+        {"prompt": f"add {n}", "completion": f"x = {n}", "tests": [f"assert x == {n}"]}
+        for n in range(4)
+    )
     (data := tmp_path / "items.jsonl").write_text("\n".join(map(json.dumps, rows)))
     command = ("check", noise, "--data", data, "--single-purpose", "--json", tmp_path / "r.json")
     assert "--allow-code" in harness.cli(*command).stderr

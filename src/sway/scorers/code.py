@@ -5,6 +5,7 @@ import builtins
 import re
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
+from typing import Any
 
 from pydantic import Field
 
@@ -16,7 +17,7 @@ from sway.scorers.syntax import by_syntax
 
 def script_of(tests: object) -> str | None:
     """None unless they are Python that checks something."""
-    parts = tests if isinstance(tests, list) else [tests]
+    parts: list[Any] = tests if isinstance(tests, list) else [tests]
     if not all(isinstance(part, str) for part in parts):
         return None
     script = "\n".join(map(_asserted, parts)).replace("\r\n", "\n")

@@ -58,7 +58,7 @@ def _run(sources: list[str], tests: str) -> None:
     named = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     vars(module).update(__name__="__main__", __seen__=_seen)
     if "unittest" in tests:
-        __import__("unittest").main = lambda *args, **options: None  # its cases are run below
+        vars(__import__("unittest"))["main"] = lambda *_, **__: None  # its cases are run below
     exec(compile(ast.fix_missing_locations(_Watch().visit(tree)), _TESTS, "exec"), vars(module))
     for node in tree.body:
         if isinstance(node, ast.ClassDef):
