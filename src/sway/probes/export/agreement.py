@@ -120,13 +120,15 @@ class Agreement:
         if self.scores is None:
             return None
         was, now, scorer, graded = self.scores
+        judged = ~np.isnan(now - was)
+        was, now = was[judged], now[judged]
         if graded:
             after, before = (number(own.mean(), 2) for own in (now, was))
             said = f"scores {after} by {scorer}, where the fine-tune scores {before}"
         else:
             after, before = (f"{own.sum():,.0f}" for own in (now, was))
             said = f"gets {after} of {len(now):,} answers right, where the fine-tune gets {before}"
-        gain = PairedDifference(now - was, self.units, graded)
+        gain = PairedDifference(now - was, self.units[judged], graded)
         return self._not_clearly_worse("accuracy", gain, f"the export {said}")
 
     def keeps_sure_answers(self, sure: Sequence[bool], tolerance: float) -> NotClearlyOver:

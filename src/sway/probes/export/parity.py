@@ -225,6 +225,8 @@ class ExportParity(GenerationFields):
             scoring = Scoring.of(items)
             was, now = scoring.values(context, ft), scoring.values(context, export)
             scores = Scores(was, now, scoring.name, scoring.graded)
+            if np.isnan(now - was).all():  # the scorer could judge no pair
+                scores = None
         budget = found.ft["max_new_tokens"][0]
         return Agreement(items, prompts, self.units, ft, export, budget, scores)
 
@@ -352,8 +354,8 @@ class ExportParity(GenerationFields):
             answers_agree=agreement and sum(agreement.same),
             stopped=int(np.sum(found.ft["finish"] == "stop")),
             export_stopped=agreement and sum(a.finish == "stop" for a in agreement.export),
-            accuracy=scores.ft.mean() if scores else None,
-            export_accuracy=scores.export.mean() if scores else None,
+            accuracy=np.nanmean(scores.ft) if scores else None,
+            export_accuracy=np.nanmean(scores.export) if scores else None,
         )
 
 
