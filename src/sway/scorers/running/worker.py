@@ -59,7 +59,7 @@ class Worker:
 
     def _start(self) -> subprocess.Popen[bytes]:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, self._module],
+            [sys.executable, "-P", "-c", f"import {__name__} as own; own.serve({self._module!r})"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
@@ -78,9 +78,8 @@ def _end(process: subprocess.Popen[bytes]) -> None:
         process.kill()
 
 
-def _serve(name: str) -> None:
-    from sway.scorers.running.worker import OverLimit  # under the name that the caller knows
-
+def serve(name: str) -> None:
+    """The worker's own side, until its caller goes."""
     replies, sys.stdout = sys.stdout.buffer, sys.stderr
     module = importlib.import_module(name)
     if sys.platform == "linux":  # macOS refuses this limit
@@ -100,7 +99,3 @@ def _serve(name: str) -> None:
         signal.setitimer(signal.ITIMER_PROF, 0)
         replies.write(pickle.dumps(reply))
         replies.flush()
-
-
-if __name__ == "__main__":
-    _serve(sys.argv[1])
