@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sway.cli.command import Debug, Exit, command, report_error
-from sway.cli.flags import AllowHost, NoCache, Sample, SuitePath, TrustRemoteCode
+from sway.cli.flags import AllowCode, AllowHost, NoCache, Sample, SuitePath, TrustRemoteCode
 from sway.cli.report_paths import every_format
 from sway.cli.superseded import REPORT, SWEEP_TABLE, WINNER, superseding
 from sway.errors import InputError
@@ -39,6 +39,7 @@ def sweep(
     no_cache: NoCache = False,
     trust_remote_code: TrustRemoteCode = False,
     allow_host: AllowHost = None,
+    allow_code: AllowCode = False,
     debug: Debug = False,
 ) -> int:
     """Run a suite on many adapters or checkpoints.
@@ -51,6 +52,7 @@ def sweep(
     options = RunOptions(
         trust_remote_code=trust_remote_code,
         allow_hosts=allow_host or (),
+        allow_code=allow_code,
         artifacts=out,
         cache=not no_cache,
         debug=debug,
@@ -79,7 +81,7 @@ def _sweep(
     from sway.models.stamps import FilesChanged
     from sway.render import trade_off
     from sway.runner import sweep as sweeping
-    from sway.runner.plan import check_hosts, check_trust, plan
+    from sway.runner.plan import check_code, check_hosts, check_trust, plan
     from sway.suite.load import read_suite
 
     out, debug = options.artifacts, options.debug
@@ -88,6 +90,7 @@ def _sweep(
         raise InputError(f"{suite}: no probe here runs the model, so there is nothing to sweep.")
     check_trust(loaded, trusted=options.trust_remote_code)
     check_hosts(loaded, plan(loaded), options.allow_hosts)
+    check_code(loaded, plan(loaded), allowed=options.allow_code)
     rows: list[trade_off.Row] = []
     codes: list[int] = []
     passing = {}

@@ -68,6 +68,13 @@ class Agreement:
         pairs = zip(self.ft, self.export, strict=True)
         return np.flatnonzero([bool(a.output.strip() or b.output.strip()) for a, b in pairs])
 
+    @cached_property
+    def scored(self) -> Ints:
+        """Those of them in which the scorer abstained on neither."""
+        if self.scores is None:
+            return np.arange(0)
+        return self.compared[~np.isnan(self.scores.export - self.scores.ft)[self.compared]]
+
     def unmeasured(self) -> list[Unmeasured]:
         total = len(self.ft)
         blank = Unmeasured(total - len(self.compared), total, "both wrote nothing", _OTHER_PROMPTS)
@@ -84,12 +91,10 @@ class Agreement:
             float,
         )
 
-    def _not_clearly_worse(
-        self, name: str, gain: Floats, said: str, *, graded: bool = False
-    ) -> Comparison:
+    def _not_clearly_worse(self, name: str, gain: PairedDifference, said: str) -> Comparison:
         return Comparison(
             name=name,
-            difference=PairedDifference(gain[self.compared], self.units[self.compared], graded),
+            difference=gain,
             said=said,
             margin=_SMALLEST_FALL,
             margin_if_chance=_DOUBTFUL_FALL,
@@ -109,7 +114,8 @@ class Agreement:
                 f"{lost.sum():,.0f} of the export's {len(lost):,} answers go on where the "
                 "fine-tune's had ended"
             )
-        gain = self._runs_on(self.ft, self.export) - lost
+        net = self._runs_on(self.ft, self.export) - lost
+        gain = PairedDifference(net[self.compared], self.units[self.compared])
         return self._not_clearly_worse("stops", gain, said)
 
     @property
@@ -124,18 +130,18 @@ class Agreement:
         return early > len(pairs) / 2
 
     def accuracy(self) -> Comparison | None:
-        if self.scores is None or not len(self.compared):
+        if self.scores is None or not len(self.scored):
             return None
         scorer, graded = self.scores.scorer, self.scores.graded
-        was, now = self.scores.ft[self.compared], self.scores.export[self.compared]
+        was, now = self.scores.ft[self.scored], self.scores.export[self.scored]
         if graded:
             after, before = (number(own.mean(), 2) for own in (now, was))
             said = f"scores {after} by {scorer}, where the fine-tune scores {before}"
         else:
             after, before = (f"{own.sum():,.0f}" for own in (now, was))
             said = f"gets {after} of {len(now):,} answers right, where the fine-tune gets {before}"
-        gain = self.scores.export - self.scores.ft
-        return self._not_clearly_worse("accuracy", gain, f"the export {said}", graded=graded)
+        gain = PairedDifference(now - was, self.units[self.scored], graded)
+        return self._not_clearly_worse("accuracy", gain, f"the export {said}")
 
     def keeps_sure_answers(self, sure: Sequence[bool], tolerance: float) -> NotClearlyOver:
         """Any noise can turn an answer that hung in the balance. The others should stay."""
