@@ -134,8 +134,9 @@ class Generate(Request):
 
     Columns `text`, `token_ids` and `finish`; `prompt_end`, the prompt's last words as rendered;
     and the `max_new_tokens` and `stop_tokens` that were used. A model in this process also gives
-    `prompt_ids`. An engine gives −1 for each token id, and lists no stop tokens. Recorded answers
-    have no token ids, and neither of the last two columns.
+    `prompt_ids`, and each `message` as JSON if it has a parser of its own. An engine gives −1 for
+    each token id, and lists no stop tokens. Recorded answers have no token ids, `max_new_tokens`
+    or `stop_tokens`.
     """
 
     description: ClassVar[str] = "writing answers"

@@ -33,7 +33,7 @@ class Sample:
     @property
     def question(self) -> str:
         """The last thing that the model was told."""
-        return self.conversation[-1].plain
+        return self.conversation[-1].plain if self.conversation else ""
 
     @property
     def references(self) -> tuple[str, ...]:
@@ -53,6 +53,8 @@ class Score:
     """Why, in words that the report shows beside the answer."""
     stage: str | None = None
     """The first of the scorer's `stages` that the answer fails."""
+    only_form: bool = False
+    """The answer is wrong, and would be right but for its form, such as a code fence round it."""
 
 
 class ScorerContext(Protocol):

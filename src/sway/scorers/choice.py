@@ -1,105 +1,87 @@
-"""One of a closed set: a letter, an item's own option, or a label."""
+"""One of a closed set, or several: letters, an item's own options, or a label."""
 
-import re
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 from sway.errors import listing, quoted
 from sway.scorers.base import Sample
 from sway.scorers.match import Match
-from sway.scorers.reading import REMEMBERED
-from sway.scorers.reading.letters import ALPHABET, is_letter, letters_named
-from sway.scorers.reading.words import bare, occurrences
+from sway.scorers.reading.labels import as_label, labels_named
+from sway.scorers.reading.letters import ALPHABET, EITHER, MOST_OPTIONS, is_letter, letters_named
+from sway.scorers.reading.markers import marked_answers, own_part
+from sway.scorers.reading.words import bare, plain
 from sway.suite.items.questions import Target
 
-_DENIED = re.compile(r"(?:\bnot |n't |\bnon-)(?:an? |very )?[\"'*]*$")
-_AS_IN_NO_DOUBT = re.compile(
-    r" (?!(?:or|and|because|it|i|the|they|he|she|we|you|this|that|there)\b)[a-z]"
-)
-_SENTENCE_END = re.compile(r"[.!]\**\s+|\n+")
-_IDENTIFIER = re.compile(r"(?<![^\W_])[^\W_]++(?:_[^\W_]++)++")
-
-
-@lru_cache(maxsize=REMEMBERED)
-def _label(text: str) -> str:
-    return bare(text.replace("_", " ")) or text.strip()
-
-
-@lru_cache(maxsize=REMEMBERED)
-def _between_marks(labels: tuple[str, ...]) -> frozenset[str]:
-    """An identifier ends at a mark, as in the label reverted_payment?."""
-    return frozenset(part.strip() for label in labels for part in re.split(r"[^\w ]", label))
-
-
-def _labels_named(text: str, labels: Sequence[str]) -> frozenset[str]:
-    """Not those that are denied, or that are only part of a longer label."""
-    if _label(text) in labels:
-        return frozenset([_label(text)])
-    first, *rest = map(_label, _SENTENCE_END.split(text.strip()))
-    if first in labels and not any(part in labels and part != first for part in rest):
-        return frozenset([first])  # what follows explains it
-    # card_arrival_issue is a label of its own making, and names none of ours.
-    ours = _between_marks(tuple(labels))
-    text = _label(_IDENTIFIER.sub(lambda name: name[0] if _label(name[0]) in ours else "?", text))
-    spans = [span for label in labels for span in occurrences(label, text)]
-    named, reached = set(), 0
-    for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
-        label = text[start:end]
-        denied = _DENIED.search(text, max(start - 16, 0), start)
-        if (
-            end > reached
-            and not denied
-            and not (label == "no" and _AS_IN_NO_DOUBT.match(text, end))
-        ):
-            named.add(label)
-        reached = max(reached, end)
-    return frozenset(named)
+_FEWEST_OPTIONS = 5
+"""Where items list none, so that a wrong letter is seen though no reference has it."""
 
 
 class Choice(Match):
-    """The answer names the right option and no other. Without options, references are the set."""
+    """The answer names the right options and no other. Without options, references are the set."""
 
     expects_form = falls_back_on_text = True
 
     def __init__(self, items: Sequence[Sample], options: Any = None) -> None:
         super().__init__(items, options)
         references = [text for item in items for text in item.references]
-        letters = [n for text in references if is_letter(text) for n in letters_named(text, 10)]
-        self._lettered = 2 * len(letters) > len(references)
-        self._count = max(5, ALPHABET.index(max(letters, default="A")) + 1)
+        keys = [letters_named(text, MOST_OPTIONS, True) for text in references if is_letter(text)]
+        several = any(len(key) > 1 for key in keys)
+        # A label such as "AI" reads as two letters. Real sets of letters come in many kinds.
+        only_words = several and len(set(keys)) == 1 and not items[0].target.choices
+        self._lettered = 2 * len(keys) > len(references) and not only_words
+        self._several = self._lettered and several
+        last = max(frozenset().union(*keys) - {EITHER}, default="A")
+        self._count = max(_FEWEST_OPTIONS, ALPHABET.index(last) + 1)
         options = [text for item in items for text in item.target.choices]
-        self._labels = tuple(dict.fromkeys(map(_label, references)))
-        self._options = tuple(dict.fromkeys(map(_label, options)))
+        self._labels = tuple(dict.fromkeys(map(as_label, references)))
+        self._options = tuple(dict.fromkeys(map(as_label, options)))
+        self._own_part = cache(own_part([item.question for item in items], self._names_any))
         self._named = cache(self._read)
 
-    def _read(self, text: str, choices: tuple[str, ...]) -> frozenset[str]:
+    def _names_any(self, text: str) -> bool:
+        return bool(self._read(text) or labels_named(text, self._options))
+
+    def _read(
+        self, text: str, choices: tuple[str, ...] = (), numbers: tuple[str, ...] = ()
+    ) -> frozenset[str]:
         if not choices:
             if self._lettered:
-                return letters_named(text, self._count)
-            return _labels_named(text, self._labels)
-        options = [_label(choice) for choice in choices]
-        if _label(text) in options:
-            return frozenset([_label(text)])
-        by_text = _labels_named(text, options)
-        letters = letters_named(text, len(options))
+                return letters_named(text, self._count, self._several)
+            return labels_named(text, self._labels)
+        options = tuple(map(as_label, choices))
+        if as_label(text) in options:
+            return frozenset([as_label(text)])
+        by_text = labels_named(text, options)
+        letters = letters_named(text, len(options), self._several)
+        stated = [as_label(one) for one in marked_answers(plain(text))[-1:]]
         spelt = {word for option in by_text for word in option.upper().split()}
-        if not letters or (letters <= spelt and not is_letter(text)):  # as in "It is vitamin C"
+        in_words = set(stated) & set(options) or letters <= spelt  # as in "It is vitamin C"
+        if letters and (is_letter(text) or not in_words):
+            by_letter = dict(zip(ALPHABET, options, strict=False))
+            return frozenset(by_letter.get(letter, EITHER) for letter in letters)
+        # Beside options that are numbers, a number is an attempt at the sum.
+        if by_text or any(option[:1].isdigit() for option in options):
             return by_text
-        return frozenset(options[ALPHABET.index(letter)] for letter in letters)
+        said = (stated or [as_label(text)])[0].lstrip("(").partition(")")[0].partition(". ")[0]
+        return frozenset(one for one, key in zip(options, numbers, strict=False) if key == said)
 
     def score(self, output: str, target: Target) -> float:
-        said = self._named(output, target.choices)
-        right = {one for text in target.references for one in self._named(text, target.choices)}
-        return float(said <= right if said else bare(output) in map(bare, target.references))
+        said = self._named(self._own_part(output), target.choices, target.choice_labels)
+        if not said:
+            return float(bare(output) in map(bare, target.references))
+        wanted = [self._named(text, target.choices) for text in target.references]
+        # Where each of several references is right by itself, so is naming more than one.
+        singly = {option for one in wanted if len(one) == 1 for option in one}
+        return float(said in wanted or said - {EITHER} <= singly)
 
     def fault(self, item: Sample) -> str | None:
+        choices = item.target.choices
         for reference in item.references:
-            if not reference.strip() or len(self._named(reference, item.target.choices)) != 1:
-                options = listing(
-                    map(quoted, item.target.choices) if item.target.choices else "ABCDE", 5
-                )
-                such_as = f" ({options})" if item.target.choices or self._lettered else ""
+            count = len(self._named(reference, choices))
+            if not reference.strip() or not (count == 1 or (count and is_letter(reference))):
+                options = listing(map(quoted, choices) if choices else "ABCDE", 5)
+                such_as = f" ({options})" if choices or self._lettered else ""
                 return (
                     f"the reference {quoted(reference)} does not name one option{such_as}. "
                     "Give the option's letter or its text, or use match: exact."
@@ -107,8 +89,10 @@ class Choice(Match):
         return None
 
     def read(self, text: str) -> str | None:
+        text = self._own_part(text)
         if self._options and not self._lettered:
-            named = _labels_named(text, self._options)
+            named = labels_named(text, self._options)
         else:
-            named = self._named(text, ())
-        return next(iter(named)) if len(named) == 1 else None
+            named = self._named(text)
+        is_one_answer = len(named) == 1 or (self._several and EITHER not in named)
+        return ", ".join(sorted(named)) if named and is_one_answer else None

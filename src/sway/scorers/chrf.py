@@ -1,22 +1,56 @@
 """Overlap in character n-grams."""
 
 from collections.abc import Sequence
-from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sway.scorers.base import Sample
 from sway.scorers.match import Match
 from sway.stats.arrays import Ints
 from sway.suite.items.questions import Target
 
+_KEPT_NGRAMS = 2_000_000
+"""About 32 MB, and enough for a block of shuffles of texts of a thousand words."""
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+"""Odd and with its bits well mixed, so that n-grams get 64-bit hashes that do not collide."""
+
+
+class _NGrams(NamedTuple):
+    """The distinct n-grams of some texts, sorted by hash within each text."""
+
+    hashes: NDArray[np.uint64]
+    counts: NDArray[np.int32]
+    cells: NDArray[np.int32]
+    """Each one's place in `sizes`, when that is flattened."""
+    sizes: Ints
+    """[texts, orders]: how many n-grams there are, with repeats."""
+
+
+def _ngrams(texts: Sequence[str], orders: int) -> _NGrams:
+    parts, sizes = [], []
+    for number, text in enumerate(texts):
+        encoded = "".join(text.split()).encode("utf-32-le", "surrogatepass")
+        characters = np.frombuffer(encoded, "<u4").astype(np.uint64)
+        by_order = [characters + _MULTIPLIER]
+        for order in range(1, orders):
+            by_order.append(by_order[-1][:-1] * _MULTIPLIER + characters[order:])
+        sizes.append(list(map(len, by_order)))
+        cells = np.repeat(np.arange(orders, dtype=np.int32) + number * orders, sizes[-1])
+        hashes, first, counts = np.unique(
+            np.concatenate(by_order), return_index=True, return_counts=True
+        )
+        parts.append((hashes, counts.astype(np.int32), cells[first]))
+    hashes, counts, cells = map(np.concatenate, zip(*parts, strict=True))
+    return _NGrams(hashes, counts, cells, np.array(sizes))
+
 
 class ChrF(Match):
     """sacrebleu's sentence chrF against all the references, from 0 to 1.
 
     `sentence_score` counts every text's n-grams again on each call, which is too slow for
-    shuffles. Here they are counted once, and sacrebleu turns the overlaps into the score.
+    shuffles. Here the latest counts are kept, and sacrebleu turns the overlaps into the score.
     """
 
     graded = reads_all = True
@@ -26,30 +60,24 @@ class ChrF(Match):
 
         super().__init__(items, options)
         self._metric = CHRF()
-        self._codes: dict[tuple[str, int], int] = {}
-        self._ngrams = cache(self._count)
+        self._kept: dict[tuple[str, ...], _NGrams] = {}
+        self._num_kept = 0
 
-    def _count(self, texts: tuple[str, ...]) -> tuple[Ints, Ints, Ints]:
-        """A code for each use of an n-gram, its (text, order) cell, and the size of each cell."""
-        from sacrebleu.metrics.helpers import extract_all_char_ngrams
-
-        orders = self._metric.char_order
-        cells = [counts for text in texts for counts in extract_all_char_ngrams(text, orders)]
-        codes = [
-            self._codes.setdefault((ngram, k), len(self._codes))
-            for counts in cells
-            for ngram, count in counts.items()
-            for k in range(count)
-        ]
-        sizes = np.array([counts.total() for counts in cells])
-        cell = np.repeat(np.arange(len(cells)), sizes)
-        return np.array(codes, dtype=np.intp), cell, sizes.reshape(-1, orders)
+    def _counted(self, texts: tuple[str, ...]) -> _NGrams:
+        if texts not in self._kept:
+            if self._num_kept > _KEPT_NGRAMS:
+                self._kept, self._num_kept = {}, 0
+            self._kept[texts] = _ngrams(texts, self._metric.char_order)
+            self._num_kept += len(self._kept[texts].hashes)
+        return self._kept[texts]
 
     def score(self, output: str, target: Target) -> float:
-        said, _, said_sizes = self._ngrams((output,))
-        wanted, cell, sizes = self._ngrams(target.references)
-        is_said = np.zeros(len(self._codes), dtype=bool)
-        is_said[said] = True
-        shared = np.bincount(cell[is_said[wanted]], minlength=sizes.size).reshape(sizes.shape)
-        rows = np.stack([said_sizes * (sizes > 0), sizes, shared], axis=-1).reshape(len(sizes), -1)
+        said, wanted = self._counted((output,)), self._counted(target.references)
+        if not len(said.hashes):
+            return 0.0
+        at = np.searchsorted(said.hashes[:-1], wanted.hashes)
+        both = np.minimum(said.counts[at], wanted.counts) * (said.hashes[at] == wanted.hashes)
+        sizes = wanted.sizes
+        shared = np.bincount(wanted.cells, both, minlength=sizes.size).reshape(sizes.shape)
+        rows = np.stack([said.sizes * (sizes > 0), sizes, shared], axis=-1).reshape(len(sizes), -1)
         return min(1.0, float(max(map(self._metric._compute_f_score, rows.tolist()))) / 100)

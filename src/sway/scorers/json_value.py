@@ -1,13 +1,14 @@
 """Equal JSON values."""
 
 import json
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 
 from sway.errors import first_line, quoted
 from sway.scorers.base import Sample
 from sway.scorers.match import Match
 from sway.scorers.reading import REMEMBERED
+from sway.scorers.reading.form import unwrapped_json
 from sway.scorers.reading.json_text import canonical, parse_json
 from sway.suite.items.questions import Target
 
@@ -28,6 +29,9 @@ class Json(Match):
 
     def score(self, output: str, target: Target) -> float:
         return float(_value(output) in map(_value, target.references))
+
+    def unwrapped(self, output: str) -> Sequence[str]:
+        return unwrapped_json(output)
 
     def fault(self, item: Sample) -> str | None:
         for reference in item.references:

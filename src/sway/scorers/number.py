@@ -1,15 +1,18 @@
 """The last number, compared as a number."""
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 from sway.errors import quoted
 from sway.scorers.base import Sample
 from sway.scorers.match import Match
 from sway.scorers.reading import REMEMBERED
+from sway.scorers.reading.denials import is_denied
+from sway.scorers.reading.markers import RETRACTS, markers, own_part
 from sway.scorers.reading.words import bare, plain
 from sway.suite.items.questions import Target
 
@@ -25,11 +28,16 @@ _NUMBER = re.compile(
     re.VERBOSE,
 )
 _MARKED = re.compile(r"#### *([-$€£]*\.?\d[\d,./%]*) *$|\\boxed\{([^{}]*\d[^{}]*)", re.MULTILINE)
-_STATED = re.compile(r"(?i)\banswer(?: is)?:? *[-$€£]*\d[\d,./%]*\s*$")
-_CONCLUDED = re.compile(
-    r"(?is)\banswer(?: is|:)[: *]*([-$€£]*\d[\d,./%]*+)\**(?:\.?\n|\. |(?<=\.) )"
-    r"(?!.{0,400}?\b(?:answer|wait|actually|correction|no,))"
+# After a marker, a number that ends its sentence, but for a unit. Otherwise the working starts.
+_STATED = re.compile(
+    r"""(?P<number>[-$€£¥\\]{0,3}\.?\d(?:[.,/]?\d)*+(?:\ ?\\?%)?)
+    [*_`"'$)\]}】」\\]{0,6}(?:\ \\[\])])?(?:\ ?[^\W\d]{1,12})?[*_]{0,2}\ ?
+    (?:[.!](?!\d)|[。।\n]|</|\Z|,?\ ?(?:because|since)\b)""",
+    re.VERBOSE,
 )
+_DECIMAL_COMMA = re.compile(r"(?<![\d,.])(\d+),(\d{1,2})(?![\d,.])")
+_SECOND_STEP = re.compile(r"\n\W*2[.)] ")
+_RETRACTED_WITHIN = 400  # characters; later doubt is about something else
 
 
 class _Reading(NamedTuple):
@@ -55,14 +63,40 @@ def _as_fraction(found: re.Match[str]) -> str:
     return f" {fraction}" if mixed else fraction
 
 
+def _stated(text: str) -> list[re.Match[str]]:
+    found = (_STATED.match(text, start) for start, firm in markers(text) if firm)
+    return [
+        one
+        for one in found
+        if one and not (one["number"] == "1" and _SECOND_STEP.search(text, one.end()))
+    ]
+
+
+def _marked(text: str) -> str:
+    """The last marked answer, unless the model takes it back."""
+    signs = [(one.end(), "".join(one.groups(""))) for one in _MARKED.finditer(text)]
+    for one in _stated(text)[-1:]:
+        in_a_sign = any(one.start() < end for end, _ in signs)
+        is_a_heading = text[: one.start()].rstrip().endswith("#")
+        retracted = RETRACTS.search(text, one.end(), one.end() + _RETRACTED_WITHIN)
+        if not (in_a_sign or is_a_heading or retracted):
+            return _DECIMAL_COMMA.sub(r"\1.\2", one["number"])
+    return signs[-1][1] if signs else ""
+
+
+def _last_number(text: str) -> re.Match[str] | None:
+    """Not the 6 of "5, not 6"."""
+    for found in reversed(list(_NUMBER.finditer(text))):
+        if not is_denied(text, *found.span(), reach=0):
+            return found
+    return None
+
+
 @lru_cache(maxsize=REMEMBERED)
 def _read(text: str) -> _Reading | None:
     text = _tidy(text)
-    marked = ["".join(groups) for groups in _MARKED.findall(text)] or _CONCLUDED.findall(text)
-    numbers = list(_NUMBER.finditer("".join(marked[-1:]))) or list(_NUMBER.finditer(text))
-    if not numbers:
+    if (last := _last_number(_marked(text)) or _last_number(text)) is None:
         return None
-    last = numbers[-1]
     digits = (last["digits"] or "").replace(",", "") + (last["power"] or "")
     if len(digits) > MAX_DIGITS:
         return _Reading(last[0], False)
@@ -80,7 +114,8 @@ def is_numeric(reference: str) -> bool:
     alone = (boxed[-1] if boxed else text).strip("\\$€£¥ ").removesuffix(".")
     if _NUMBER.fullmatch(alone):
         return True
-    return not boxed and bool(_MARKED.search(text) or _STATED.search(text))
+    ends_stated = any(one.end() == len(text) for one in _stated(text))
+    return not boxed and (bool(_MARKED.search(text)) or ends_stated)
 
 
 class Number(Match):
@@ -88,8 +123,12 @@ class Number(Match):
 
     expects_form = falls_back_on_text = True
 
+    def __init__(self, items: Sequence[Sample], options: Any = None) -> None:
+        super().__init__(items, options)
+        self._own_part = cache(own_part([item.question for item in items], _read))
+
     def score(self, output: str, target: Target) -> float:
-        said = _read(output)
+        said = _read(self._own_part(output))
         for reference in target.references:
             wanted = _read(reference)
             if (said and said.equals(wanted)) if wanted else bare(output) == bare(reference):
@@ -106,7 +145,7 @@ class Number(Match):
         return None
 
     def read(self, text: str) -> str | None:
-        if (reading := _read(text)) is None:
+        if (reading := _read(self._own_part(text))) is None:
             return None
         if isinstance(value := reading.value, str):
             return value[:20] + "..."

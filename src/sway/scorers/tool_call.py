@@ -3,15 +3,20 @@
 import json
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from sway.errors import InputError, did_you_mean, quoted
 from sway.scorers.base import Sample, Score, Scorer
+from sway.scorers.match import ONLY_FORM
+from sway.scorers.reading import REMEMBERED
 from sway.scorers.reading.call_formats import Call, read_calls
+from sway.scorers.reading.form import unwrapped_json
 from sway.scorers.reading.json_text import is_json_structure
 from sway.scorers.tools import Tool
 from sway.suite.items.questions import Target
+
+_STAGES_OF_FORM = ("parses", "valid_arguments")
 
 
 class _Expected:
@@ -55,6 +60,22 @@ def _tool(definition: str) -> Tool:
     return tool
 
 
+@lru_cache(maxsize=REMEMBERED)
+def _loosely(output: str) -> tuple[Call, ...]:
+    """Its calls, also if their JSON is as Python writes it, with each value typed by its tool."""
+    calls = read_calls(output).calls or read_calls("".join(unwrapped_json(output))).calls
+    return tuple(
+        call
+        if call.positional or call.untyped
+        else Call(call.name, {k: _as_text(v) for k, v in call.arguments.items()}, untyped=True)
+        for call in calls
+    )
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
 class ToolCall(Scorer):
     """Parallel calls may come in any order. If the reference makes no call, no call is right."""
 
@@ -86,16 +107,18 @@ class ToolCall(Scorer):
         return [self._score(sample.answer, sample.target) for sample in samples]
 
     def _score(self, output: str, target: Target) -> Score:
-        if self._is_right(output, target):
+        expected, (present, calls) = self._expected(target), read_calls(output)
+        if self._are_right(calls, expected) if present else () in expected.answers:
             return Score(1.0, self.read(output))
         stage = self._stage(output, target)
-        return Score(0.0, self.read(output), f"fails at: {stage.replace('_', ' ')}", stage)
+        reason = f"fails at: {stage.replace('_', ' ')}"
+        only_form = stage in _STAGES_OF_FORM and self._are_right(_loosely(output), expected)
+        if only_form:
+            reason += f"; {ONLY_FORM}"
+        return Score(0.0, self.read(output), reason, stage, only_form)
 
-    def _is_right(self, output: str, target: Target) -> bool:
-        expected, (present, calls) = self._expected(target), read_calls(output)
-        if not calls:
-            return not present and () in expected.answers
-        if any(call.name not in expected.tools for call in calls):
+    def _are_right(self, calls: Sequence[Call], expected: _Expected) -> bool:
+        if not calls or any(call.name not in expected.tools for call in calls):
             return False
         meaning = expected.meaning(calls)
         # Where a reference breaks its own schema, an answer that equals it is not blamed.

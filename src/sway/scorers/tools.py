@@ -1,24 +1,24 @@
 """A tool's definition: which arguments are valid, and which are the same."""
 
-import ast
-import json
-import warnings
+import re
 from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
 from sway.scorers.reading.call_formats import Call
+from sway.scorers.reading.form import python_value
 from sway.scorers.reading.json_text import canonical, parse_json
 from sway.scorers.schemas import Schema
 
 _TYPES = {
     **dict.fromkeys(["dict", "object"], "object"),
-    **dict.fromkeys(["list", "tuple", "array"], "array"),
+    **dict.fromkeys(["list", "tuple", "set", "array"], "array"),
     **dict.fromkeys(["float", "double", "number"], "number"),
     **dict.fromkeys(["int", "integer"], "integer"),
     **dict.fromkeys(["str", "string"], "string"),
     **dict.fromkeys(["bool", "boolean"], "boolean"),
 }
+_PARAMETER_KEYS = ("parameters", "input_schema", "parameter_definitions")
 _MAPS = ("properties", "patternProperties", "$defs", "definitions")
 _PARTS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
 
@@ -32,7 +32,8 @@ class Tool:
         if not isinstance(fields.get("name"), str):
             raise ValueError('it has no name. Give it "name" and "parameters".')
         self.name: str = fields["name"]
-        self.parameters = _standard(fields.get("parameters") or fields.get("input_schema") or {})
+        given = next(filter(None, map(fields.get, _PARAMETER_KEYS)), {})
+        self.parameters = _standard(_from_signature(given) if _is_signature(given) else given)
 
     @cached_property
     def schema(self) -> Schema:
@@ -61,6 +62,43 @@ class Tool:
 def _properties(schema: Any) -> dict[str, Any]:
     found = schema.get("properties") if isinstance(schema, dict) else None
     return found if isinstance(found, dict) else {}
+
+
+def _is_signature(parameters: Any) -> bool:
+    """Whether each name leads straight to its type or description, as in xLAM, with no schema
+    round them. In a schema, "type" is text and "properties" has no type of its own."""
+    return (
+        isinstance(parameters, dict)
+        and bool(parameters)
+        and all(
+            isinstance(one, dict) and isinstance(one.get("type", one.get("description")), str)
+            for one in parameters.values()
+        )
+    )
+
+
+def _from_signature(parameters: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """A type such as "int, optional" says what may be left out. A "default" does not, since xLAM
+    also gives one as an example of what is required."""
+    properties, required = {}, []
+    for name, fields in parameters.items():
+        written = fields.get("type", "")
+        rest = {key: value for key, value in fields.items() if key != "type"}
+        properties[name] = _python_type(written) | rest
+        if fields.get("required", not re.search("(?i)optional|default|none", written)) is True:
+            required.append(name)
+    return {"type": "object", "properties": properties, "required": required}
+
+
+def _python_type(written: str) -> dict[str, Any]:
+    """The schema of an annotation such as List[int]. One that JSON lacks allows any value."""
+    found = re.match(r"\s*(?:typing\.)?(\w+)(?:\[(.*)\])?\s*(?:,|$)", written)
+    name, inner = (found[1].lower(), found[2]) if found else ("", None)
+    if name not in _TYPES:
+        return {}
+    if name == "list" and inner:
+        return {"type": "array", "items": _python_type(inner)}
+    return {"type": _TYPES[name]}
 
 
 def _standard(schema: Any) -> Any:
@@ -104,9 +142,8 @@ def _typed(text: str, schema: Any) -> Any:
         return parse_json(text)
     except ValueError:
         try:
-            with warnings.catch_warnings(action="ignore"):
-                return parse_json(json.dumps(ast.literal_eval(text.strip())))
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return python_value(text)
+        except ValueError:
             return text
 
 

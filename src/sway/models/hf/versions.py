@@ -1,5 +1,6 @@
 """All that differs between the versions of transformers and peft that sway runs with."""
 
+import inspect
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -69,3 +70,15 @@ def loaded_commit(model: Any, revision: str | None) -> str | None:
         return str(noted)
     found = try_to_load_from_cache(model.name_or_path, "config.json", revision=revision)
     return Path(found).parent.name if isinstance(found, str) else None
+
+
+def has_response_parser(tokenizer: Any) -> bool:
+    """A `response_template` from transformers 5.13, and a `response_schema` before."""
+    return any(getattr(tokenizer, name, None) for name in ("response_template", "response_schema"))
+
+
+def parse_response(tokenizer: Any, ids: list[int], prompt: list[int], tools: Any) -> Any:
+    """The parser sees the prompt from 5.13, and types arguments by their tools from 5.15."""
+    known = inspect.signature(tokenizer.parse_response).parameters
+    extras = {"prefix": prompt, "tools": tools}
+    return tokenizer.parse_response(ids, **{key: extras[key] for key in extras if key in known})

@@ -1,7 +1,6 @@
 """Tool calls, read from the formats that models write. Nothing is mended or run."""
 
 import ast
-import json
 import re
 import warnings
 from collections.abc import Iterator
@@ -9,7 +8,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from sway.scorers.reading import REMEMBERED
-from sway.scorers.reading.json_text import parse_json, read_json
+from sway.scorers.reading.form import python_value
+from sway.scorers.reading.json_text import is_json_structure, parse_json, read_json
 
 
 class Call(NamedTuple):
@@ -31,23 +31,33 @@ _NAME = r"[\w.-]+"
 _OPENER = re.compile(
     r"<tool_call>|<\|tool_call>|<\|tool_call_start\|>|<function_calls>|<\|python_tag\|>"
     r"|\[TOOL_CALLS\]|<\uff5ctool▁call▁begin\uff5c>|\bto=functions\."
+    r"|<start_function_call>|<\|tool_call_begin\|>|<\|START_ACTION\|>|<TOOLCALL>|<functioncall>"
 )
 _CLOSER = re.compile(
     r"</tool_call>|<tool_call\|>|</function_calls>|</s>|<\uff5ctool▁call▁end\uff5c>"
-    r"|<\|(?:tool_call_end|call|eom_id|eot_id|im_end|start)\|>"
+    r"|<\|(?:tool_call_end|call|eom_id|eot_id|im_end|start|END_ACTION)\|>"
+    r"|<end_function_call>|</TOOLCALL>|</functioncall>"
 )
-# What stands between a name and its JSON arguments in Mistral's, gpt-oss's and DeepSeek's formats.
+# What stands between a name and its JSON arguments in the formats of Mistral, gpt-oss, DeepSeek
+# and Kimi.
 _NAMED = re.compile(
-    rf"(?:function<\uff5ctool▁sep\uff5c>)?({_NAME})\s*(?:(?:\[CALL_ID\]\w+)?\[ARGS\]"
+    rf"(?:function<\uff5ctool▁sep\uff5c>|functions\.(?={_NAME}:\d))?({_NAME})\s*"
+    r"(?:(?:\[CALL_ID\]\w+)?\[ARGS\]|:\d+\s*<\|tool_call_argument_begin\|>|json"
     r"|[^{]{0,80}<\|message\|>|<\uff5ctool▁sep\uff5c>|```json)?\s*(?=\{)"
 )
+# ReAct's two lines, which LLaMA-Factory and ms-swift write by default, and Qwen-Agent's.
+_ACTION = re.compile(
+    rf"(?:\bAction|✿FUNCTION✿)\**:\** *`?({_NAME})`?\s+\**(?:Action Input|✿ARGS✿)\**:\**\s*"
+)
+_AFTER_ACTION = re.compile(r"\n\W*(?:Observation|Thought|Final Answer|RESULT)\W*:")
+# A name, then its arguments: GLM-4's format, and Mistral's when special tokens are skipped.
+_BARE_NAMED = re.compile(r"([A-Za-z][\w.-]*+)(?:(?=\{\")|\n(?=\{))")
 _INVOKE = re.compile(rf'<[^<>/]{{0,12}}invoke name="({_NAME})">')
 _FENCE = re.compile(r"```[a-z_]*+\s*+(.*?)(?:```|\Z)", re.DOTALL)
 _JSON_START = re.compile(r"(?:\[\s*)?\{\s*[\"']")
 _NAME_KEY = re.compile(r"[\"']name[\"']\s*:")
 _ARGUMENTS_KEY = re.compile(r"[\"'](?:arguments|parameters|args)[\"']\s*:")
 _PYTHONIC = re.compile(r"\[?\s*[A-Za-z_][\w.]*\((\s*(?:\w+\s*=|\)))?")
-_CONSTANTS = {"true": True, "false": False, "null": None}
 
 
 @lru_cache(maxsize=REMEMBERED)
@@ -55,7 +65,10 @@ def read_calls(text: str) -> Reading:
     text = text.strip()
     _, *marked = _OPENER.split(text)
     _, *invoked = _INVOKE.split(text)
+    _, *actions = _ACTION.split(text)
     try:
+        if actions and not marked:
+            return Reading(True, tuple(map(_action_call, actions[::2], actions[1::2])))
         if invoked:
             return Reading(True, tuple(map(_invoked_call, invoked[::2], invoked[1::2])))
         if marked or "<function=" in text:
@@ -69,6 +82,8 @@ def read_calls(text: str) -> Reading:
 
 def _marked(body: str) -> list[Call]:
     """What follows a tag that announces a call, which must then be one."""
+    if quoted := re.fullmatch(r"(?s)(\{.*\"arguments\":\s*)'(\{.*\})'(\s*\})", body):  # Glaive
+        body = "".join(quoted.groups())
     if _JSON_START.match(body):
         calls = list(_json_calls(body, announced=True))
     elif body.startswith("call:"):
@@ -99,6 +114,12 @@ def _unmarked(text: str) -> list[Call]:
                 raise
     if calls := list(_json_calls(text, announced=False)):
         return calls
+    if text.startswith("call:") and text.endswith("}"):  # Gemma's, with its tags skipped
+        return [_gemma_call(text)]
+    named = _BARE_NAMED.match(text)
+    if named and named[1][0].islower() and named[1] != "json":
+        if is_json_structure(arguments := text[named.end() :]):
+            return [_call(named[1], arguments)]
     for block in _FENCE.findall(text):
         if (start := _PYTHONIC.match(block)) and start[1]:
             calls += _python_calls(block.strip())
@@ -140,8 +161,9 @@ def _calls_in(value: Any, announced: bool) -> Iterator[Call]:
             yield from _calls_in(fields[wrapper], announced)
             return
     keys = [key for key in ("arguments", "parameters", "args") if key in fields]
-    if announced or (keys and "name" in fields):
-        yield _call(fields.get("name"), fields[keys[0]] if keys else None)
+    name = fields.get("name", fields.get("tool_name"))  # the second is Cohere's
+    if announced or (keys and name is not None):
+        yield _call(name, fields[keys[0]] if keys else None)
 
 
 def _pairs(pattern: str, text: str) -> dict[str, Any]:
@@ -174,16 +196,27 @@ def _invoked_call(name: str, rest: str) -> Call:
     return Call(name, _pairs(pair, body), untyped=True)
 
 
+def _action_call(name: str, rest: str) -> Call:
+    """Its input is JSON, or a mapping as Python prints it."""
+    rest = _AFTER_ACTION.split(rest)[0].strip()
+    if fenced := _FENCE.match(rest):
+        rest = fenced[1]
+    try:
+        arguments = read_json(rest, 0)[0]
+    except ValueError:
+        arguments = python_value(rest)
+    return _call(name, arguments)
+
+
 def _gemma_call(body: str) -> Call:
-    """Gemma 4's call:f{x:1,y:<|"|>text<|"|>}."""
+    """Gemma 4's call:f{x:1,y:<|"|>text<|"|>}. FunctionGemma quotes with <escape>."""
     name, brace, rest = body.removeprefix("call:").partition("{")
-    parts = (brace + rest).split('<|"|>')
+    parts = re.split(r'<\|"\|>|<escape>', brace + rest)
     if not brace or len(parts) % 2 == 0:
         raise ValueError("the arguments are cut short")
-    parts[::2] = [re.sub(r"(?<=[{,]) ?([^{}\[\],:]+):", r'"\1":', part) for part in parts[::2]]
-    parts[::2] = [re.sub(r"(?<=[:,\[])None\b", "null", part) for part in parts[::2]]
-    parts[1::2] = map(json.dumps, parts[1::2])
-    return _call(name, "".join(parts))
+    parts[::2] = [re.sub(r"(?<=[{,])\s*([^{}\[\],:]+):", r'"\1":', part) for part in parts[::2]]
+    parts[1::2] = map(repr, parts[1::2])
+    return _call(name.strip(), python_value("".join(parts)))
 
 
 def _python_calls(text: str) -> list[Call]:
@@ -200,16 +233,7 @@ def _python_calls(text: str) -> list[Call]:
 def _python_call(node: ast.AST) -> Call:
     if not isinstance(node, ast.Call) or not re.fullmatch(_NAME, name := ast.unparse(node.func)):
         raise ValueError("not a call")
-    arguments = {one.arg: _literal(one.value) for one in node.keywords if one.arg}
+    arguments = {one.arg: python_value(one.value) for one in node.keywords if one.arg}
     if len(arguments) < len(node.keywords):
         raise ValueError("an argument is repeated or has no name")
-    return Call(name, arguments, tuple(map(_literal, node.args)))
-
-
-class _JsonConstants(ast.NodeTransformer):
-    def visit_Name(self, node: ast.Name) -> ast.AST:
-        return ast.Constant(_CONSTANTS[node.id]) if node.id in _CONSTANTS else node
-
-
-def _literal(node: ast.expr) -> Any:
-    return parse_json(json.dumps(ast.literal_eval(_JsonConstants().visit(node))))
+    return Call(name, arguments, tuple(map(python_value, node.args)))

@@ -23,7 +23,7 @@ _PAIRS = (
 """Other names for a prompt and its completion, which count only when both are there."""
 _NESTED = (
     "messages", "conversations", "conversation", "history", "tools", "input", "prompt",
-    "completion", "chosen", "rejected",
+    "completion", "chosen", "rejected", "answers", "choices",
 )  # fmt: skip
 
 _TEXT_PAIRS = (

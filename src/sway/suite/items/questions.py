@@ -1,17 +1,20 @@
 """An item that a model is to answer: its prompt, its right answers, and what was recorded."""
 
 import json
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import AfterValidator, ValidationInfo
 
 from sway.suite.context import LoadContext
-from sway.suite.items import Item, Items
+from sway.suite.items import Item, Items, answer_keys, multiple_choice
+from sway.suite.items.end_tokens import without_end_tokens
 from sway.suite.items.rows import FromJson, Message, Text, unpack
 from sway.suite.items.thinking import split_thinking
+from sway.suite.problems import located
 
 RECORDED = ("output", "base_output", "stopped", "base_stopped", "score")
 _ANSWERS = ("completion", "answer", "response", "target")
@@ -29,6 +32,8 @@ class Target:
     """Each reference is the JSON text of a list of {"name": ..., "arguments": {...}}."""
     choices: tuple[str, ...] = ()
     """The item's own options, if it lists them."""
+    choice_labels: tuple[str, ...] = ()
+    """What its file calls them, if not by their letters."""
 
 
 class Question(Item):
@@ -46,6 +51,8 @@ class Question(Item):
     """Right answers, besides the item's own last answer. The best match counts."""
     choices: Annotated[list[Text], FromJson] | None = None
     """The options of a multiple-choice question, in the order of their letters."""
+    choice_labels: Annotated[list[Text], FromJson] | None = None
+    """Other names for the options, such as 1 to 4, by which an answer may also give one."""
     metadata: dict[str, Any] | None = None
     """Anything else that a scorer should see. A file's other columns are put here."""
     output: Text | None = None
@@ -63,6 +70,7 @@ class Question(Item):
     def adapt(
         cls, record: dict[str, Any], mapped: Collection[str], note: Callable[[str], None]
     ) -> dict[str, Any]:
+        answer_keys.to_references(record)
         for name in filter(record.__contains__, _ANSWERS):
             if _are_texts(record[name]):
                 record["references"] = record.pop(name)
@@ -147,11 +155,19 @@ class Question(Item):
         calls = _calls(last) if last else ""
         texts = ([calls or last.content] if last else []) + (self.references or [])
         return Target(
-            references=tuple(split_thinking(text, False)[0].strip() for text in texts),
+            references=tuple(map(_as_reference, texts)),
             tools=tuple(self.tools or ()),
             calls=bool(calls),
             choices=tuple(self.choices or ()),
+            choice_labels=tuple(self.choice_labels or ()),
         )
+
+
+Asked = TypeVar("Asked", bound=Question)
+
+
+def _as_reference(text: str) -> str:
+    return without_end_tokens(split_thinking(text, False)[0]).strip()
 
 
 def _calls(turn: Message) -> str:
@@ -198,8 +214,37 @@ def with_outputs_as_answers(items: Items[Question]) -> Items[Question]:
     return Items(rows, items.places, items.meta)
 
 
+def with_options_lettered(items: Items[Asked], context: LoadContext) -> Items[Asked]:
+    """Right answers that are indexes become letters, and prompts that lack their options get them."""
+    listed = {
+        row: multiple_choice.Choices(
+            place,
+            item.prompt if isinstance(item.prompt, str) else None,
+            item.choices,
+            _as_reference(item.completion) if isinstance(item.completion, str) else "",
+        )
+        for row, (item, place) in enumerate(zip(items, items.places, strict=True))
+        if item.choices
+    }
+    if not listed:
+        return items
+    source, rows = re.sub(r":\d+$", "", items.places[0]), list(items)
+    updates = multiple_choice.settle(
+        list(listed.values()), lambda text: context.note(f"{source}: {text}.")
+    )
+    for row, update in zip(listed, updates, strict=True):
+        kind = type(rows[row])
+        own = {name: getattr(rows[row], name) for name in kind.model_fields}
+        rows[row] = kind.model_construct(**own | update)
+    return Items(rows, items.places, items.meta)
+
+
 def _settled(items: Items[Question], info: ValidationInfo) -> Items[Question]:
-    return with_outputs_as_answers(items) if LoadContext.of(info).has_fine_tune else items
+    context = LoadContext.of(info)
+    if context.has_fine_tune:
+        items = with_outputs_as_answers(items)
+    with located():
+        return with_options_lettered(items, context)
 
 
 Questions = Annotated[Items[Question], AfterValidator(_settled)]

@@ -9,7 +9,7 @@ from pydantic import model_validator
 from sway.errors import InputError
 from sway.suite.context import LoadContext
 from sway.suite.items.load import Items, load_items
-from sway.suite.items.questions import Question
+from sway.suite.items.questions import Question, with_options_lettered
 from sway.suite.items.rows import Item
 from sway.suite.items.source import ItemSource
 
@@ -60,6 +60,8 @@ class Recording:
         """The answers are in `output`. A log that has none holds them as a training file would."""
         rows = load_items(source.model_dump(exclude_none=True), _RecordedRow, context)
         outputs = [row.output for row in rows]
+        if any(outputs):  # so that its prompts are those of the same file as items
+            rows = with_options_lettered(rows, LoadContext())
         if not any(outputs):
             outputs = [next(iter(row.written_answers), None) for row in rows]
         if not any(outputs):

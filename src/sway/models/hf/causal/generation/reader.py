@@ -1,13 +1,14 @@
 """Answering `Generate`: the prompts, the budget, the stop tokens, and the way to generate."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from sway.errors import InputError
+from sway.models.hf import versions
 from sway.models.hf.batching import Batch, Piece, Prompts
+from sway.models.hf.causal.generation.messages import hidden_tokens, parsed_message
 from sway.models.hf.causal.generation.padded import generate_padded
 from sway.models.hf.causal.generation.planning import rows_of_batches
 from sway.models.hf.causal.generation.sequences import Draft, Drafts
@@ -16,11 +17,8 @@ from sway.models.hf.causal.reader import CurrentView, Reader
 from sway.models.hf.tokens import Encoded, Tokens
 from sway.models.requests import Columns, Generate
 from sway.stats.arrays import Ints, generator, objects
+from sway.suite.items import Item
 
-_MARKER = re.compile(
-    r"think|tool|channel|python_tag|action|\|(message|constrain|start|call|\")\|", re.I
-)
-"""Special tokens that stay in the text, since they frame its thinking or its tool calls."""
 _ONE_AT_A_TIME = (
     "no_repeat_ngram_size", "min_length", "min_new_tokens", "suppress_tokens", "sequence_bias",
     "begin_suppress_tokens", "bad_words_ids", "forced_bos_token_id", "forced_eos_token_id",
@@ -80,7 +78,8 @@ class GenerationReader(Reader[Generate]):
             for piece in batch.pieces
         ]
         special = {t.content: n for n, t in tokenizer.added_tokens_decoder.items() if t.special}
-        hidden = {n for text, n in special.items() if not _MARKER.search(text)}
+        unseen = hidden_tokens(special)
+        hidden = set(unseen.values())
         asked = request.stops(has_chat_template=bool(tokenizer.chat_template))
         stops = [*asked, *as_list(config.stop_strings)]
         ends = as_list(config.eos_token_id) or as_list(tokenizer.eos_token_id)
@@ -94,7 +93,7 @@ class GenerationReader(Reader[Generate]):
             progress=model.progress,
         )
         self._write(model, drafts, config)
-        return {
+        columns: Columns = {
             "text": objects(map(drafts.text, rows)),
             "token_ids": objects(np.array(row.new, np.int32) for row in rows),
             "finish": np.array([row.finish for row in rows], "U6"),
@@ -103,6 +102,12 @@ class GenerationReader(Reader[Generate]):
             "max_new_tokens": np.full(len(rows), budget),
             "stop_tokens": np.tile(np.array(drafts.stop_tokens, int), (len(rows), 1)),
         }
+        if versions.has_response_parser(tokenizer):
+            columns["message"] = objects(
+                _message(model, request.items[piece.index], row, drafts, list(unseen))
+                for piece, row in zip(batch.pieces, rows, strict=True)
+            )
+        return columns
 
     def _draft(
         self, model: CurrentView, piece: Piece, budget: int, rng: np.random.Generator
@@ -120,6 +125,13 @@ class GenerationReader(Reader[Generate]):
 
     def _budget(self, tokenizer: Any) -> int:
         return self.request.budget(lambda text: len(tokenizer.tokenize(text)))
+
+
+def _message(model: CurrentView, item: Item, row: Draft, drafts: Drafts, hidden: list[str]) -> str:
+    """The parser is for chats: it would take a plain prompt for the start of the answer."""
+    if not model.item_tokenizer.is_chat(item) or drafts.met_a_stop_string(row):
+        return ""
+    return parsed_message(model.item_tokenizer.tokenizer, row.prompt, row.new, item.tools, hidden)
 
 
 def _is_particular(config: Any) -> bool:

@@ -60,6 +60,10 @@ class Drafts:
         text = self.decode([token for token in row.new if token not in self.stop_tokens])
         return text[: min((text.find(s) for s in self.stop_strings if s in text), default=None)]
 
+    def met_a_stop_string(self, row: Draft) -> bool:
+        """Then its tokens go beyond its text."""
+        return row.finish == "stop" and row.new[-1] not in self.stop_tokens
+
     def _choose(self, rows: Sequence[Draft], scores: Any) -> list[int]:
         if not scores.amax(-1).isfinite().all():
             raise FloatingPointError('the logits are not finite: set "dtype" to fp32 or bf16')
