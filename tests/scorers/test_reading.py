@@ -161,11 +161,13 @@ def test_a_denial_gives_the_label_that_is_one():
     assert over("card not working", "refund").read("Card not working refund") is None
 
 
-def test_contains_does_not_count_a_denial():
+def test_contains_counts_no_denial_and_no_answer_that_was_revised():
     def score(text):
         return scored("contains", text, Target(("Nile",))).value
 
-    assert score("It is not the Nile.") == 0
+    assert score("It is not the Nile.") == score("The Nile? Final answer: Amazon") == 0
+    assert score("Nile\nQuestion: Which next?\nAnswer: Amazon") == 1
+    assert score("The Nile, though the answer is disputed.") == 1
     assert score("Not only the Nile") == score("No river is longer than the Nile") == 1
 
 

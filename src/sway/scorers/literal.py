@@ -1,12 +1,15 @@
 """The reference as the whole answer, or as part of it."""
 
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 from sway.scorers.base import Sample
 from sway.scorers.match import Match
 from sway.scorers.reading.denials import is_denied
 from sway.scorers.reading.form import unwrapped
 from sway.scorers.reading.indentation import has_blocks, nesting
+from sway.scorers.reading.markers import from_last_answer, own_part
 from sway.scorers.reading.words import bare, fold, occurrences
 from sway.suite.items.questions import Target
 
@@ -44,9 +47,15 @@ class Contains(Match):
 
     falls_back_on_text = True
 
+    def __init__(self, items: Sequence[Sample], options: Any = None) -> None:
+        super().__init__(items, options)
+        own = own_part([item.question for item in items], str.strip)
+        self._said = cache(lambda output: fold(from_last_answer(own(output))))
+
     def score(self, output: str, target: Target) -> float:
-        text = fold(output)
-        spans = (span for one in target.references for span in occurrences(bare(one), text))
+        text = self._said(output)
+        wanted = (bare(self._said(one)) for one in target.references)
+        spans = (span for one in wanted for span in occurrences(one, text))
         return float(any(not is_denied(text, *span, reach=_ARTICLE) for span in spans))
 
     def fault(self, item: Sample) -> str | None:

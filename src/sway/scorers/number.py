@@ -37,7 +37,7 @@ _STATED = re.compile(
 )
 _DECIMAL_COMMA = re.compile(r"(?<![\d,.])(\d+),(\d{1,2})(?![\d,.])")
 _SECOND_STEP = re.compile(r"\n\W*2[.)] ")
-_RETRACTED_WITHIN = 400  # characters; later doubt is about something else
+_NEARBY = 400  # characters; what comes later is about something else
 
 
 class _Reading(NamedTuple):
@@ -68,7 +68,8 @@ def _stated(text: str) -> list[re.Match[str]]:
     return [
         one
         for one in found
-        if one and not (one["number"] == "1" and _SECOND_STEP.search(text, one.end()))
+        if one
+        and not (one["number"] == "1" and _SECOND_STEP.search(text, one.end(), one.end() + _NEARBY))
     ]
 
 
@@ -78,7 +79,7 @@ def _marked(text: str) -> str:
     for one in _stated(text)[-1:]:
         in_a_sign = any(one.start() < end for end, _ in signs)
         is_a_heading = text[: one.start()].rstrip().endswith("#")
-        retracted = RETRACTS.search(text, one.end(), one.end() + _RETRACTED_WITHIN)
+        retracted = RETRACTS.search(text, one.end(), one.end() + _NEARBY)
         if not (in_a_sign or is_a_heading or retracted):
             return _DECIMAL_COMMA.sub(r"\1.\2", one["number"])
     return signs[-1][1] if signs else ""

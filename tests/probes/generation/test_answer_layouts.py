@@ -38,6 +38,7 @@ def arc(n, labels):
 
 LAYOUTS = {
     "MMLU": lambda n: {"choices": METALS, "answer": n},
+    "a reference": lambda n: {"choices": METALS, "expected": n},
     "from 1": lambda n: {"options": METALS, "answer": str(n + 1)},
     "digits": lambda n: {"choices": ["1", "2", "3", "0"] if n else METALS, "answer": n},
     "texts": lambda n: {"choices": ["3", "1", "2", "40"], "answer": ["3", "1", "2", "40"][n]},
@@ -66,8 +67,12 @@ def test_the_right_option_is_found(tmp_path, layout):
 def test_an_option_may_be_given_by_the_files_own_number(tmp_path):
     rows = [{"question": f"Which {n}?", **arc(n, "1234"), "output": "1231"[n]} for n in range(4)]
     assert accuracy(tmp_path, rows) == 0.75
-    rows = [{"question": "Which?", "choices": METALS, "answer": [0, 2], "output": "C and A"}]
-    assert accuracy(tmp_path, [*rows, rows[0] | {"question": "And?", "output": "A"}]) == 0.5
+
+
+@pytest.mark.parametrize("key", [[0, 2], "0, 2", ["A", "C"], '["A", "C"]', "AC"])
+def test_several_right_options_are_all_needed(tmp_path, key):
+    row = {"question": "Which?", "choices": METALS, "answer": key, "output": "C and A"}
+    assert accuracy(tmp_path, [row, row | {"question": "And?", "output": "A"}]) == 0.5
 
 
 def test_a_prompt_gets_the_options_that_it_lacks(tmp_path):

@@ -51,7 +51,7 @@ _ACTION = re.compile(
 )
 _AFTER_ACTION = re.compile(r"\n\W*(?:Observation|Thought|Final Answer|RESULT)\W*:")
 # A name, then its arguments: GLM-4's format, and Mistral's when special tokens are skipped.
-_BARE_NAMED = re.compile(r"([A-Za-z][\w.-]*+)(?:(?=\{\")|\n(?=\{))")
+_BARE_NAMED = re.compile(r"([a-z][\w.-]*+)(?:(?=\{\")|\n(?=\{))")
 _INVOKE = re.compile(rf'<[^<>/]{{0,12}}invoke name="({_NAME})">')
 _FENCE = re.compile(r"```[a-z_]*+\s*+(.*?)(?:```|\Z)", re.DOTALL)
 _JSON_START = re.compile(r"(?:\[\s*)?\{\s*[\"']")
@@ -117,9 +117,8 @@ def _unmarked(text: str) -> list[Call]:
     if text.startswith("call:") and text.endswith("}"):  # Gemma's, with its tags skipped
         return [_gemma_call(text)]
     named = _BARE_NAMED.match(text)
-    if named and named[1][0].islower() and named[1] != "json":
-        if is_json_structure(arguments := text[named.end() :]):
-            return [_call(named[1], arguments)]
+    if named and named[1] != "json" and is_json_structure(arguments := text[named.end() :]):
+        return [_call(named[1], arguments)]
     for block in _FENCE.findall(text):
         if (start := _PYTHONIC.match(block)) and start[1]:
             calls += _python_calls(block.strip())

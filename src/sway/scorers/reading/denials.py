@@ -8,9 +8,9 @@ REACH = 4
 """Words between a negation and what it denies, as in "I don't think it is a breach"."""
 
 _NOT = any_of(
-    "not no non never neither nor cannot hardly without rather~than instead~of nicht kein(?:e[mnrs]?)? "
-    "nein weder pas aucune? ningún ningun[oa] tampoco não nenhuma? nessun[oa]? niet geen inte ikke "
-    "ingen nie není tidak bukan không не нет ни δεν όχι ليست? لا غير לא"
+    "not no non never neither nor cannot hardly without rather~than instead~of nicht nein weder "
+    "kein(?:e[mnrs]?)? pas aucune? ningún ningun[oa] tampoco não nenhuma? nessun[oa]? niet geen "
+    "inte ikke ingen nie není tidak bukan không не нет ни δεν όχι ليست? لا غير לא"
 )
 _NEGATION = re.compile(rf"(?<![^\W_]){_NOT}(?![^\W_])|n't\b")
 # "No doubt" and "not only" affirm, and "No it is" replies.
@@ -20,14 +20,15 @@ _AFFIRMS = re.compile(
 )
 _CONJUNCTION = any_of(
     "but and so because since as though although yet however therefore thus hence which while "
-    "making sondern aber und mais donc et sino pero mas ma maar а но"
+    "making sondern aber und mais donc et sino pero mas ma maar \u0430 но"
 )
 _CLAUSE_ENDS = re.compile(
     rf"[,.;:!?()\n—。、]| - |\b{_CONJUNCTION}\b|(?<!\bit)(?<!this)(?<!that)(?<!there) (?:is|was)\b"
 )
 _JOINED_BEFORE = re.compile(
-    r"(?:(?<!不得)不|[没沒]有?|[无無未非]|ไม่)"
-    r"(?:是|[属屬][于於]|[构構]成|存在|[认認][为為]|算|太|很|能|[会會]|一[个個种種]|任何|ใช่|ได้){0,3} ?$"
+    r"(?:(?<!不得)不|[没沒]有?|[无無未]|(?<![^\W并並是而绝絕为為于於])非|ไม่)"
+    r"(?:是|[属屬][于於]|[构構]成|存在|[认認][为為]|算|太|很|能|"
+    r"[会會]|一[个個种種]|任何|ใช่|ได้){0,3} ?$"
 )
 _AFTER = re.compile(
     r" ?(?:的|[なで]もの)?(?:(?:で[はも]?|じゃ|[はがも]|く)(?:な[いくか]|ありません)"

@@ -65,9 +65,9 @@ def _mentions(text: str, count: int, runs: bool) -> Iterator[_Mention]:
         said, letters = found[0], frozenset(found[0].upper())
         if not letters <= allowed or len(letters) < len(said) or (len(said) > 1 and not runs):
             continue
-        if said in "AaIi" and _AS_A_WORD.match(text, found.end()):
-            if not _OPTION.search(text, max(found.start() - 12, 0), found.start()):
-                continue
+        is_a_word = said in "AaIi" and _AS_A_WORD.match(text, found.end())
+        if is_a_word and not _OPTION.search(text, max(found.start() - 12, 0), found.start()):
+            continue
         joint = last and _JOINT.fullmatch(text, last.end, found.start())
         if last and joint and said.isupper() != text[last.start].isupper():
             continue  # the "e" of "A e B"

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 from sway.scorers.reading import MOST
 from sway.scorers.reading.words import plain
@@ -17,7 +18,7 @@ def any_of(words: str) -> str:
 _ANSWER = any_of(
     "answers? correction (?:correct|best|right|final)~(?:option|choice)s? antwort(?:en)? lösung "
     "ergebnis réponses? respuestas? respostas? rispost[ae] antwoord svar(?:et)? vastaus odpowiedź "
-    "odpověď válasz răspuns(?:ul)? cevap yanıt jawaban(?:nya)? jawapan sagot jibu ìdáhùn đáp~án "
+    "odpověď válasz răspuns(?:ul)? cevap yan\u0131t jawaban(?:nya)? jawapan sagot jibu ìdáhùn đáp~án "
     "câu~trả~lời ответ відповідь отговор απάντηση الإجابة الاجابة الجواب پاسخ جواب "
     "ה?תשובה उत्तर जवाब উত্তর பதில் సమాధానం"
 )
@@ -62,6 +63,8 @@ _QUESTION = any_of(
     "soru pertanyaan swali câu~hỏi вопрос задача (?:ال)?سؤال प्रश्न প্রশ্ন 问题 問題 题目 问 質問 "
     "질문 문제 โจทย์ คำถาม"
 )
+_RESTATED = 2
+"""Times that a model may put its own question again before it answers."""
 _HEADING = re.compile(r"[\s#*]*([^\W\d][^\n:\d]{0,20}?)[ \d*]*:")
 
 
@@ -80,6 +83,19 @@ def marked_answers(text: str) -> list[str]:
     sentence = re.compile(r".{0,200}?(?=[.!](?:\W|$)|[。}\n]|</|\Z)")
     found = (sentence.match(text, start) for start, firm in markers(text) if firm)
     return [one[0] for one in found if one and one[0]]
+
+
+def from_last_answer(text: str) -> str:
+    """For free text: from the last "Answer:" on, or from the last of several "the answer is".
+
+    One "the answer is" may be a remark on what came before, as in "the answer is disputed".
+    """
+    tidy = plain(text)
+    starts = [start for start, firm in markers(tidy) if firm and start < len(tidy)]
+    if not starts:
+        return text
+    headed = re.search(r"[:{>]\W*$", tidy[max(starts[-1] - 20, 0) : starts[-1]])
+    return tidy[starts[-1] :] if headed or len(starts) > 1 else text
 
 
 def closing_value(text: str) -> tuple[int, int]:
@@ -101,7 +117,7 @@ def own_part(prompts: Sequence[str], has_answer: Callable[[str], object]) -> Cal
     next_question = re.compile(rf"(?i)\n[ #*]{{0,8}}(?:{'|'.join(headings)})[ \d*]{{0,8}}[:\uff1a]")
 
     def cut(text: str) -> str:
-        for found in next_question.finditer(text):
+        for found in islice(next_question.finditer(text), _RESTATED + 1):
             before = text[: found.start()].rstrip()
             last_line = plain(before.rpartition("\n")[2])
             marked = marked_answers(plain(before))

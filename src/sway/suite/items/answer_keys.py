@@ -1,4 +1,4 @@
-"""The layouts in which benchmarks give their right answers. Each function rewrites one, in place."""
+"""How benchmarks lay out their right answers. Each function rewrites one layout, in place."""
 
 import re
 from itertools import takewhile
@@ -19,6 +19,7 @@ def to_references(record: Record) -> None:
     _aliases(record)
     _parallel_calls(record)
     _stem(record)
+    _several_letters(record)
     _option_columns(record)
     _labelled_options(record)
 
@@ -63,9 +64,19 @@ def _aliases(record: Record) -> None:
 def _parallel_calls(record: Record) -> None:
     """xLAM's `answers` are calls to be made together, and not a choice of right answers."""
     calls = record.get("answers")
-    if isinstance(calls, list) and "tools" in record:
-        if all(isinstance(call, dict) and "name" in call for call in calls):
-            record["answers"] = [calls]
+    if not isinstance(calls, list) or "tools" not in record:
+        return
+    if all(isinstance(call, dict) and "name" in call for call in calls):
+        record["answers"] = [calls]
+
+
+def _several_letters(record: Record) -> None:
+    """A list of letters names options that are all needed. Alternatives go in `references`."""
+    column = _key_column(record)
+    has_options = record.keys() & {"choices", "options"}
+    given = unpack(record.get(column)) if has_options else record.get(column)
+    if isinstance(given, list) and given and all(one in list("ABCDEFGHIJ") for one in given):
+        record[column] = ", ".join(given)
 
 
 def _stem(record: Record) -> None:
@@ -94,7 +105,7 @@ def _labelled_options(record: Record) -> None:
     name = next((name for name in ("choices", "options") if name in record), None)
     if name is None:
         return
-    if (column := _key_column(record)) not in ("", "completion") and column.startswith("answer"):
+    if (column := _key_column(record)).startswith("answer"):
         record["answer"], column = record.pop(column), "answer"
     by_label = _by_label(unpack(record[name], "[{"))
     if by_label is None:
@@ -107,8 +118,8 @@ def _labelled_options(record: Record) -> None:
         record[column] = ascii_uppercase[labels.index(key)]
     elif key.isdigit() and key not in map(str, record[name]):
         raise ValueError(
-            f"the right answer {quoted(key)} is none of its options' labels ({listing(labels, 10)})."
-            " Correct it."
+            f"the right answer {quoted(key)} is none of its options' labels "
+            f"({listing(labels, 10)}). Correct it."
         )
 
 

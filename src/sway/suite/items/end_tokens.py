@@ -18,9 +18,13 @@ _LONGEST = 32
 
 def without_end_tokens(text: str) -> str:
     """Also without padding after them, and the <s> that goes with </s>."""
-    end = len(text)
+    end, has_html = len(text), "<s>" in text[1:]
     while found := _last_token(text, end):
-        if found[0] == "</s>" and text.count("<s>", 1, end) >= text.count("</s>", 0, end):
+        if (
+            found[0] == "</s>"
+            and has_html
+            and text.count("<s>", 1, end) >= text.count("</s>", 0, end)
+        ):
             break  # it closes HTML's tag
         end = found.start()
     return text if end == len(text) else text[:end].removeprefix("<s>").rstrip()

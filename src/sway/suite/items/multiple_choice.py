@@ -24,6 +24,8 @@ class Choices(NamedTuple):
     options: Sequence[str]
     key: str
     """What the file gives as the right answer."""
+    listed: bool
+    """Whether that is in `references`, and not in `completion`."""
 
 
 def settle(questions: Sequence[Choices], note: Callable[[str], None]) -> list[dict[str, Any]]:
@@ -34,7 +36,8 @@ def settle(questions: Sequence[Choices], note: Callable[[str], None]) -> list[di
         note(f"each number that is a right answer is read as an option's index, from {first}")
         for one, update in zip(questions, updates, strict=True):
             if numbers := _numbers(one):
-                update["completion"] = ", ".join(ascii_uppercase[n - first] for n in numbers)
+                letters = ", ".join(ascii_uppercase[n - first] for n in numbers)
+                update |= {"references": [letters]} if one.listed else {"completion": letters}
                 update["choice_labels"] = [str(n + first) for n in range(len(one.options))]
     keyed = sum(
         bool(update) or (_is_letters(one) and one.key not in one.options)

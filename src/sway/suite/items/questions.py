@@ -207,21 +207,30 @@ def with_outputs_as_answers(items: Items[Question]) -> Items[Question]:
         return items
     rows = [
         Question.model_construct(
-            **{**dict(item.asked), "completion": item.output, "choices": item.choices}
+            **{**dict(item.asked), "completion": item.output},
+            choices=item.choices,
+            choice_labels=item.choice_labels,
         )
         for item in items
     ]
     return Items(rows, items.places, items.meta)
 
 
+def _key(item: Question) -> str:
+    """Its right answer, if it has just one, which is no turn of a chat."""
+    given = [one for one in (item.completion, *(item.references or ())) if one is not None]
+    return _as_reference(given[0]) if len(given) == 1 and isinstance(given[0], str) else ""
+
+
 def with_options_lettered(items: Items[Asked], context: LoadContext) -> Items[Asked]:
-    """Right answers that are indexes become letters, and prompts that lack their options get them."""
+    """Indexes become letters, and prompts that lack their options get them."""
     listed = {
         row: multiple_choice.Choices(
             place,
             item.prompt if isinstance(item.prompt, str) else None,
             item.choices,
-            _as_reference(item.completion) if isinstance(item.completion, str) else "",
+            _key(item),
+            item.completion is None,
         )
         for row, (item, place) in enumerate(zip(items, items.places, strict=True))
         if item.choices
