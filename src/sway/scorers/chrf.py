@@ -11,8 +11,8 @@ from sway.scorers.match import Match
 from sway.stats.arrays import Ints
 from sway.suite.items.questions import Target
 
-_KEPT_NGRAMS = 2_000_000
-"""About 32 MB, and enough for a block of shuffles of texts of a thousand words."""
+_KEPT_NGRAMS = 4_000_000
+"""About 64 MB, and enough for a block of shuffles of texts of two thousand words."""
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 """Odd and with its bits well mixed, so that n-grams get 64-bit hashes that do not collide."""
 
@@ -42,8 +42,8 @@ def _ngrams(texts: Sequence[str], orders: int) -> _NGrams:
             np.concatenate(by_order), return_index=True, return_counts=True
         )
         parts.append((hashes, counts.astype(np.int32), cells[first]))
-    hashes, counts, cells = map(np.concatenate, zip(*parts, strict=True))
-    return _NGrams(hashes, counts, cells, np.array(sizes))
+    joined: list[Any] = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    return _NGrams._make([*joined, np.array(sizes)])
 
 
 class ChrF(Match):

@@ -32,7 +32,7 @@ class Tool:
         if not isinstance(fields.get("name"), str):
             raise ValueError('it has no name. Give it "name" and "parameters".')
         self.name: str = fields["name"]
-        given = next(filter(None, map(fields.get, _PARAMETER_KEYS)), {})
+        given: Any = next(filter(None, map(fields.get, _PARAMETER_KEYS)), {})
         self.parameters = _standard(_from_signature(given) if _is_signature(given) else given)
 
     @cached_property

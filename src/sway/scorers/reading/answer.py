@@ -64,4 +64,4 @@ def _as_parsed(message: str, text: str, cut: bool) -> str | None:
         return f"<think>{thinking}"
     thought = f"<think>{thinking}</think>" if thinking else ""
     tagged = (f"<tool_call>{json.dumps(call, ensure_ascii=False)}</tool_call>" for call in calls)
-    return thought + content + "".join(tagged)
+    return "".join([thought, content, *tagged])

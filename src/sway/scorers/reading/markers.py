@@ -18,8 +18,8 @@ def any_of(words: str) -> str:
 _ANSWER = any_of(
     "answers? correction (?:correct|best|right|final)~(?:option|choice)s? antwort(?:en)? lösung "
     "ergebnis réponses? respuestas? respostas? rispost[ae] antwoord svar(?:et)? vastaus odpowiedź "
-    "odpověď válasz răspuns(?:ul)? cevap yan\u0131t jawaban(?:nya)? jawapan sagot jibu ìdáhùn đáp~án "
-    "câu~trả~lời ответ відповідь отговор απάντηση الإجابة الاجابة الجواب پاسخ جواب "
+    "odpověď válasz răspuns(?:ul)? cevap yan\u0131t jawaban(?:nya)? jawapan sagot jibu ìdáhùn "
+    "đáp~án câu~trả~lời ответ відповідь отговор απάντηση الإجابة الاجابة الجواب پاسخ جواب "
     "ה?תשובה उत्तर जवाब উত্তর பதில் సమాధానం"
 )
 _UNSPACED_ANSWER = any_of("答案 答え 解答 回答 正解 答(?=:) 正确选项 정답 답변 답 คำตอบ")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar, cast
 
 from pydantic import AfterValidator, ValidationInfo
 
@@ -244,7 +244,7 @@ def with_options_lettered(items: Items[Asked], context: LoadContext) -> Items[As
     for row, update in zip(listed, updates, strict=True):
         kind = type(rows[row])
         own = {name: getattr(rows[row], name) for name in kind.model_fields}
-        rows[row] = kind.model_construct(**own | update)
+        rows[row] = cast(Asked, kind.model_construct(**own | update))
     return Items(rows, items.places, items.meta)
 
 
