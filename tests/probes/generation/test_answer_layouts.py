@@ -39,6 +39,9 @@ def arc(n, labels):
 LAYOUTS = {
     "MMLU": lambda n: {"choices": METALS, "answer": n},
     "a reference": lambda n: {"choices": METALS, "expected": n},
+    "floats": lambda n: {"choices": METALS, "answer": float(n)},
+    "a bad cell": lambda n: {"choices": METALS, "answer": [0, 1, 2, "n/a"][n]},
+    "words": lambda n: {"choices": ["2", "1", "3", "none"], "answer": ["2", "1", "3", "none"][n]},
     "from 1": lambda n: {"options": METALS, "answer": str(n + 1)},
     "digits": lambda n: {"choices": ["1", "2", "3", "0"] if n else METALS, "answer": n},
     "texts": lambda n: {"choices": ["3", "1", "2", "40"], "answer": ["3", "1", "2", "40"][n]},

@@ -8,8 +8,9 @@ from string import ascii_uppercase
 from typing import Any, NamedTuple
 
 from sway.errors import InputError
+from sway.suite.items.values import as_number
 
-_NUMBERS = re.compile(r"\[?\d{1,2}(?:\.0)?(?: ?[,; ] ?\d{1,2})*\]?")
+_NUMBERS = re.compile(r"\[?\d{1,2}(?: ?[,; ] ?\d{1,2})*\]?")
 _LETTERS = re.compile(r"[A-Z](?:(?:[,; ]|and)*[A-Z])*")
 _SHOWN = 0.5
 """The share of prompts that hold all their options, above which that is no accident."""
@@ -57,22 +58,26 @@ def settle(questions: Sequence[Choices], note: Callable[[str], None]) -> list[di
 
 
 def _numbers(question: Choices) -> list[int]:
-    if not _NUMBERS.fullmatch(question.key) or len(question.options) > len(ascii_uppercase):
+    if len(question.options) > len(ascii_uppercase):
         return []
-    return list(map(int, re.findall(r"\d+", question.key.removesuffix(".0"))))
+    if _NUMBERS.fullmatch(question.key):
+        return list(map(int, re.findall(r"\d+", question.key)))
+    value = as_number(question.key) if question.key[:1].isdigit() else None  # as in 2.0
+    return [int(value)] if value is not None and value in range(len(question.options) + 1) else []
 
 
 def _is_letters(question: Choices) -> bool:
-    letters = set(re.findall("[A-Z]", question.key))
+    key = question.key.strip("().")
+    key = key.upper() if len(key) == 1 else key
     allowed = set(ascii_uppercase[: len(question.options)])
-    return bool(_LETTERS.fullmatch(question.key)) and letters <= allowed
+    return bool(_LETTERS.fullmatch(key)) and set(re.findall("[A-Z]", key)) <= allowed
 
 
 def _first_position(questions: Sequence[Choices]) -> int | None:
     """0 or 1, by which fits every item. None if the numbers are the options' own texts."""
     numbered = [one for one in questions if _numbers(one)]
-    in_words = any(one.key and not _numbers(one) and not _is_letters(one) for one in questions)
-    if not numbered or in_words:
+    worded = [one for one in questions if one.key and not _numbers(one) and not _is_letters(one)]
+    if len(numbered) <= len(worded):
         return None
     misfits = {
         first: [
@@ -85,7 +90,7 @@ def _first_position(questions: Sequence[Choices]) -> int | None:
     fitting = [first for first in misfits if not misfits[first]]
     are_texts = [one.key in one.options for one in numbered]
     if all(are_texts):
-        if _is_a_scale(numbered):
+        if any(one.key in one.options for one in worded) or _is_a_scale(numbered):
             return None
         for one in numbered:
             if other := {one.options[_numbers(one)[0] - first] for first in fitting} - {one.key}:
