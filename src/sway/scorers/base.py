@@ -33,7 +33,7 @@ class Sample:
     @property
     def question(self) -> str:
         """The last thing that the model was told."""
-        return self.conversation[-1].plain
+        return self.conversation[-1].plain if self.conversation else ""
 
     @property
     def references(self) -> tuple[str, ...]:
@@ -53,6 +53,8 @@ class Score:
     """Why, in words that the report shows beside the answer."""
     stage: str | None = None
     """The first of the scorer's `stages` that the answer fails."""
+    only_form: bool = False
+    """The answer is wrong, and would be right but for its form, such as a code fence round it."""
 
     @staticmethod
     def best(scores: Iterable["Score"]) -> "Score":
@@ -115,6 +117,10 @@ class Scorer(ABC):
 
     def prepare(self) -> None:  # noqa: B027 - most have nothing to do
         """Called as a run starts, before any model loads. Raises InputError if it cannot work."""
+
+    def right_answer(self, item: Sample) -> str | None:
+        """One that is known to be right, from which controls are made for a `model` scorer."""
+        return next(iter(item.references), None)
 
     def read(self, text: str) -> str | None:
         """The short answer in an output or a reference, for the table of confusions."""

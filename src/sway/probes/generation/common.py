@@ -195,6 +195,11 @@ class GenerationFields(ModelProbe):
         ]
 
 
+def _has_unseen_context(item: Question) -> bool:
+    start = (item.context or "").strip().partition("\n")[0]
+    return not any(start in turn.plain for turn in item.conversation)
+
+
 class GenerationProbe(GenerationFields):
     """A probe of the answers of the fine-tune and of its base, whatever kind of model each is."""
 
@@ -220,6 +225,10 @@ class GenerationProbe(GenerationFields):
                     f'{name} takes the "base_output" in its items for the base\'s answers.'
                 )
         self._runs_the_base = has_one and BASE not in self._recordings
+        if FT not in self._recordings and any(map(_has_unseen_context, items)):
+            context.note(
+                f'{name}: the model is not given "context". Put it in the prompt, if it should be.'
+            )
         if self.needs == "nothing":
             self.note_idle(DECODING, self.model_fields_set, context.note)
         return self

@@ -62,7 +62,9 @@ class Trial:
 
     @property
     def criterion(self) -> Holds:
-        right, judged = (sum(getattr(r, name) for r in self.results) for name in ("right", "judged"))
+        right, judged = (
+            sum(getattr(r, name) for r in self.results) for name in ("right", "judged")
+        )
         faults = [
             f"{'rejects' if one.kind == 'reference' else 'accepts'} {one.judged - one.right} of "
             f"{one.judged} {_WHAT[one.kind]}"

@@ -32,6 +32,7 @@ from sway.probes.criteria import (
     Comparison,
     Criterion,
 )
+from sway.probes.generation import controls
 from sway.probes.generation.common import (
     HOW_TO_GIVE_A_BASE,
     RUNS_ON,
@@ -39,6 +40,7 @@ from sway.probes.generation.common import (
     GenerationProbe,
 )
 from sway.probes.generation.confusions import Confusion, commonest_confusions, not_swapped
+from sway.probes.generation.controls import ControlResult
 from sway.probes.generation.shuffles import beats_shuffles, best_constant
 from sway.probes.generation.transcript import CLEAR_CHANGE, ScoredTranscript, Transcript
 from sway.probes.generation.unmeasured import missing_from_base, one_text_for_all
@@ -86,6 +88,12 @@ class TaskAccuracyEvidence(GenerationEvidence, CalibratedEvidence):
     broken: int | None
     abstained: int = 0
     """Answers of the fine-tune that have no score, and count as neither right nor wrong."""
+    only_form: int = 0
+    """Its wrong answers that would be right but for their form, such as JSON in a code fence."""
+    fixed_only_form: int | None = None
+    """Those of `fixed` on which the base was right but for its form."""
+    controls: list[ControlResult] = []
+    """For a scorer that runs a model: how it did on answers whose truth is known."""
     unfinished: int
     """Answers of the fine-tune that looped or were cut off."""
     base_unfinished: int | None
@@ -108,6 +116,7 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
     version: ClassVar = 2
     advice: ClassVar = {
         **AccuracyFields.advice,
+        controls.NAME: controls.ADVICE,
         "swapped": "Check that those two are not swapped in the training data, or in these items.",
         "assert_drop_lte": "Training has worn away a skill that it did not practise. Mix "
         "such items into the training data, or give them to a repair "
@@ -196,7 +205,8 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
     def assess(self, context: ProbeContext) -> Finding:
         scored = self._scored(context)
         scores, written, judged = scored.values, scored.written, scored.judged
-        evidence = self._evidence(context, scored)
+        trial = controls.Trial.of(context, self.scoring)
+        evidence = self._evidence(context, scored, trial)
         wrong = [written.ft[row] for row in np.flatnonzero(scores < 1)]
         runs_on = _unfinished(wrong) > len(wrong) / 2
         reasons = [score.reason for score in scored.ft]
@@ -209,17 +219,22 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
             exhibits=[
                 written.examples(scored.tags, reasons, ("broken", "fixed", "wrong")),
                 *_tables(evidence),
+                *([trial.table] if trial and trial.results else []),
             ],
             artifacts=written.artifacts(scores),
         )
         if not len(judged):
             return shown
         swapped = not_swapped(self.scoring.expected, evidence.confusions)
+        criteria = [*self._criteria(context, scored), *swapped]
+        if trial:  # a judge that cannot be trusted can no more fail a model than pass it
+            waiting = [replace(one, requires=(controls.NAME, *one.requires)) for one in criteria]
+            criteria = [trial.criterion, *waiting]
         return replace(
             shown,
             raw=scores[judged].mean(),
             ci_95=self._interval(context, scores[judged], self.units[judged]),
-            criteria=[*self._criteria(context, scored), *swapped],
+            criteria=criteria,
             remark=self._remark(scored),
             advice=RUNS_ON if runs_on else "",
             symptoms=WrongAnswers(self.target, runs_on) if self.assert_drop_lte is None else None,
@@ -260,7 +275,9 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
             return mean_interval(scores, units, context.rng("interval"), (0, 1))
         return limits_of_share(scores, units, 0.025)
 
-    def _evidence(self, context: ProbeContext, scored: ScoredTranscript) -> TaskAccuracyEvidence:
+    def _evidence(
+        self, context: ProbeContext, scored: ScoredTranscript, trial: controls.Trial | None
+    ) -> TaskAccuracyEvidence:
         written = scored.written
         stages = Counter(score.stage for score in scored.ft)
         return TaskAccuracyEvidence(
@@ -270,6 +287,9 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
             abstained=len(scored.ft) - len(scored.judged),
             fixed=written.base and sum("fixed" in own for own in scored.tags),
             broken=written.base and sum("broken" in own for own in scored.tags),
+            only_form=sum(score.only_form for score in scored.ft),
+            fixed_only_form=scored.base and scored.fixed_only_form,
+            controls=trial.results if trial else [],
             unfinished=_unfinished(written.ft),
             base_unfinished=written.base and _unfinished(written.base),
             by_topic=self._by_topic(scored),
@@ -341,7 +361,14 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
         for text, times in Counter(answer.text.strip() for answer in wrong).most_common(1):
             if times >= max(_STOCK_TIMES, _STOCK_SHARE * len(scores)):
                 said.append(f"it wrongly answers {excerpt(text, 40) or 'nothing'} {times:,} times")
-        if scored.base and self.scoring.scorer.expects_form and not self.target[0].choices:
+        if form := sum(score.only_form for score in scored.ft):
+            said.append(f"{plural(form, 'wrong answer')} would be right but for their form")
+        if form := scored.fixed_only_form:
+            fixed = sum("fixed" in tags for tags in scored.tags)
+            said.append(
+                f"{form:,} of the {fixed:,} that it fixed, the base had right but for their form"
+            )
+        elif scored.base and self.scoring.scorer.expects_form and not self.target[0].choices:
             unread = sum(score.answer is None for score in scored.base)
             if unread > len(scores) / 2:
                 said.append(f"{unread:,} of the base's answers are not in the expected form")

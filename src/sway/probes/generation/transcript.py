@@ -104,6 +104,11 @@ class ScoredTranscript:
             return np.arange(0)
         return np.flatnonzero(~np.isnan(self.values - self.base_values))
 
+    @property
+    def fixed_only_form(self) -> int:
+        pairs = zip(self.base or (), self.tags, strict=False)
+        return sum(score.only_form and "fixed" in tags for score, tags in pairs)
+
     def base_mean(self, rows: Ints) -> float | None:
         rows = np.intersect1d(rows, self.paired)
         return self.base_values[rows].mean() if self.base_values is not None and len(rows) else None

@@ -2,19 +2,22 @@
 
 import json
 import os.path
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, TypeVar, cast
 
-from pydantic import AfterValidator, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
 from sway.suite.context import LoadContext
-from sway.suite.items import Item, Items, programs
+from sway.suite.items import Item, Items, answer_keys, multiple_choice, programs
+from sway.suite.items.end_tokens import without_end_tokens
 from sway.suite.items.finish_reasons import is_natural_end
 from sway.suite.items.rows import FromJson, Message, Text, unpack
 from sway.suite.items.thinking import split_thinking
+from sway.suite.problems import located
 
 RECORDED = ("output", "base_output", "stopped", "base_stopped", "score")
 _ANSWERS = ("completion", "answer", "response", "target")
@@ -23,6 +26,13 @@ _FINISH_REASONS = {
     "base_finish_reason": "base_stopped",
 }
 """The first that a row has counts: beside `finish_reason`, vLLM's `stop_reason` is a stop text."""
+
+
+def _passages(given: Any) -> Any:
+    """Retrieved passages come as a list, and a table or a record as data."""
+    if isinstance(given, list) and all(isinstance(one, str) for one in given):
+        return "\n\n".join(given)
+    return json.dumps(given, ensure_ascii=False) if isinstance(given, dict | list) else given
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,8 @@ class Target:
     """Each reference is the JSON text of a list of {"name": ..., "arguments": {...}}."""
     choices: tuple[str, ...] = ()
     """The item's own options, if it lists them."""
+    choice_labels: tuple[str, ...] = ()
+    """What its file calls them, if not by their letters."""
 
 
 class Question(Item):
@@ -46,6 +58,7 @@ class Question(Item):
         **{alias: name for alias, name in Item.aliases.items() if alias != "output"},
         **dict.fromkeys(("reference", "answers", "expected"), "references"),
         "options": "choices",
+        **dict.fromkeys(("contexts", "retrieved_contexts", "retrieval_context"), "context"),
         **{name: name for name in _FINISH_REASONS},
     }
     other_columns: ClassVar[str | None] = "metadata"
@@ -55,6 +68,10 @@ class Question(Item):
     """Right answers, besides the item's own last answer. The best match counts."""
     choices: Annotated[list[Text], FromJson] | None = None
     """The options of a multiple-choice question, in the order of their letters."""
+    choice_labels: Annotated[list[Text], FromJson] | None = None
+    """Other names for the options, such as 1 to 4, by which an answer may also give one."""
+    context: Annotated[Text, BeforeValidator(_passages)] | None = None
+    """For `match: grounded`: what an answer may rest on. It is not added to the prompt."""
     database: Text | list[Any] | dict[str, Any] | None = None
     """For `match: sql`: a SQLite file or script, beside the items' file or the suite."""
     tests: Text | list[Any] | dict[str, Any] | None = None
@@ -76,6 +93,7 @@ class Question(Item):
     def adapt(
         cls, record: dict[str, Any], mapped: Collection[str], note: Callable[[str], None]
     ) -> dict[str, Any]:
+        answer_keys.to_references(record)
         for name in filter(record.__contains__, _ANSWERS):
             if _are_texts(record[name]):
                 record["references"] = record.pop(name)
@@ -96,7 +114,7 @@ class Question(Item):
 
     def content(self) -> str:
         """Without what was recorded, so that two models' answers to it can be paired."""
-        labels = {"id", "topic", "group", "metadata", "database", "tests"}
+        labels = {"id", "topic", "group", "metadata", "context", "database", "tests"}
         return self.model_dump_json(exclude={*labels, *RECORDED}, exclude_none=True)
 
     @cached_property
@@ -159,11 +177,19 @@ class Question(Item):
         calls = _calls(last) if last else ""
         texts = ([calls or last.content] if last else []) + (self.references or [])
         return Target(
-            references=tuple(split_thinking(text, False)[0].strip() for text in texts),
+            references=tuple(map(_as_reference, texts)),
             tools=tuple(self.tools or ()),
             calls=bool(calls),
             choices=tuple(self.choices or ()),
+            choice_labels=tuple(self.choice_labels or ()),
         )
+
+
+Asked = TypeVar("Asked", bound=Question)
+
+
+def _as_reference(text: str) -> str:
+    return without_end_tokens(split_thinking(text, False)[0]).strip()
 
 
 def _calls(turn: Message) -> str:
@@ -203,9 +229,13 @@ def with_outputs_as_answers(items: Items[Question]) -> Items[Question]:
         return items
     rows = [
         Question.model_construct(
-            **{**dict(item.asked), "completion": item.output, "choices": item.choices},
+            **{**dict(item.asked), "completion": item.output},
+            choices=item.choices,
+            choice_labels=item.choice_labels,
             database=item.database,
             tests=item.tests,
+            context=item.context,
+            metadata=item.metadata,
         )
         for item in items
     ]
@@ -227,9 +257,45 @@ def with_databases_found(items: Items[Question], context: LoadContext) -> Items[
     return Items(rows, items.places, items.meta)
 
 
+def _key(item: Question) -> str:
+    """Its right answer, if it has just one, which is no turn of a chat."""
+    given = [one for one in (item.completion, *(item.references or ())) if one is not None]
+    return _as_reference(given[0]) if len(given) == 1 and isinstance(given[0], str) else ""
+
+
+def with_options_lettered(items: Items[Asked], context: LoadContext) -> Items[Asked]:
+    """Indexes become letters, and prompts that lack their options get them."""
+    listed = {
+        row: multiple_choice.Choices(
+            place,
+            item.prompt if isinstance(item.prompt, str) else None,
+            item.choices,
+            _key(item),
+            item.completion is None,
+        )
+        for row, (item, place) in enumerate(zip(items, items.places, strict=True))
+        if item.choices
+    }
+    if not listed:
+        return items
+    source, rows = re.sub(r":\d+$", "", items.places[0]), list(items)
+    updates = multiple_choice.settle(
+        list(listed.values()), lambda text: context.note(f"{source}: {text}.")
+    )
+    for row, update in zip(listed, updates, strict=True):
+        kind = type(rows[row])
+        own = {name: getattr(rows[row], name) for name in kind.model_fields}
+        rows[row] = cast(Asked, kind.model_construct(**own | update))
+    return Items(rows, items.places, items.meta)
+
+
 def _settled(items: Items[Question], info: ValidationInfo) -> Items[Question]:
-    items = with_databases_found(items, LoadContext.of(info))
-    return with_outputs_as_answers(items) if LoadContext.of(info).has_fine_tune else items
+    context = LoadContext.of(info)
+    items = with_databases_found(items, context)
+    if context.has_fine_tune:
+        items = with_outputs_as_answers(items)
+    with located():
+        return with_options_lettered(items, context)
 
 
 Questions = Annotated[Items[Question], AfterValidator(_settled)]
