@@ -27,7 +27,7 @@ from sway.events import Events
 from sway.files import replacing
 from sway.stats.arrays import objects
 
-SECTIONS = ("results", "measurements", "nulls", "embeddings", "scores", "hashes")
+SECTIONS = ("results", "measurements", "nulls", "embeddings", "entailments", "scores", "hashes")
 DEFAULT_SIZE = "10GB"
 _CHECKSUM_BYTES = 32
 _DRAFT_SECONDS = 3600

@@ -1,0 +1,66 @@
+"""A text's sentences and words, in a form in which two texts can be compared."""
+
+import unicodedata
+from decimal import Decimal
+from functools import lru_cache
+
+import regex
+import sentencex
+import snowballstemmer
+from text_to_num import alpha2digit
+
+FUNCTION_WORDS = frozenset(
+    regex.split(
+        r"\s+",
+        """a an the of in on at to from by for with as into during and or but that which who whom
+        whose what when where why how is are was were be been being am do does did has have had it
+        its this these those there here he she they we you i his her their our your my him them us
+        me s also so very about around approximately roughly circa dr mr mrs ms sir""",
+    )
+)
+_NUMBER = r"(?:(?<![\w)\-])-)?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?"
+_WORD = regex.compile(rf"({_NUMBER})(?:st\b|nd\b|rd\b|th\b)?|(\p{{L}}[\p{{L}}\p{{M}}]*[+#]*)")
+_LIST_MARKER = regex.compile(r"^\s*(?:[-*•#>]+|\d{1,2}[.)])\s+(?=\S)", regex.MULTILINE)
+_CLOSING = regex.compile(r"(?<=\p{L}) (?=n't\b|'(?:s|m|re|ve|ll|d)\b)| (?=[.,!?;](?:\s|$))")
+_STEMMER = snowballstemmer.stemmer("english")
+
+
+def tidy(text: str) -> str:
+    """Without emphasis marks, odd spaces, or the spaces that a word tokenizer leaves behind."""
+    text = unicodedata.normalize("NFC", text).replace("’", "'").replace("−", "-")
+    text = regex.sub(r"(?<!\w)\*\*(\S.*?)\*\*", r"\1", text)
+    return _CLOSING.sub("", regex.sub(r"[^\S\n]+", " ", text)).strip()
+
+
+def sentences(text: str) -> list[str]:
+    """A line of a list counts as a sentence."""
+    lines = _LIST_MARKER.sub("", text).splitlines() if "\n" in text else [text]
+    found = (sentence.strip() for line in lines for sentence in sentencex.segment("en", line))
+    return [sentence for sentence in found if regex.search(r"[\p{L}\p{N}]", sentence)]
+
+
+@lru_cache(maxsize=4096)
+def words(text: str) -> tuple[str, ...]:
+    """In lower case and without accents, with every number in plain digits."""
+    bare = regex.sub(r"(?<=\p{Latin})\p{Mn}+", "", unicodedata.normalize("NFKD", text))
+    bare = regex.sub(r"(?<=\p{Ll}{2})(?=\p{Lu})", " ", bare)
+    return tuple(
+        f"{Decimal(number.replace(',', '')).normalize():f}" if number else word
+        for number, word in _WORD.findall(alpha2digit(bare.casefold(), "en", 0))
+    )
+
+
+@lru_cache(maxsize=4096)
+def terms(text: str) -> tuple[str, ...]:
+    """The stems of the words that carry its content, in order."""
+    return tuple(_STEMMER.stemWord(word) for word in words(text) if word not in FUNCTION_WORDS)
+
+
+def is_number(word: str) -> bool:
+    return word[-1].isdigit()
+
+
+def share(of: str, within: str, *, besides: str = "") -> float:
+    """How many of one text's terms are in another, from 0 to 1, leaving out those of a third."""
+    wanted = set(terms(of)) - set(terms(besides)) or set(terms(of))
+    return len(wanted & set(terms(within))) / len(wanted) if wanted else 0.0
