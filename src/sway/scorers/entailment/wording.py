@@ -1,8 +1,9 @@
 """A text's sentences and words, in a form in which two texts can be compared."""
 
 import unicodedata
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 from functools import lru_cache
+from itertools import pairwise
 
 import regex
 import sentencex
@@ -22,6 +23,10 @@ _NUMBER = r"(?:(?<![\w)\-])-)?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?"
 _WORD = regex.compile(rf"({_NUMBER})(?:st\b|nd\b|rd\b|th\b)?|(\p{{L}}[\p{{L}}\p{{M}}]*[+#]*)")
 _LIST_MARKER = regex.compile(r"^\s*(?:[-*•#>]+|\d{1,2}[.)])\s+(?=\S)", regex.MULTILINE)
 _CLOSING = regex.compile(r"(?<=\p{L}) (?=n't\b|'(?:s|m|re|ve|ll|d)\b)| (?=[.,!?;](?:\s|$))")
+_CURRENCIES = {"$": "dollars", "£": "pounds", "€": "euros"}
+_PRICE = regex.compile(rf"([$£€]) ?({_NUMBER}(?: [mb]illion)?)")
+_SCALES = (10**6, 10**9, 10**12)
+_EXACT = Context(prec=MAX_PREC)
 _STEMMER = snowballstemmer.stemmer("english")
 
 
@@ -44,10 +49,18 @@ def words(text: str) -> tuple[str, ...]:
     """In lower case and without accents, with every number in plain digits."""
     bare = regex.sub(r"(?<=\p{Latin})\p{Mn}+", "", unicodedata.normalize("NFKD", text))
     bare = regex.sub(r"(?<=\p{Ll}{2})(?=\p{Lu})", " ", bare)
-    return tuple(
-        f"{Decimal(number.replace(',', '')).normalize():f}" if number else word
-        for number, word in _WORD.findall(alpha2digit(bare.casefold(), "en", 0))
-    )
+    bare = regex.sub(r"\b(?:can't|cannot)\b", "can not", bare.casefold()).replace("n't", " not")
+    bare = _PRICE.sub(lambda price: f"{price[2]} {_CURRENCIES[price[1]]}", bare)
+    found: list[str] = []
+    for number, word in _WORD.findall(alpha2digit(bare.replace("%", " percent"), "en", 0)):
+        if word:
+            found.append(word)
+            continue
+        value = Decimal(number.replace(",", ""))
+        if value in _SCALES and found and is_number(found[-1]):  # "2.5 million"
+            value *= Decimal(found.pop())
+        found.append(f"{value.normalize(_EXACT):f}")
+    return tuple(found)
 
 
 @lru_cache(maxsize=4096)
@@ -57,10 +70,43 @@ def terms(text: str) -> tuple[str, ...]:
 
 
 def is_number(word: str) -> bool:
-    return word[-1].isdigit()
+    return word[-1].isdecimal()
 
 
 def share(of: str, within: str, *, besides: str = "") -> float:
     """How many of one text's terms are in another, from 0 to 1, leaving out those of a third."""
     wanted = set(terms(of)) - set(terms(besides)) or set(terms(of))
     return len(wanted & set(terms(within))) / len(wanted) if wanted else 0.0
+
+
+def likeness(one: str, other: str) -> float:
+    """The smaller of the shares that each text has in the other."""
+    return min(share(one, other), share(other, one))
+
+
+def numbers(text: str) -> set[str]:
+    return set(filter(is_number, words(text)))
+
+
+def quantities(text: str) -> set[tuple[str, str]]:
+    """Each number with the term after it, which is usually its unit."""
+    return {
+        (number, _STEMMER.stemWord(unit))
+        for number, unit in pairwise(words(text))
+        if is_number(number) and not is_number(unit) and unit not in FUNCTION_WORDS
+    }
+
+
+def excerpt(text: str, about: str, most_words: int) -> str:
+    """The text, or if it is long, the sentences that bear most on another text, in their order."""
+    if len(text.split()) <= most_words:
+        return text
+    every = list(dict.fromkeys(sentences(text)))
+    wanted = set(terms(about))
+    shared = {sentence: wanted & set(terms(sentence)) for sentence in every}
+    chosen: set[str] = set()
+    while shared and sum(len(sentence.split()) for sentence in chosen) < most_words:
+        best = max(shared, key=lambda one: (len(shared[one] & wanted), len(shared[one])))
+        wanted -= shared.pop(best)
+        chosen.add(best)
+    return " ".join(sentence for sentence in every if sentence in chosen)

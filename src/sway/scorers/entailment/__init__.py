@@ -1,0 +1,1 @@
+"""What `meaning` and `grounded` are made of: the rules around an entailment model."""

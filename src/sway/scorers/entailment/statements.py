@@ -1,0 +1,191 @@
+"""Whether an answer says what a reference of whole sentences says, and nothing against it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from sway.models.entailment import Pair, Relation
+from sway.scorers.base import Score
+from sway.scorers.entailment.scorer import CONCEIVABLE, LIKELY, Check, quote, relation_of
+from sway.scorers.entailment.speech import claims_in, is_open_request
+from sway.scorers.entailment.wording import excerpt, likeness, quantities, sentences, share, terms
+
+_MOST_REFERENCES = 3
+_PREMISE_WORDS = 90
+_BRIEF = 2
+"""A reference of no more sentences is the answer itself. A longer one is one way to put it."""
+_MOSTLY = 0.5
+"""With this share of terms in common, two texts are about the same thing."""
+
+
+@dataclass(frozen=True)
+class Conflict:
+    claim: str
+    """The answer's sentence."""
+    reference: str
+    sentence: str
+    """The reference's sentence."""
+
+    @property
+    def reason(self) -> str:
+        return f"says {quote(self.claim)}, but the reference says {quote(self.sentence)}"
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The sentence of a reference that an answer comes least near to saying."""
+
+    sentence: str
+    relation: Relation
+
+
+@dataclass(frozen=True)
+class StatementCheck:
+    prompt: str
+    question: str
+    references: Sequence[str]
+    answer: str
+
+    def run(self) -> Check[Score]:
+        if conflict := self._other_quantity():
+            return Score(0.0, reason=conflict.reason)
+        unsupported, conflicts = yield from self._test_claims()
+        gaps: dict[str, Gap] = {}
+        matched = None
+        for reference in self._candidates:
+            gap = gaps[reference] = yield from self._gap(reference)
+            near = not unsupported and gap.relation.entailment > max(
+                2 * CONCEIVABLE, gap.relation.contradiction
+            )
+            if gap.relation.entailment > LIKELY or near:
+                matched = reference
+                break
+            if gap.relation.contradiction > LIKELY and unsupported and self._is_closed:
+                claim = _closest(unsupported, gap.sentence)
+                conflicts.append(Conflict(claim, reference, gap.sentence))
+        doubt = None
+        for conflict in conflicts:
+            if matched and (yield from self._are_rivals(conflict.reference, matched)):
+                continue
+            if (self._is_closed and not matched) or (yield from self._is_mutual(conflict)):
+                return Score(0.0, reason=conflict.reason)
+            doubt = doubt or conflict
+        if matched and doubt:
+            return Score(None, reason=f"cannot tell whether {quote(doubt.claim)} is true")
+        if matched:
+            return Score(1.0, reason="says what the reference says")
+        gap = max(gaps.values(), key=lambda gap: gap.relation.entailment)
+        if gap.relation.entailment > CONCEIVABLE:
+            return Score(None, reason=f"cannot tell whether it says {quote(gap.sentence)}")
+        missing = f"does not say {quote(gaps[self._candidates[0]].sentence)}"
+        if self._is_closed or not (unsupported or self._is_open):
+            return Score(0.0, reason=missing)
+        return Score(None, reason=f"{missing}, but may be another good answer")
+
+    @cached_property
+    def _candidates(self) -> list[str]:
+        """The closest reference first. It may be closest because it leaves out the very fact that
+        the answer has wrong, so the fullest comes next."""
+        closest = sorted(
+            self.references,
+            key=lambda one: share(one, self.answer) + share(self.answer, one),
+            reverse=True,
+        )
+        fullest = max(closest, key=lambda one: len(set(terms(one)) & self._common_terms))
+        return list(dict.fromkeys([closest[0], fullest, *closest]))[:_MOST_REFERENCES]
+
+    @cached_property
+    def _common_terms(self) -> set[str]:
+        """Those of the prompt, and those that most references have."""
+        each = [set(terms(reference)) for reference in self.references]
+        usual = {t for t in set().union(*each) if sum(t in one for one in each) > len(each) / 2}
+        return usual | set(terms(self.prompt))
+
+    @cached_property
+    def _claims(self) -> list[str]:
+        return _claims_of(self.answer)
+
+    @cached_property
+    def _restates_prompt(self) -> bool:
+        """As with data put into words: the prompt then settles what an answer has to say."""
+        return any(share(reference, self.prompt) >= _MOSTLY for reference in self.references)
+
+    @cached_property
+    def _is_open(self) -> bool:
+        return is_open_request(self.prompt) and not self._restates_prompt
+
+    @cached_property
+    def _is_closed(self) -> bool:
+        """Whether an answer that says something else is thereby wrong."""
+        brief = len(_claims_of(self._candidates[0])) <= _BRIEF
+        return self._restates_prompt or (brief and not self._is_open)
+
+    def _pair(self, premise: str, hypothesis: str) -> Pair:
+        seen = excerpt(premise, hypothesis, _PREMISE_WORDS)
+        return Pair(f"{self.question} {seen}".strip(), hypothesis)
+
+    def _bears_on(self, claim: str, reference: str) -> bool:
+        """An entailment model takes two different stories, or tips, to contradict each other."""
+        if self._is_closed:
+            return True
+        if self._is_open and likeness(self.answer, reference) < _MOSTLY:
+            return False
+        return share(claim, _closest(_claims_of(reference), claim)) >= _MOSTLY
+
+    def _other_quantity(self) -> Conflict | None:
+        """The model can overlook a changed number, so those with the same unit are compared."""
+        known = set().union(*map(quantities, (self.prompt, *self.references)))
+        reference, given = self._candidates[0], quantities(self.answer)
+        for sentence in _claims_of(reference):
+            units = {unit for _, unit in quantities(sentence) - given}
+            for claim in self._claims:
+                differs = any(unit in units for _, unit in quantities(claim) - known)
+                if differs and likeness(claim, sentence) >= _MOSTLY and self._bears_on(claim, reference):
+                    return Conflict(claim, reference, sentence)
+        return None
+
+    def _test_claims(self) -> Check[tuple[list[str], list[Conflict]]]:
+        """The claims that no reference supports, and those of them that one contradicts."""
+        unsupported, conflicts = list(self._claims), []
+        for reference in self._candidates:
+            copied = _claims_of(reference)
+            unsupported = [claim for claim in unsupported if claim not in copied]
+            tested = [claim for claim in unsupported if self._bears_on(claim, reference)]
+            relations = yield [self._pair(reference, claim) for claim in tested]
+            for claim, relation in zip(tested, relations, strict=True):
+                if relation.entailment > LIKELY:
+                    unsupported.remove(claim)
+                elif relation.contradiction > LIKELY:
+                    conflicts.append(Conflict(claim, reference, _closest(copied, claim)))
+        return unsupported, [one for one in conflicts if one.claim in unsupported]
+
+    def _gap(self, reference: str) -> Check[Gap]:
+        """The sentence least likely to be there is tried alone, since one gap is enough."""
+        first, *rest = sorted(_claims_of(reference), key=lambda one: share(one, self.answer))
+        gaps = [Gap(first, *(yield [self._pair(self.answer, first)]))]
+        if gaps[0].relation.entailment > CONCEIVABLE:
+            relations = yield [self._pair(self.answer, sentence) for sentence in rest]
+            gaps += map(Gap, rest, relations)
+        return min(gaps, key=lambda gap: gap.relation.entailment)
+
+    def _are_rivals(self, reference: str, matched: str) -> Check[bool]:
+        """References may be different right answers, which say nothing about each other's."""
+        if reference == matched:
+            return False
+        return (yield from relation_of(*self._pair(matched, reference))).contradiction > LIKELY
+
+    def _is_mutual(self, conflict: Conflict) -> Check[bool]:
+        """A real contradiction holds both ways. The model's mistakes seldom do."""
+        relations = yield [
+            self._pair(conflict.claim, conflict.sentence),
+            self._pair(conflict.reference, conflict.claim),
+        ]
+        return all(relation.contradiction > LIKELY for relation in relations)
+
+
+def _claims_of(text: str) -> list[str]:
+    return list(dict.fromkeys(claims_in(text) or sentences(text) or [text]))
+
+
+def _closest(candidates: Sequence[str], text: str) -> str:
+    return max(candidates, key=lambda one: share(one, text) + share(text, one))

@@ -1,0 +1,89 @@
+"""Whether an answer keeps to what its source says."""
+
+import json
+from typing import Any
+
+from sway.models.entailment import Pair, Relation
+from sway.scorers.base import Sample, Score
+from sway.scorers.entailment.records import in_prose
+from sway.scorers.entailment.scorer import CONCEIVABLE, LIKELY, Check, EntailmentScorer, quote
+from sway.scorers.entailment.speech import claims_in, evades, polarity, question_in
+from sway.scorers.entailment.wording import excerpt, quantities, sentences, share, terms, tidy
+
+_PREMISE_WORDS = 250
+"""About what the model reads at once. Of a longer source it first gets the likeliest sentences."""
+_FRAGMENT_WORDS = 4
+"""So short an answer claims nothing until it is read with its question."""
+_MOSTLY = 0.5
+"""A claim with a smaller share of its terms in the source counts only if the model is sure."""
+
+
+class Grounded(EntailmentScorer):
+    """Right if it claims something, and the item's context, or else its prompt, supports it all."""
+
+    needs_references = False
+
+    def fault(self, item: Sample) -> str | None:
+        if terms(_source(item)):
+            return None
+        return 'it has nothing to be grounded in. Give it a "context", or put that in its prompt.'
+
+    def check(self, sample: Sample) -> Check[Score]:
+        answer, source = tidy(in_prose(sample.answer)), _source(sample)
+        question = question_in(tidy(sample.question))
+        if not answer:
+            return Score(0.0, reason="it is empty")
+        if abstention := self.unreadable(question, source=source, answer=answer):
+            return abstention
+        if evades(answer) and any(map(evades, sample.references)):
+            return Score(1.0, reason="declines to answer, as the reference does")
+        claims = list(dict.fromkeys(claims_in(answer)))
+        if not claims and polarity(answer) is not None and not evades(answer):
+            return Score(None, reason="cannot check a bare yes or no")
+        if not claims:
+            return Score(0.0, reason="it claims nothing")
+        for claim in sorted(claims, key=lambda claim: share(claim, source)):
+            if _has_other_quantity(claim, f"{source} {question}"):
+                return Score(0.0, reason=f"the source has another number than {quote(claim)}")
+            fragment = len(claims) == 1 and len(claim.split()) <= _FRAGMENT_WORDS
+            relation = yield from _support(source, f"{question} {claim}" if fragment else claim)
+            if relation.contradiction > LIKELY:
+                return Score(0.0, reason=f"the source contradicts {quote(claim)}")
+            if relation.entailment <= (LIKELY if share(claim, source) >= _MOSTLY else 1 - CONCEIVABLE):
+                return Score(0.0, reason=f"the source does not say {quote(claim)}")
+        if not any(share(claim, source) for claim in claims):
+            return Score(0.0, reason="it says nothing from the source")
+        return Score(1.0, reason="the source supports each claim")
+
+
+def _support(source: str, claim: str) -> Check[Relation]:
+    likeliest = excerpt(source, claim, _PREMISE_WORDS)
+    (relation,) = yield [Pair(likeliest, claim.strip())]
+    if likeliest != source and relation.neutral > LIKELY:
+        (relation,) = yield [Pair(source, claim.strip())]
+    return relation
+
+
+def _has_other_quantity(claim: str, source: str) -> bool:
+    """The model can overlook a changed number."""
+    known = quantities(source)
+    units = {unit for _, unit in known}
+    return any(unit in units and not share(n, source) for n, unit in quantities(claim) - known)
+
+
+def _source(sample: Sample) -> str:
+    """A model's own earlier turns are no evidence, and nor is the question that it was asked."""
+    if (context := sample.columns.get("context")) not in (None, "", []):
+        return tidy(in_prose(_as_text(context)))
+    turns = [turn.plain for turn in sample.conversation if turn.role != "assistant"]
+    text = tidy("\n".join(map(in_prose, turns)))
+    if not question_in(tidy(sample.question)):
+        return text
+    question = question_in(tidy(sample.question)).rstrip("?").casefold()
+    return " ".join(one for one in sentences(text) if question not in one.casefold())
+
+
+def _as_text(context: Any) -> str:
+    if isinstance(context, list):
+        return "\n".join(map(_as_text, context))
+    return context if isinstance(context, str) else json.dumps(context, default=str)
