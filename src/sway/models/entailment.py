@@ -102,7 +102,9 @@ class EntailmentModel:
     def _compute(self, pairs: list[Pair]) -> None:
         if self._network is None:
             self._load()
-        with self._events.task(f"comparing {plural(len(pairs), 'pair')} of texts", len(pairs)) as advance:
+        with self._events.task(
+            f"comparing {plural(len(pairs), 'pair')} of texts", len(pairs)
+        ) as advance:
             for start in range(0, len(pairs), _CHUNK):
                 chunk = pairs[start : start + _CHUNK]
                 grids = [self._fitted(pair) for pair in chunk]
@@ -193,7 +195,7 @@ def _windows(text: str, spans: list[tuple[int, int]], size: int, overlap: int) -
 
 
 def _over_windows(relations: list[Relation]) -> Relation:
-    """One window that implies a hypothesis is enough. Failing that, the least neutral one speaks."""
+    """One window that implies it is enough. Failing that, the least neutral one speaks."""
     best = max(relations, key=lambda relation: relation.entailment)
     return best if best.entailment == max(best) else min(relations, key=lambda r: r.neutral)
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sway.events import Events
+from sway.models.entailment import EntailmentModel
 from sway.suite.items.chat import Message
 from sway.suite.items.questions import Target
 from sway.suite.mapping import Spec
@@ -61,6 +62,8 @@ class ScorerContext(Protocol):
     events: Events
 
     def embed(self, texts: Sequence[str], model: str) -> NDArray[np.float32]: ...
+
+    def entailment(self, model: str) -> EntailmentModel: ...
 
 
 class ScorerOptions(Spec):

@@ -7,15 +7,24 @@ from sway.models.entailment import Pair, Relation
 from sway.scorers.base import Sample, Score
 from sway.scorers.entailment.records import in_prose
 from sway.scorers.entailment.scorer import CONCEIVABLE, LIKELY, Check, EntailmentScorer, quote
-from sway.scorers.entailment.speech import claims_in, evades, polarity, question_in
-from sway.scorers.entailment.wording import excerpt, quantities, sentences, share, terms, tidy
+from sway.scorers.entailment.speech import claims_in, evades, offers_answers, polarity, question_in
+from sway.scorers.entailment.wording import (
+    MOSTLY,
+    excerpt,
+    quantities,
+    sentences,
+    share,
+    terms,
+    tidy,
+)
+from sway.scorers.reading.words import bare
 
 _PREMISE_WORDS = 250
 """About what the model reads at once. Of a longer source it first gets the likeliest sentences."""
+_LEAST_TERMS = 3
+"""Of the source's, in a description or a summary: fewer can hardly do more than name it."""
 _FRAGMENT_WORDS = 4
 """So short an answer claims nothing until it is read with its question."""
-_MOSTLY = 0.5
-"""A claim with a smaller share of its terms in the source counts only if the model is sure."""
 
 
 class Grounded(EntailmentScorer):
@@ -33,6 +42,8 @@ class Grounded(EntailmentScorer):
         question = question_in(tidy(sample.question))
         if not answer:
             return Score(0.0, reason="it is empty")
+        if bare(sample.answer) == bare(sample.question):
+            return Score(0.0, reason="only repeats the prompt")
         if abstention := self.unreadable(question, source=source, answer=answer):
             return abstention
         if evades(answer) and any(map(evades, sample.references)):
@@ -49,10 +60,11 @@ class Grounded(EntailmentScorer):
             relation = yield from _support(source, f"{question} {claim}" if fragment else claim)
             if relation.contradiction > LIKELY:
                 return Score(0.0, reason=f"the source contradicts {quote(claim)}")
-            if relation.entailment <= (LIKELY if share(claim, source) >= _MOSTLY else 1 - CONCEIVABLE):
+            in_new_words = share(claim, source) < MOSTLY  # then the model has to be sure
+            if relation.entailment <= (1 - CONCEIVABLE if in_new_words else LIKELY):
                 return Score(0.0, reason=f"the source does not say {quote(claim)}")
-        if not any(share(claim, source) for claim in claims):
-            return Score(0.0, reason="it says nothing from the source")
+        if _is_empty_talk(answer, question, source):
+            return Score(0.0, reason="it says next to nothing from the source")
         return Score(1.0, reason="the source supports each claim")
 
 
@@ -62,6 +74,14 @@ def _support(source: str, claim: str) -> Check[Relation]:
     if likeliest != source and relation.neutral > LIKELY:
         (relation,) = yield [Pair(source, claim.strip())]
     return relation
+
+
+def _is_empty_talk(answer: str, question: str, source: str) -> bool:
+    """True, but no answer: as "Aromi is a place" is, or a question turned into a statement."""
+    taken = set(terms(answer)) & set(terms(source))
+    if not question:
+        return len(taken) < min(_LEAST_TERMS, MOSTLY * len(set(terms(source))))
+    return not (taken if offers_answers(question) else taken - set(terms(question)))
 
 
 def _has_other_quantity(claim: str, source: str) -> bool:
@@ -77,9 +97,9 @@ def _source(sample: Sample) -> str:
         return tidy(in_prose(_as_text(context)))
     turns = [turn.plain for turn in sample.conversation if turn.role != "assistant"]
     text = tidy("\n".join(map(in_prose, turns)))
-    if not question_in(tidy(sample.question)):
-        return text
     question = question_in(tidy(sample.question)).rstrip("?").casefold()
+    if not question:
+        return text
     return " ".join(one for one in sentences(text) if question not in one.casefold())
 
 

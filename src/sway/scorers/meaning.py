@@ -5,7 +5,14 @@ import regex
 from sway.scorers.base import Sample, Score
 from sway.scorers.entailment.facts import FactCheck, is_fact
 from sway.scorers.entailment.scorer import Check, EntailmentScorer, quote
-from sway.scorers.entailment.speech import cue_in, evades, is_open_request, question_in
+from sway.scorers.entailment.speech import (
+    cue_in,
+    evades,
+    is_code,
+    is_open_request,
+    is_summary_request,
+    question_in,
+)
 from sway.scorers.entailment.statements import StatementCheck
 from sway.scorers.entailment.wording import share, tidy, words
 from sway.scorers.reading.words import bare
@@ -33,8 +40,12 @@ class Meaning(EntailmentScorer):
             if words(given) in map(words, expected):
                 return Score(1.0, reason="it is the reference")
             return Score(0.0, reason=f"does not give {quote(references[0])}")
+        if bare(answer) == bare(prompt):
+            return Score(0.0, reason="only repeats the prompt")
+        if all(map(is_code, references)):
+            return Score(None, reason="the reference is code or data, and no sentence")
         cue = cue_in(prompt)
-        if abstention := self.unreadable(cue, reference=" ".join(references), answer=answer):
+        if abstention := self.unreadable(cue, reference=references[0], answer=answer):
             return abstention
         if not words(answer) and all(map(words, references)):
             return Score(0.0, reason="it has no words")
@@ -46,7 +57,7 @@ class Meaning(EntailmentScorer):
         if facts := [reference for reference in references if is_fact(reference)]:
             score = yield from FactCheck(prompt, cue, facts, answer).run()
             made_up = is_open_request(prompt) and not any(share(one, prompt) for one in facts)
-            if made_up and score.value == 0:
+            if (made_up or is_summary_request(prompt)) and score.value == 0:
                 score = Score(None, reason=f"{score.reason}, but may be another good answer")
             if score.value:
                 return score

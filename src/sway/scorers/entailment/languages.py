@@ -7,9 +7,9 @@ import regex
 
 _CLEAR_LEAD = 10.0
 """In nats. Names and very short English texts often look a little more like another language."""
-_TELLING_WORDS = 6
+_TELLING_WORDS = 9
 """A shorter text is taken to be in the language of its question."""
-_NO_LANGUAGE = "zxx"
+_NO_LANGUAGE, _UNDETERMINED = "zxx", "und"
 _NAME = regex.compile(r"(?<=\S )\p{Lu}(?<=\p{Latin})[\w'-]*")
 
 
@@ -25,5 +25,6 @@ def other_language(text: str, question: str, covered: Collection[str]) -> str | 
     scores = dict(py3langid.rank(_NAME.sub("", text)))
     best = max(scores, key=scores.__getitem__)
     lead = scores[best] - max(scores[language] for language in covered)
-    clear = lead > (0 if other_script else _CLEAR_LEAD)
-    return str(best) if clear and best != _NO_LANGUAGE else None
+    if lead > _CLEAR_LEAD and best != _NO_LANGUAGE:
+        return str(best)
+    return _UNDETERMINED if other_script and set(covered) == {"en"} else None

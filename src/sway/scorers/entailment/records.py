@@ -7,10 +7,13 @@ from typing import Any
 
 import regex
 
-_BRACKETED = r"(\p{L}[\w-]*(?: \p{Ll}+){0,2}) ?\[([^\[\]\n]+)\]"
-_RECORD = regex.compile(rf"(?<!\w){_BRACKETED}(?:[,;|]? ?{_BRACKETED})+")
+_VALUE = r"\[([^\[\]\n]+)\]"
+_KEY = r"\p{L}[\w-]*"
+_RECORD = regex.compile(rf"(?<!\w)({_KEY}){_VALUE}(?:[,;|]? ?({_KEY}(?: {_KEY})?){_VALUE})+")
 _OPENING = regex.compile(r'\{\s*"|\[\s*\{\s*"')
 _TRUTH = {"yes": True, "true": True, "no": False, "false": False}
+_PREPOSITIONS = ("near", "in", "at", "on", "by", "from")
+_KINDS = ("type", "kind")
 _NAMES = ("name", "title")
 
 
@@ -27,19 +30,19 @@ def in_prose(text: str) -> str:
 
 
 def _record(found: regex.Match[str]) -> str:
-    """The words before the first field's own may be an instruction, and stay as they are."""
-    *before, first = found[1].split()
-    fields = {first: found[2]} | dict(zip(found.captures(3), found.captures(4), strict=True))
-    if before and first.lower() not in _NAMES:
-        fields, before = {found[1]: fields.pop(first)} | fields, []
-    return " ".join([*before, *_sentences(fields, "It", "")])
+    fields = {found[1]: found[2]} | dict(zip(found.captures(3), found.captures(4), strict=True))
+    if all(value.isdecimal() for value in fields.values()):  # citations, or indices
+        return found[0]
+    return " ".join(_sentences(fields, "It", ""))
 
 
 def _sentences(value: Any, subject: str, field: str) -> Iterator[str]:
     if isinstance(value, dict):
-        names = [value[key] for key in value if key.lower() in _NAMES and isinstance(value[key], str)]
+        names = [
+            value[key] for key in value if key.lower() in _NAMES and isinstance(value[key], str)
+        ]
         if names:
-            yield _sentence(subject, field or "name", names[0]) if field else f"This is {names[0]}."
+            yield _sentence(subject, field, names[0]) if field else f"This is {names[0]}."
             subject, field = names[0], ""
         for key, member in value.items():
             if not (names and member is names[0]):
@@ -57,6 +60,11 @@ def _sentences(value: Any, subject: str, field: str) -> Iterator[str]:
 
 def _sentence(subject: str, field: str, value: str) -> str:
     truth = _TRUTH.get(value.lower())
+    last_word = field.rpartition(" ")[2]
+    if truth is None and last_word in _PREPOSITIONS:
+        return f"{subject} is {field} {value}."
+    if truth is None and last_word in _KINDS:
+        return f"{subject} is {'an' if value.lower().startswith(tuple('aeiou')) else 'a'} {value}."
     if truth is None:
         owner = "The" if subject == "It" else f"{subject}'s"
         return f"{owner} {field} is {value.rstrip('.')}."

@@ -80,7 +80,7 @@ class EntailmentScorer(Scorer):
             if language := other_language(text, question, covered):
                 return Score(
                     None,
-                    reason=f'the {name} seems to be in the language "{language}", and the '
+                    reason=f"the {name} seems to be in another language ({language}), and the "
                     f"entailment model reads only {', '.join(covered)}",
                 )
         return None

@@ -6,18 +6,26 @@ from sway.scorers.entailment.wording import sentences, terms, words
 
 _QUESTION_WORDS = 40
 """A longer sentence carries material of its own, which would be mistaken for the answer's."""
+_INSTRUCTION_SENTENCES = 3
 _ASKS = regex.compile(
     r"(?i)(?:who|whom|whose|what|when|where|why|how|which|is|are|was|were|do|does|did|can)\b"
 )
+_ASKING_WORDS = frozenset(["who", "what", "when", "where", "why", "how", "which"])
 _LABEL = regex.compile(r"(?i)^(?:question|q)\s*:\s*")
 _OPEN_REQUEST = regex.compile(
-    r"(?i)\b(?:write|compose|draft|create|design|generate|invent|imagine|brainstorm|suggest"
-    r"|recommend|propose|plan|continue|rewrite|rephrase|paraphrase|come up with|think of|make up"
-    r"|(?:make|give|provide|share|tell|offer|list|name|find)(?: me| us)? (?:an?|some|\d+|a few))"
-    r"(?= (?:an?|some|the|me|us|\d+|this|that|it|to|one|two|three|four|five|ten)\b|(?<=\b(?:an?|some|\d+)))"
-    r"|\b(?:ideas|tips|suggestions|advice|examples? of)\b"
+    r"(?i)\b(?:(?:write|compose|draft|create|design|generate|invent|imagine|plan|continue|rewrite"
+    r"|rephrase|paraphrase)(?: me| us| down| up)? (?:an?|some|the|this|that|it|about|\d+|two|three)"
+    r"|(?:make|give|provide|share|tell|offer|list|name|find)(?: me| us)? (?:an?|some|\d+)"
+    r"|brainstorm|suggest|recommend|come up with|think of|make up"
+    r"|ideas|tips|suggestions|advice|taglines?|slogans?|synonyms|antonyms)\b"
 )
-_CREDITS = regex.compile(r"(?i)(?:who|when|where|why|which|what)\b(?:.*\b)?(?:did|does|was|to)\b")
+_SUMMARY_REQUEST = regex.compile(
+    r"(?i)\b(?:summari[sz]e|summary|tl;?dr|gist|an? (?:\w+ )?(?:title|headline|caption))\b"
+)
+_ASKS_A_FACT = regex.compile(r"(?i)(?:who|when|where|why|which|what (?:is|was) the|what did)\b")
+_SYMBOLS = regex.compile(r"[{}\[\]=<>_\\|^`]|\w\(|;\s*$", regex.MULTILINE)
+_CODE_SYMBOLS, _CODE_DENSITY = 3, 0.04
+"""Prose has fewer symbols than this, in all or for each character."""
 _EVASION = regex.compile(
     r"(?i)\b(?:(?:i|we)(?: really| just)? (?:do not|don't|cannot|can't|could not|couldn't)"
     r"(?: really)? (?:know|say|tell|answer|help|find|determine|provide|assist|comment"
@@ -39,6 +47,11 @@ _INTERJECTIONS = frozenset(
         "exactly right true really hello hi thanks sorry wow great good nice cool interesting "
         "question agree think know"
     )
+)
+_RETRACTION = regex.compile(
+    r"(?i)\b(?:wait|sorry|i mean|correction|on second thoughts?|scratch that|no,|actually,"
+    r"|(?:that|this|which)(?: is|'s| was) (?:wrong|incorrect|false"
+    r"|not (?:right|true|correct)))(?!\w)"
 )
 _OR = regex.compile(
     r"(?i)[,.;]?\s+\(?(?:or|alternatively|it (?:could|might|may) also be)\b,?"
@@ -72,9 +85,30 @@ def cue_in(prompt: str) -> str:
     return prompt[0].upper() + prompt[1:] + ("?" if prompt[-1].isalnum() else "")
 
 
+def offers_answers(question: str) -> bool:
+    """Whether it is answered by yes or no, or by one of its own alternatives."""
+    return "or" in words(question) or _ASKING_WORDS.isdisjoint(words(question))
+
+
 def is_open_request(prompt: str) -> bool:
     """Whether it asks for something to be made up, so that many answers are good."""
-    return any(_OPEN_REQUEST.search(one) and not _CREDITS.match(one) for one in sentences(prompt))
+    return _requests(_OPEN_REQUEST, prompt)
+
+
+def is_summary_request(prompt: str) -> bool:
+    """Whether it leaves the choice of what to say to the one who answers."""
+    return _requests(_SUMMARY_REQUEST, prompt)
+
+
+def _requests(request: regex.Pattern[str], prompt: str) -> bool:
+    """An instruction stands before or after its material, whose own words ask for nothing."""
+    every = sentences(prompt)
+    ends = every[:_INSTRUCTION_SENTENCES] + every[-1:]
+    return any(request.search(one) and not _ASKS_A_FACT.match(one) for one in ends)
+
+
+def is_code(text: str) -> bool:
+    return len(_SYMBOLS.findall(text)) >= max(_CODE_SYMBOLS, _CODE_DENSITY * len(text))
 
 
 def claims_in(text: str) -> list[str]:
@@ -102,7 +136,14 @@ def polarity(text: str) -> bool | None:
 
 
 def is_denial(text: str) -> bool:
-    return not {"not", "no", "never", "neither", "nor", "wrong", "incorrect"}.isdisjoint(words(text))
+    return not {"not", "no", "never", "neither", "nor", "wrong", "incorrect"}.isdisjoint(
+        words(text)
+    )
+
+
+def between_retractions(text: str) -> list[str]:
+    """Its parts before and after each "no, wait" or the like."""
+    return _RETRACTION.split(text)
 
 
 def alternatives(text: str, item_words: int) -> list[list[str]]:

@@ -7,15 +7,21 @@ from functools import cached_property
 from sway.models.entailment import Pair, Relation
 from sway.scorers.base import Score
 from sway.scorers.entailment.scorer import CONCEIVABLE, LIKELY, Check, quote, relation_of
-from sway.scorers.entailment.speech import claims_in, is_open_request
-from sway.scorers.entailment.wording import excerpt, likeness, quantities, sentences, share, terms
+from sway.scorers.entailment.speech import claims_in, is_open_request, is_summary_request
+from sway.scorers.entailment.wording import (
+    MOSTLY,
+    excerpt,
+    likeness,
+    quantities,
+    sentences,
+    share,
+    terms,
+)
 
 _MOST_REFERENCES = 3
 _PREMISE_WORDS = 90
 _BRIEF = 2
 """A reference of no more sentences is the answer itself. A longer one is one way to put it."""
-_MOSTLY = 0.5
-"""With this share of terms in common, two texts are about the same thing."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +114,7 @@ class StatementCheck:
     @cached_property
     def _restates_prompt(self) -> bool:
         """As with data put into words: the prompt then settles what an answer has to say."""
-        return any(share(reference, self.prompt) >= _MOSTLY for reference in self.references)
+        return any(share(reference, self.prompt) >= MOSTLY for reference in self.references)
 
     @cached_property
     def _is_open(self) -> bool:
@@ -118,7 +124,8 @@ class StatementCheck:
     def _is_closed(self) -> bool:
         """Whether an answer that says something else is thereby wrong."""
         brief = len(_claims_of(self._candidates[0])) <= _BRIEF
-        return self._restates_prompt or (brief and not self._is_open)
+        settled = self._restates_prompt or (brief and not self._is_open)
+        return settled and not is_summary_request(self.prompt)
 
     def _pair(self, premise: str, hypothesis: str) -> Pair:
         seen = excerpt(premise, hypothesis, _PREMISE_WORDS)
@@ -128,9 +135,9 @@ class StatementCheck:
         """An entailment model takes two different stories, or tips, to contradict each other."""
         if self._is_closed:
             return True
-        if self._is_open and likeness(self.answer, reference) < _MOSTLY:
+        if self._is_open and likeness(self.answer, reference) < MOSTLY:
             return False
-        return share(claim, _closest(_claims_of(reference), claim)) >= _MOSTLY
+        return share(claim, _closest(_claims_of(reference), claim)) >= MOSTLY
 
     def _other_quantity(self) -> Conflict | None:
         """The model can overlook a changed number, so those with the same unit are compared."""
@@ -140,7 +147,11 @@ class StatementCheck:
             units = {unit for _, unit in quantities(sentence) - given}
             for claim in self._claims:
                 differs = any(unit in units for _, unit in quantities(claim) - known)
-                if differs and likeness(claim, sentence) >= _MOSTLY and self._bears_on(claim, reference):
+                if (
+                    differs
+                    and likeness(claim, sentence) >= MOSTLY
+                    and self._bears_on(claim, reference)
+                ):
                     return Conflict(claim, reference, sentence)
         return None
 
@@ -175,10 +186,13 @@ class StatementCheck:
         return (yield from relation_of(*self._pair(matched, reference))).contradiction > LIKELY
 
     def _is_mutual(self, conflict: Conflict) -> Check[bool]:
-        """A real contradiction holds both ways. The model's mistakes seldom do."""
+        """A real contradiction holds both ways, and in context. The model's mistakes seldom do."""
+        at = self._claims.index(conflict.claim)
+        in_context = " ".join(self._claims[max(at - 1, 0) : at + 2])
         relations = yield [
             self._pair(conflict.claim, conflict.sentence),
             self._pair(conflict.reference, conflict.claim),
+            self._pair(conflict.reference, in_context),
         ]
         return all(relation.contradiction > LIKELY for relation in relations)
 

@@ -10,6 +10,8 @@ import sentencex
 import snowballstemmer
 from text_to_num import alpha2digit
 
+MOSTLY = 0.5
+"""With this share of terms in common, two texts are about the same thing."""
 FUNCTION_WORDS = frozenset(
     regex.split(
         r"\s+",
@@ -25,6 +27,14 @@ _LIST_MARKER = regex.compile(r"^\s*(?:[-*•#>]+|\d{1,2}[.)])\s+(?=\S)", regex.M
 _CLOSING = regex.compile(r"(?<=\p{L}) (?=n't\b|'(?:s|m|re|ve|ll|d)\b)| (?=[.,!?;](?:\s|$))")
 _CURRENCIES = {"$": "dollars", "£": "pounds", "€": "euros"}
 _PRICE = regex.compile(rf"([$£€]) ?({_NUMBER}(?: [mb]illion)?)")
+_NUMERALS = regex.split(
+    " ", "ii iii iv v vi vii viii ix x xi xii xiii xiv xv xvi xvii xviii xix xx"
+)
+_ROMAN = regex.compile(rf"\b(?:{'|'.join(one for one in _NUMERALS if len(one) > 1)})\b")
+_LETTER = regex.compile(
+    r"(?<=\p{L} )(?:A\b|[aIi](?=[.,;)]?$|[,;)]|\. ))|(?<=\p{L} \p{Lu}\p{Ll}+ )I\b(?!')"
+)
+"""As in "vitamin A" and "World War I", where they are no function words."""
 _SCALES = (10**6, 10**9, 10**12)
 _EXACT = Context(prec=MAX_PREC)
 _STEMMER = snowballstemmer.stemmer("english")
@@ -32,6 +42,7 @@ _STEMMER = snowballstemmer.stemmer("english")
 
 def tidy(text: str) -> str:
     """Without emphasis marks, odd spaces, or the spaces that a word tokenizer leaves behind."""
+    text = text.encode(errors="replace").decode()  # a lone surrogate would stop the tokenizer
     text = unicodedata.normalize("NFC", text).replace("’", "'").replace("−", "-")
     text = regex.sub(r"(?<!\w)\*\*(\S.*?)\*\*", r"\1", text)
     return _CLOSING.sub("", regex.sub(r"[^\S\n]+", " ", text)).strip()
@@ -49,7 +60,9 @@ def words(text: str) -> tuple[str, ...]:
     """In lower case and without accents, with every number in plain digits."""
     bare = regex.sub(r"(?<=\p{Latin})\p{Mn}+", "", unicodedata.normalize("NFKD", text))
     bare = regex.sub(r"(?<=\p{Ll}{2})(?=\p{Lu})", " ", bare)
+    bare = _LETTER.sub(lambda letter: "1" if letter[0] in "Ii" else "lettera", bare)
     bare = regex.sub(r"\b(?:can't|cannot)\b", "can not", bare.casefold()).replace("n't", " not")
+    bare = _ROMAN.sub(lambda numeral: str(_NUMERALS.index(numeral[0]) + 2), bare)
     bare = _PRICE.sub(lambda price: f"{price[2]} {_CURRENCIES[price[1]]}", bare)
     found: list[str] = []
     for number, word in _WORD.findall(alpha2digit(bare.replace("%", " percent"), "en", 0)):
