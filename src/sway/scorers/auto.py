@@ -14,11 +14,11 @@ from sway.scorers.reading.json_text import is_json_structure
 from sway.scorers.reading.letters import is_letter
 from sway.scorers.reading.program import is_program
 from sway.scorers.reading.query import is_query, query_in
-from sway.scorers.reading.words import bare, fold, length
+from sway.scorers.reading.words import bare, length
 from sway.suite.items.questions import Target
 
 SNAKE_CASE = re.compile(r"[a-z]+(?:_[a-z]+)+")
-PHRASE_WORDS, SENTENCE_WORDS = 4, 10
+SENTENCE_WORDS = 10
 
 _CODE = re.compile(r"[=<>{}|\\]|\w\(|(?<!\S)--?[a-z]|^SELECT\b")
 _ENDS_IN_A_RESULT = re.compile(r"\b(?:is|are|equals|gives|makes) [-$€£]*\d[\d,.]*%?\.?\s*\Z")
@@ -49,12 +49,9 @@ def choose(items: Sequence[Sample]) -> tuple[str, Extract | None]:
     name = choose_match(targets)
     if name == "syntax" and any("tests" in item.columns for item in items):
         return "code", None  # which says what is wrong with them
-    unread = name in ("exact", "contains", "f1", "chrf", "choice") and not targets[0].choices
+    unread = name in ("exact", "meaning", "choice") and not targets[0].choices
     if unread and (extract := final_answer_in([target.references[0] for target in targets])):
         return choose_match([shortened(target, extract) for target in targets]), extract
-    quoted_back = sum(bare(item.references[0]) in fold(item.question) for item in items)
-    if name == "contains" and quoted_back > len(items) / 2:  # an echo would contain them all
-        return "f1", None
     return name, None
 
 
@@ -87,8 +84,7 @@ def choose_match(targets: Sequence[Target]) -> str:
         return "choice"
     if most(_ENDS_IN_A_RESULT.search):
         return "number"
-    if most(lambda text: length(text) <= SENTENCE_WORDS):
-        if most(lambda text: not length(text) or _CODE.search(text)):
-            return "exact"
-        return "contains" if most(lambda text: length(text) <= PHRASE_WORDS) else "f1"
-    return "chrf"
+    is_short = most(lambda text: length(text) <= SENTENCE_WORDS)
+    if is_short and most(lambda text: not length(text) or _CODE.search(text)):
+        return "exact"
+    return "meaning"
