@@ -133,6 +133,13 @@ def accurate(data: Any) -> Entry:
     return Entry("accurate", "task_accuracy", question, {"target": data}, floor)
 
 
+def judged(data: Any, rubric: str | None) -> Entry:
+    """`accurate`, by the suite's judge."""
+    entry = accurate(data)
+    fields = {**entry.fields, "match": "judge"}
+    return replace(entry, fields=fields if rubric is None else {**fields, "rubric": rubric})
+
+
 def stops(data: Any, tolerance: float = 0.05) -> Entry:
     return Entry(
         "stops",

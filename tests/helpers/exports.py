@@ -42,7 +42,7 @@ def _finish(writer):
     writer.close()
 
 
-def to_gguf(path, folder, precision="F32", template=tiny.TEMPLATE, end=3, bos=True):
+def to_gguf(path, folder, precision="F32", template=tiny.TEMPLATE, end=3, bos=True, pre="gpt-2"):
     config, writer = transformers.AutoConfig.from_pretrained(folder), gguf.GGUFWriter(path, "llama")
     writer.add_block_count(config.num_hidden_layers)
     writer.add_context_length(config.max_position_embeddings)
@@ -51,13 +51,15 @@ def to_gguf(path, folder, precision="F32", template=tiny.TEMPLATE, end=3, bos=Tr
     writer.add_head_count(config.num_attention_heads)
     writer.add_head_count_kv(config.num_key_value_heads)
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-    bpe = json.loads(Path(folder, "tokenizer.json").read_text())["model"]
+    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
+    saved = json.loads(Path(folder, "tokenizer.json").read_text())
+    bpe, special = saved["model"], {token["id"] for token in saved["added_tokens"]}
     tokens = sorted(bpe["vocab"], key=bpe["vocab"].get)
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("gpt-2")
+    writer.add_tokenizer_pre(pre)
     writer.add_token_list(tokens)
-    writer.add_token_types([3 if n < 4 else 1 for n in range(len(tokens))])
-    writer.add_token_merges([" ".join(pair) for pair in bpe["merges"]])
+    writer.add_token_types([3 if n in special else 1 for n in range(len(tokens))])
+    writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in bpe["merges"]])
     writer.add_bos_token_id(0)
     writer.add_eos_token_id(end)
     writer.add_add_bos_token(bos)

@@ -8,12 +8,14 @@ from sway.cli.flags import (
     DATA_HELP,
     AdapterArgument,
     Gate,
+    JudgeFlag,
     Labels,
     ModelFlags,
     RunFlags,
     Sample,
     SinglePurpose,
     Train,
+    judge_entry,
 )
 from sway.cli.gate import as_gate
 from sway.cli.ranks import led_by_rank_zero
@@ -46,6 +48,15 @@ def check(
         str | None,
         typer.Option("--exported-base", metavar="X", help="The base, exported in the same way."),
     ] = None,
+    judge: JudgeFlag = None,
+    rubric: Annotated[
+        str | None,
+        typer.Option(
+            "--rubric",
+            metavar="TEXT",
+            help="For --judge: what a right answer is like. Unset: it agrees with the reference.",
+        ),
+    ] = None,
     labels: Labels = None,
     sample: Sample = None,
     single_purpose: SinglePurpose = False,
@@ -68,6 +79,8 @@ def check(
 
     if exported_base is not None and export is None:
         raise InputError("--exported-base is the base of an export. Also pass --export.")
+    if rubric is not None and judge is None:
+        raise InputError("--rubric is read by a judge. Also pass --judge.")
     models = model.as_models(adapter_argument(adapter), trust_remote_code=flags.trust_remote_code)
     starter = Starter(
         "sway check",
@@ -80,6 +93,12 @@ def check(
         single_purpose=single_purpose,
     )
     entries = [entry for entry in starter.entries if entry.enabled]
+    if judge is not None:
+        if not (starter.writes_text and data):
+            raise InputError("--judge reads a language model's answers to --data. Give it those.")
+        models["judge"] = judge_entry(judge, trust_remote_code=flags.trust_remote_code)
+        judged = presets.judged(data, rubric)
+        entries = [judged, *(entry for entry in entries if entry.name != judged.name)]
     if export is not None:
         if not starter.writes_text:
             raise InputError(

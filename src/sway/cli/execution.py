@@ -50,8 +50,9 @@ def describe(suite: Suite, flags: RunFlags | None = None) -> None:
     if flags and any((flags.json, flags.markdown, flags.junit, flags.html, flags.out)):
         suite = replace(suite, notes=(*suite.notes, "--dry-run writes no report."))
     if work.model_users:
-        for models in (suite.models, *work.other_models):
-            check_local_files(models)
+        check_local_files(suite.models)
+    for models in work.other_models:
+        check_local_files(models)
     lines = [f"{suite.source} is valid: {plural(len(work.probes), 'probe')} to run."]
     for probe in work.probes:
         sizes = [f", {len(value):,} in {name}" for name, value in probe if isinstance(value, Items)]

@@ -75,6 +75,15 @@ Base = Annotated[
         "earlier adapter's folder, or a file of recorded answers.",
     ),
 ]
+JudgeFlag = Annotated[
+    str | None,
+    typer.Option(
+        "--judge",
+        metavar="X",
+        help="Have this language model judge the answers: a folder or Hub id, a .gguf model, a "
+        'server\'s URL, or "{url: URL, model: NAME}".',
+    ),
+]
 AdapterFlag = Annotated[
     str | None, typer.Option("--adapter", metavar="A", help="The adapter: a folder or a Hub id.")
 ]
@@ -163,6 +172,21 @@ class ModelFlags:
         if self.base is not None:
             models["base"] = _baseline(self.base) if adapter else {"base": self.base}
         return {**models, "ft": {key: value for key, value in ft.items() if value is not None}}
+
+
+def judge_entry(name: str, *, trust_remote_code: bool) -> dict[str, Any]:
+    """The `models.judge` of a suite that says the same."""
+    from sway.errors import InputError
+    from sway.suite.context import LoadContext
+    from sway.suite.naming import as_model
+
+    try:
+        judge: dict[str, Any] = as_model(name, LoadContext())
+    except ValueError as error:
+        raise InputError(f"--judge: {error}") from None
+    if trust_remote_code and judge.get("kind", "hf") == "hf":
+        return {**judge, "trust_remote_code": True}
+    return judge
 
 
 def _baseline(name: str) -> dict[str, str]:

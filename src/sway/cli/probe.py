@@ -12,7 +12,16 @@ from typing import Annotated, Any, Union, get_args, get_origin
 import typer
 
 from sway.cli.command import command, report_error
-from sway.cli.flags import AdapterFlag, Gate, ModelFlags, RunFlags, Sample, Seed
+from sway.cli.flags import (
+    AdapterFlag,
+    Gate,
+    JudgeFlag,
+    ModelFlags,
+    RunFlags,
+    Sample,
+    Seed,
+    judge_entry,
+)
 from sway.cli.gate import as_gate
 from sway.cli.ranks import led_by_rank_zero
 from sway.cli.repeats import RepeatsChecked
@@ -56,6 +65,7 @@ def _command_for(kind: str) -> Callable[..., None]:
             "enabled",
             "weight",
             "adapter",
+            "judge",
             "seed",
             "sample",
             "gate",
@@ -69,6 +79,7 @@ def _command_for(kind: str) -> Callable[..., None]:
     def run_one(
         given: spec_flags,  # type: ignore[valid-type]
         adapter: AdapterFlag = None,
+        judge: JudgeFlag = None,
         seed: Seed = 0,
         sample: Sample = None,
         gate: Gate = False,
@@ -77,15 +88,24 @@ def _command_for(kind: str) -> Callable[..., None]:
         flags: RunFlags,
     ) -> int:
         from sway.cli.execution import execute
+        from sway.runner.plan import plan
         from sway.suite.load import suite_from_flags
 
         written = {n: _value(n, v, own[n]) for n, v in vars(given).items() if v not in (None, [])}
+        models = model.as_models(adapter, trust_remote_code=flags.trust_remote_code)
+        if judge is not None:
+            models["judge"] = judge_entry(judge, trust_remote_code=flags.trust_remote_code)
+            if "match" in own:
+                written.setdefault("match", "judge")
         data = {
-            "models": model.as_models(adapter, trust_remote_code=flags.trust_remote_code),
+            "models": models,
             "defaults": {"seed": seed},
             "suite": [{"name": kind, "kind": kind, **written}],
         }
-        report, code = execute(suite_from_flags(f"sway probe {kind}", data, sample), flags)
+        suite = suite_from_flags(f"sway probe {kind}", data, sample)
+        if judge is not None and not plan(suite).judge:
+            raise InputError("--judge is asked only by `--match judge`, on answers. Remove it.")
+        report, code = execute(suite, flags)
         return as_gate(report, code) if gate else code
 
     run_one.__doc__ = inspect.getdoc(spec)

@@ -79,7 +79,7 @@ def _sweep(
     from sway.models.stamps import FilesChanged
     from sway.render import trade_off
     from sway.runner import sweep as sweeping
-    from sway.runner.plan import check_hosts, check_trust, plan
+    from sway.runner.plan import check_hosts, check_judge, check_trust, plan
     from sway.suite.load import read_suite
 
     out, debug = options.artifacts, options.debug
@@ -87,6 +87,7 @@ def _sweep(
     if not plan(replace(loaded, models_are_arguments=False)).model_users:
         raise InputError(f"{suite}: no probe here runs the model, so there is nothing to sweep.")
     check_trust(loaded, trusted=options.trust_remote_code)
+    check_judge(loaded, plan(loaded), trusted=options.trust_remote_code)
     check_hosts(loaded, plan(loaded), options.allow_hosts)
     rows: list[trade_off.Row] = []
     codes: list[int] = []

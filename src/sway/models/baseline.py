@@ -101,7 +101,7 @@ class Pair:
 
     @property
     def provenance(self) -> ModelProvenance:
-        own = self.model.scheduler.model.provenance
+        own = self.model.scheduler.provenance
         if self.baseline is None:
             return own
         return own.model_copy(update={"new_head": None, "retrained_head": None})

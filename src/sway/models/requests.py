@@ -23,6 +23,10 @@ Columns = dict[str, NDArray[Any]]
 Pooling = Literal["mean", "last"]
 Finish = Literal["stop", "loop", "length"]
 DEFAULT_NEW_TOKENS = 256
+THINKING_TOKENS = 2048
+"""The room that a judge has to think in."""
+PROMPT_END_TOKENS = 12
+"""Enough of a prompt's end to show whether it opens a thinking block."""
 
 
 def joined(parts: Sequence[Columns]) -> Columns:
@@ -193,6 +197,29 @@ class TracedGenerate(Generate):
     """
 
     tried_stops: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decide(Request):
+    """How the model begins its reply to each item: a plain prompt, put as a user's turn, in which
+    a special token is only text.
+
+    Columns `likeliest`, the text and log-probability of the `top` first tokens, as JSON; `fits`,
+    false for a prompt that is too long for the model; and `prompt_end`. A server that gives no
+    log-probabilities gives the `text` that it wrote, and its `finish`.
+    """
+
+    description: ClassVar[str] = "reading the judge's yes or no"
+    top: int = 20
+    """The most that OpenAI's API gives."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deliberate(Generate):
+    """The whole reply to the prompts of `Decide`. An engine gives only that request's columns."""
+
+    description: ClassVar[str] = "letting the judge write"
+    max_new_tokens: int | None = THINKING_TOKENS
 
 
 @dataclass(frozen=True, kw_only=True)

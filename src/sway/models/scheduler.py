@@ -15,7 +15,7 @@ from sway.models.ranks import RankGroup
 from sway.models.requests import Columns, Request, joined
 from sway.models.stamps import confirm
 from sway.models.views import BASE, View
-from sway.results.report import FULL_FINE_TUNE
+from sway.results.report import FULL_FINE_TUNE, ModelProvenance
 
 _BYTES_IN_FLIGHT = 2**26
 """A rank hands its results over once it holds this much."""
@@ -56,6 +56,8 @@ class Scheduler:
         )
         self._ranks = (source.in_process and RankGroup.current) or RankGroup()
         self._share: Generator[Done, None, None] | None = None
+        self._provenance: ModelProvenance | None = None
+        self._decoded: dict[tuple[int, ...], str] = {}
 
     @property
     def model(self) -> Model:
@@ -63,6 +65,17 @@ class Scheduler:
             self._on_every_rank("_load", self.source, self._caching)
         assert self._resident.model is not None
         return self._resident.model
+
+    @property
+    def provenance(self) -> ModelProvenance:
+        """Kept while another model has its turn, since this is not worth loading it again for."""
+        return self._provenance or self.model.provenance
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """Likewise."""
+        if (key := tuple(ids)) not in self._decoded:
+            self._decoded[key] = self.model.decode(ids)
+        return self._decoded[key]
 
     def close(self) -> None:
         if self._resident.loaded_by is self and self._resident.model:
@@ -128,7 +141,7 @@ class Scheduler:
             resident.model = source.load(self._requests, self._events, resident)
         finally:  # a change is also the better account of a failure to load
             confirm(source.stamps)
-        resident.loaded_by = self
+        resident.loaded_by, self._provenance = self, resident.model.provenance
 
     def _start(self, request: Request, views: Sequence[View], tokens: int) -> None:
         self._share = self._own_batches(request, views, tokens)

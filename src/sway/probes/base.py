@@ -23,6 +23,7 @@ from sway.results.exhibits import Exhibit
 from sway.results.record import Record
 from sway.results.report import Category, ItemValue, ModelProvenance, ProbeResult, Verdict
 from sway.results.text import excerpt
+from sway.scorers.base import Scorer
 from sway.scorers.scoring import ScoringContext
 from sway.stats.arrays import Floats, Ints
 from sway.suite.context import LoadContext
@@ -227,7 +228,12 @@ class Probe(ProbeSpec):
 
     def other_models(self, models: Models) -> Sequence[Models]:
         """Those that it runs beside the suite's `models`, so that they are checked first."""
-        return ()
+        return [models.judge] if models.judge and self.asks_the_judge else ()
+
+    @property
+    def asks_the_judge(self) -> bool:
+        kinds, _ = self.depends_on()
+        return any(issubclass(kind, Scorer) and kind.asks_the_judge for kind in kinds)
 
     def identify_file(self, path: Path, content_hash: Callable[[Path], str]) -> object:
         """What a file that a field names stands for in the cache key."""

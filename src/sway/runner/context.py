@@ -13,6 +13,7 @@ from sway.cache import Cache
 from sway.events import Events
 from sway.models.baseline import Pair, Served, Sources
 from sway.models.embeddings import SentenceEncoder
+from sway.models.judge import JudgeModel
 from sway.models.locating import as_fine_tune, locate_pair
 from sway.models.protocol import Model, ModelSource, Resident
 from sway.models.requests import Columns, Request
@@ -43,6 +44,7 @@ class RunContext:
     """Every local file that the run has opened, as it then was."""
     _encoders: dict[str, SentenceEncoder] = field(default_factory=dict)
     _pair: Pair | None = None
+    _judge: JudgeModel | None = None
 
     def locate(self, models: Models, events: Events) -> Sources:
         """A further model. It is found again at each use, so even its adapter must not change."""
@@ -62,6 +64,23 @@ class RunContext:
 
         baseline = served(sources.baseline.source, ()) if sources.baseline else None
         self._pair = Pair(sources, served(sources.model, requests), baseline)
+
+    @contextmanager
+    def with_judge(self, models: Models) -> Iterator[None]:
+        """For as long as the block lasts, in every context that is made from this one."""
+        with self.events.apart() as notes:
+            source = self.locate(models, self.events).model
+        for note in notes:
+            self.events.note(f"Of the judge: {note}")
+        self._judge = JudgeModel(models, source, self.resident, self.cache, self.events)
+        with closing(self._judge):
+            yield
+
+    @property
+    def judge(self) -> JudgeModel:
+        if self._judge is None:
+            raise RuntimeError("a scorer that uses the judge must set `asks_the_judge`")
+        return self._judge
 
     def for_probe(self, probe: Probe) -> Self:
         """With the models that this probe is about. It shares their finished work."""
@@ -96,7 +115,7 @@ class RunContext:
         return self.pair.baseline is None and self.model.untrained
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self.model.decode(ids)
+        return self.pair.model.scheduler.decode(ids)
 
     def token_ids(self, text: str) -> list[int]:
         return self.model.token_ids(text)

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sway.errors import InputError, listing, quoted
 from sway.events import Events
@@ -47,6 +47,8 @@ class Plan:
     other_models: tuple[Models, ...]
     """Those that probes run beside the suite's own."""
     notes: tuple[str, ...] = ()
+    judge: Models | None = None
+    """The suite's, if a probe asks it. It is then among `other_models`."""
 
     @property
     def model_users(self) -> list[Probe]:
@@ -76,12 +78,27 @@ def plan(suite: Suite) -> Plan:
             notes.append(f"probe {quoted(probe.name)} {said}.")
             if not (models.adapter or models.base_engine):
                 problems.append(f"{subject} {said}. Run it in a suite that names that base.")
+        if probe.asks_the_judge and not models.judge:
+            problems.append(
+                f"{subject} asks a judge, and there is none. Write "
+                '"models: {judge: MODEL}", or pass --judge to `sway probe` or `sway check`.'
+            )
     if problems:
         raise InputError(*problems)
     others = tuple(other for probe in probes for other in probe.other_models(models))
     nulls = null_spec[0] if null_spec else NullAdapter(name="null_adapter")
     idle = all(probe.needs == "nothing" for probe in probes)
-    return Plan(tuple(probes), nulls, others, _unused_models(suite) if idle else tuple(notes))
+    judge = models.judge if any(probe.asks_the_judge for probe in probes) else None
+    said = (*(_unused_models(suite) if idle else notes), *_about_the_judge(models, judge))
+    return Plan(tuple(probes), nulls, others, said, judge)
+
+
+def _about_the_judge(models: Models, asked: Models | None) -> list[str]:
+    if models.judge and not asked:
+        return [f'No probe in this run has "match: judge", so {models.judge.name} is not used.']
+    if asked and asked.name == models.ft:
+        return ["The judge is the fine-tune itself, which may favour its own answers."]
+    return []
 
 
 def _unused_models(suite: Suite) -> tuple[str, ...]:
@@ -111,6 +128,11 @@ def check_trust(suite: Suite, *, trusted: bool) -> None:
             f'{suite.source}: "trust_remote_code" would run the model\'s own Python code. '
             "If you trust it, also pass --trust-remote-code."
         )
+
+
+def check_judge(suite: Suite, work: Plan, *, trusted: bool) -> None:
+    if work.judge:
+        check_trust(replace(suite, models=work.judge), trusted=trusted)
 
 
 def check_hosts(suite: Suite, work: Plan, allowed: Collection[str]) -> None:

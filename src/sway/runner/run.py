@@ -4,7 +4,7 @@ import shutil
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -29,6 +29,7 @@ from sway.runner.plan import (
     asked_by,
     asks_the_baseline,
     check_hosts,
+    check_judge,
     check_trust,
     check_views,
     plan,
@@ -111,8 +112,8 @@ class SuiteRun:
 
     def execute(self) -> Report:
         try:
-            with closing(self._context):
-                return self._execute()
+            with closing(self._context), ExitStack() as opened:
+                return self._execute(opened)
         except FilesChanged:
             self._context.cache.take_back()
             self._outcomes.clear()
@@ -120,9 +121,10 @@ class SuiteRun:
         finally:
             self._context.cache.trim()
 
-    def _execute(self) -> Report:
+    def _execute(self, opened: ExitStack) -> Report:
         suite, options = self._suite, self._options
         check_hosts(suite, self._plan, options.allow_hosts)
+        check_judge(suite, self._plan, trusted=options.trust_remote_code)
         if self._sources is None and (self._plan.model_users or options.trust_remote_code):
             check_trust(suite, trusted=options.trust_remote_code)
         else:  # a sentence encoder may still be loaded
@@ -134,6 +136,8 @@ class SuiteRun:
             self._context.stamps += self._sources.stamps
             check_views(suite, self._plan, self._sources.model, self._events)
             self._identity = self._sources.identify(self._context.cache)
+        if self._plan.judge:
+            opened.enter_context(self._context.with_judge(self._plan.judge))
         others = {
             probe.name: [
                 self._context.locate(models, Events()).identify(self._context.cache).key
@@ -144,6 +148,7 @@ class SuiteRun:
         names = [
             suite.models.ft,
             suite.models.base,
+            self._plan.judge.name if self._plan.judge else None,
             self._sources.base_name if self._sources else None,
         ]
         saved = ResultCache(self._context, self._plan.null_spec, self._identity, others, names)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sway.events import Events
+from sway.models.judge import JudgeModel
 from sway.suite.items.chat import Message
 from sway.suite.items.questions import Target
 from sway.suite.mapping import Spec
@@ -62,6 +63,10 @@ class ScorerContext(Protocol):
 
     def embed(self, texts: Sequence[str], model: str) -> NDArray[np.float32]: ...
 
+    @property
+    def judge(self) -> JudgeModel:
+        """The suite's judge, for a scorer that `asks_the_judge`."""
+
 
 class ScorerOptions(Spec):
     """What a suite may write beside a scorer's name, as in `match: {name: NAME, OPTION: VALUE}`."""
@@ -86,6 +91,10 @@ class Scorer(ABC):
     """A text from which `read` gets nothing is in the wrong form, such as prose for JSON."""
     falls_back_on_text: ClassVar[bool] = False
     """A reference with a `fault` can still be compared as text, which will do under `auto`."""
+    asks_the_judge: ClassVar[bool] = False
+    """It uses `context.judge`, so the suite must name one."""
+    batch_size: ClassVar[int] = 64
+    """Of a dear scorer's samples. A killed run loses no more scores than this."""
 
     context: ScorerContext
     """Set before the first batch, and not while a suite is only being checked."""
@@ -102,6 +111,15 @@ class Scorer(ABC):
     def fault(self, item: Sample) -> str | None:
         """Why this item cannot be scored this way, and the fix."""
         return None
+
+    def follows_references(self) -> bool:
+        """Whether an answer is right only for its own item, as a reference is. If not, as with
+        politeness, neither shuffles nor a changed reference say anything about it."""
+        return True
+
+    def is_repeatable(self) -> bool:
+        """Whether its `identity` is known, so that its scores may be kept for another run."""
+        return True
 
     def read(self, text: str) -> str | None:
         """The short answer in an output or a reference, for the table of confusions."""

@@ -13,9 +13,6 @@ from sway.events import Events
 from sway.models.identity import code_of, content_hash
 from sway.scorers.base import Sample, Score, Scorer
 
-_BATCH = 64
-"""A killed run loses no more scores than this."""
-
 
 def scores_of(
     scorer: Scorer, samples: Sequence[Sample], cache: Cache, events: Events
@@ -23,6 +20,8 @@ def scores_of(
     """Comparing texts again is quicker than looking them up."""
     if scorer.cost == "text":
         return _checked(scorer, samples)
+    if not scorer.is_repeatable():
+        cache = Cache(None, events)
     options = scorer.options.model_dump(mode="json")
     own = key_of(code_of(type(scorer)), options, scorer.identity())
     file_hash = once(lambda path: content_hash(path, cache))
@@ -33,8 +32,8 @@ def scores_of(
     missing = [key for key in by_key if key not in found]
     if missing:
         with events.task(f"scoring {plural(len(missing), 'answer')}", len(missing)) as advance:
-            for start in range(0, len(missing), _BATCH):
-                batch = missing[start : start + _BATCH]
+            for start in range(0, len(missing), scorer.batch_size):
+                batch = missing[start : start + scorer.batch_size]
                 scores = _checked(scorer, [by_key[key] for key in batch])
                 for key, score in zip(batch, scores, strict=True):
                     found[key] = score

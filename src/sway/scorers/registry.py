@@ -16,6 +16,7 @@ _BUILT_IN = {
     "exact": "literal:Exact",
     "f1": "f1:F1",
     "json": "json_value:Json",
+    "judge": "judge:Judge",
     "number": "number:Number",
     "regex": "regex_match:Regex",
     "similarity": "similarity:Similarity",

@@ -23,6 +23,7 @@ from sway.suite.items.chat import TemplateVariables
 from sway.suite.items.recording import Recording
 from sway.suite.items.source import ItemSource
 from sway.suite.mapping import Name, Spec
+from sway.suite.naming import as_model
 from sway.suite.problems import located
 
 Dtype = Literal["auto", "saved", "fp32", "bf16", "fp16"]
@@ -38,7 +39,7 @@ _KINDS = {
 
 
 class LoadOptions(Spec):
-    """How the models run. These may be written under `base`, `ft` or both."""
+    """How the models run. These may be written under `base`, `ft` or both; `judge` has its own."""
 
     dtype: Dtype = "auto"
     """The precision to compute in. `saved` is the checkpoint's own. `auto` is that too, but
@@ -175,6 +176,8 @@ class Models:
     recording: Recording | None = None
     baseline: "Models | None" = None
     """What the fine-tune is compared with, if that is not the base that it sits on."""
+    judge: "Models | None" = None
+    """The model that `match: judge` asks. It has loading options of its own."""
 
     @property
     def ft(self) -> str | None:
@@ -208,6 +211,23 @@ class ModelsSpec(Spec):
     the adapter names it."""
     ft: ModelSpec | None = None
     """The fine-tuned model."""
+    judge: ModelSpec | None = None
+    """The language model that `match: judge` asks, with loading options of its own. A folder, a
+    Hub id, a .gguf file or a server's URL may stand alone."""
+
+    @field_validator("judge", mode="before", json_schema_input_type=ModelSpec | str | None)
+    @classmethod
+    def _in_one_word(cls, given: Any, info: ValidationInfo) -> Any:
+        return as_model(given, LoadContext.of(info))
+
+    @field_validator("judge")
+    @classmethod
+    def _can_be_asked(cls, judge: ModelSpec | None) -> ModelSpec | None:
+        if judge and judge.kind == "recorded":
+            raise ValueError("recorded answers cannot be asked anything. Name a model to run.")
+        if judge and not judge.names_a_model:
+            raise ValueError('it names no model. Add a "base" or an "adapter".')
+        return judge
 
     @model_validator(mode="after")
     def _can_be_compared(self) -> Self:
@@ -215,6 +235,15 @@ class ModelsSpec(Spec):
         return self
 
     def resolve(self) -> Models:
+        compared = self._compared()
+        if self.judge is None:
+            return compared
+        own = {name: getattr(self.judge, name) for name in LoadOptions.model_fields}
+        if "device" not in self.judge.model_fields_set:
+            own["device"] = compared.options.device
+        return replace(compared, judge=_alone(LoadOptions(**own), self.judge))
+
+    def _compared(self) -> Models:
         base, ft = self.base or ModelSpec(), self.ft or ModelSpec()
         options = _shared_options(base, ft)
         if not ft.names_a_model and (base.adapter or base.kind == "recorded"):

@@ -88,6 +88,11 @@ class LlamaCpp(ScoringServer):
     def _likeliest(self, before: list[int], count: int, slot: int) -> Any:
         return self._forced(before, self._any_letter, count, slot)["top_logprobs"]
 
+    def likeliest_after(self, prompt: list[int], count: int) -> list[tuple[str, float]]:
+        """The text and log-probability of each of the likeliest next tokens."""
+        with self._slot() as slot:
+            return [(one["token"], one["logprob"]) for one in self._likeliest(prompt, count, slot)]
+
     def remember(self, prompt: list[int], reply: Reply) -> None:
         if len(reply.ids) == reply.new_tokens:  # it leaves out parts of characters
             self._written[tuple(prompt)] = reply

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from multiprocessing.pool import ThreadPool
 from typing import Any
 
@@ -13,11 +13,12 @@ from sway.errors import InputError
 from sway.events import Events
 from sway.models.engines.client import Rejected
 from sway.models.engines.connecting import connect, well_formed
+from sway.models.engines.deciding import Decider
 from sway.models.engines.generation import write_one, written
 from sway.models.engines.likelihood import Stretch, likelihood_columns, stretches
 from sway.models.engines.server import Scored, ScoringServer, Server
 from sway.models.protocol import Remarks
-from sway.models.requests import Columns, Generate, LogLikelihood, Request
+from sway.models.requests import Columns, Decide, Deliberate, Generate, LogLikelihood, Request
 from sway.models.views import BASE, FT, View
 from sway.results.report import ModelProvenance
 from sway.suite.engines import Engine
@@ -48,6 +49,7 @@ class EngineModel:
         self._engines = engines
         self._main = FT if FT in engines else BASE
         self._servers: dict[View, Server] = {}
+        self._deciders: dict[View, Decider] = {}
         self._open = ExitStack()
 
     def server(self, view: View) -> Server:
@@ -75,6 +77,7 @@ class EngineModel:
 
     def close(self) -> None:
         self._servers.clear()
+        self._deciders.clear()
         self._open.close()
 
     def decode(self, ids: Sequence[int]) -> str:
@@ -108,6 +111,8 @@ class EngineModel:
                     (items, own), (_, base) = scored(view), scored(BASE)
                     scores = {"base": base, "view": own}
                     columns = likelihood_columns(request, self._scorer(self._main), items, scores)
+                elif isinstance(request, Decide | Deliberate):
+                    columns = self._decide(request, view, progress)
                 else:
                     assert isinstance(request, Generate)
                     columns = self._write(request, view, progress)
@@ -125,6 +130,13 @@ class EngineModel:
             lambda i: write_one(server, request, i, budget, options), request, server, progress
         )
         return written(rows, server, request, budget, served=bool(self._engines[view].url))
+
+    def _decide(
+        self, request: Decide | Deliberate, view: View, progress: Callable[[float], None]
+    ) -> Columns:
+        server = self.server(view)
+        decider = self._deciders.setdefault(view, Decider(server, self._options))
+        return decider.columns(_each(partial(decider.ask, request), request, server, progress))
 
     def _score(
         self, request: Request, view: View, progress: Callable[[float], None]

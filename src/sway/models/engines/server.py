@@ -113,7 +113,7 @@ class Server:
             raise ConnectionError(
                 f'{self.client.name} broke off an answer, with the reason "{finish}". Run again'
             )
-        text = choice["text"] if isinstance(prompt, str) else _as_written(choice["message"], finish)
+        text = choice["text"] if isinstance(prompt, str) else as_written(choice["message"], finish)
         found = choice.get("logprobs") or {}
         pieces = [(one["token"], one["logprob"]) for one in found.get("content") or ()]
         pieces += zip(found.get("tokens") or (), found.get("token_logprobs") or (), strict=True)
@@ -129,7 +129,7 @@ class Server:
         return Reply(text or "", finish != "length", *counts, pieces, ids)
 
 
-def _as_written(message: dict[str, Any], finish: str) -> str:
+def as_written(message: dict[str, Any], finish: str) -> str:
     """Servers take thinking and tool calls out of the text. This puts them back."""
     text: str = message.get("content") or ""
     if calls := [call["function"] for call in message.get("tool_calls") or ()]:

@@ -19,7 +19,7 @@ from sway.models.engines.process import llama_server
 from sway.models.engines.server import ScoringServer, Server
 from sway.models.identity import content_hash, own_code
 from sway.models.protocol import Model, ModelIdentity, Preview, Resident
-from sway.models.requests import EndToken, Generate, LogLikelihood, Request
+from sway.models.requests import Decide, EndToken, Generate, LogLikelihood, Request
 from sway.models.stamps import Stamp
 from sway.models.views import BASE, FT, View
 from sway.results.report import ModelProvenance, Task
@@ -75,7 +75,7 @@ class EngineSource:
             return False
         if isinstance(asked, LogLikelihood) and not asked.add_eos and BASE in self._engines:
             return all(isinstance(server, ScoringServer) for server in self._served.values())
-        return isinstance(asked, Generate)
+        return isinstance(asked, Generate | Decide)
 
     @cached_property
     def _served(self) -> dict[View, Server]:

@@ -243,6 +243,7 @@ class GenerationProbe(GenerationFields):
     def transcript(self, context: ProbeContext) -> Transcript:
         views = [FT, BASE] if self.has_base else [FT]
         ft, *base = map(read_answers, context.measure_views(self.seeded(context), views))
+        self.decoding(context)  # while the fine-tune is loaded: a judge may take its place
         return Transcript(self.questions, ft, base[0] if base else None)
 
     def decoding(self, context: ProbeContext) -> Decoding | None:

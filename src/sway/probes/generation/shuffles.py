@@ -24,6 +24,8 @@ def beats_shuffles(
     context: ProbeContext, scoring: Scoring, answers: Sequence[Answer], units: Ints, rows: Ints
 ) -> list[Criterion]:
     """One of the `rows` stands for each unit. Empty if all have the same right answer."""
+    if not scoring.scorer.follows_references():
+        return []
     rows = context.rng("blocks").permutation(rows[np.unique(units[rows], return_index=True)[1]])
     rows = rows[: scoring.budget.most_items]
     items = [scoring.scorer.items[row] for row in rows]
@@ -77,6 +79,9 @@ def best_constant(context: ProbeContext, scoring: Scoring, rows: Ints) -> tuple[
     items = [scoring.scorer.items[row] for row in rows]
     counts = Counter(text for item in items for text in dict.fromkeys(item.references))
     repeated = [text for text, count in counts.most_common(_CONSTANTS_TRIED) if count > 1]
+
+    if not scoring.scorer.follows_references():
+        return None
 
     def score(text: str) -> float:
         if scoring.scorer.cost != "text":  # any scorer accepts a reference word for word

@@ -60,10 +60,11 @@ from sway.suite.context import LoadContext, PathOrHubId
 from sway.suite.items import Items
 from sway.suite.items.questions import Question, Questions
 from sway.suite.items.rows import Label
+from sway.suite.mapping import Name
 from sway.suite.problems import Located
 from sway.suite.spec import ProbeSpec
 
-_SCORER_OPTIONS = {"embedding_model"}
+_SCORER_OPTIONS = {"embedding_model", "rubric"}
 """Fields that are handed to a scorer that has such an option."""
 _STOCK_SHARE, _STOCK_TIMES = 0.25, 5
 """One wrong answer that is given so often is worth a mention."""
@@ -116,11 +117,14 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
     target: Questions
     """Items like the training data, which were not trained on, each with a right answer."""
     match: MatchField = "auto"
-    """How an answer is scored: exact, json, number, choice, contains, regex, f1, chrf, similarity
-    or tool_call. `auto` picks one from the references. Options go in a mapping, as in
+    """How an answer is scored: exact, json, number, choice, contains, regex, f1, chrf, similarity,
+    judge or tool_call. `auto` picks one from the references. Options go in a mapping, as in
     {name: NAME, OPTION: VALUE}."""
     embedding_model: PathOrHubId = DEFAULT_ENCODER
     """The sentence encoder for `match: similarity`."""
+    rubric: Name | None = None
+    """For `match: judge`: what a right answer is like. Items then need no reference. Unset: it
+    agrees with the reference."""
     labels: list[Label] | None = None
     """For a classifier: the names of its outputs, in order, if the fine-tune did not save them."""
 
@@ -159,6 +163,7 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
     @model_validator(mode="after")
     def _can_be_scored(self, info: ValidationInfo) -> Self:
         name = name_and_options(self.match)[0]
+        self._check_rubric()
         if name == AUTO or scorer_class(name).needs_references:
             self._check_references()
         scorer, context = self.scoring.scorer, LoadContext.of(info)
@@ -173,7 +178,26 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
             context.use_columns({name for item in self.target for name in item.metadata or ()})
         idle = sorted(_SCORER_OPTIONS - scorer.Options.model_fields.keys())
         self.note_idle(idle, self.model_fields_set, context.note)
+        if scorer.asks_the_judge and self.enabled and context.models and context.models.judge:
+            context.note(self._cost_of_judging(context.models.judge.name))
         return self
+
+    def _check_rubric(self) -> None:
+        """A verdict by another scorer would be taken for one by the rubric."""
+        name, options = name_and_options(self.match)
+        if self.rubric is None:
+            return
+        if name == AUTO or "rubric" not in scorer_class(name).Options.model_fields:
+            raise ValueError('"rubric" is for a judge. Add "match: judge", or remove it.')
+        if "rubric" in options:
+            raise ValueError('"rubric" is also written in "match". Keep one.')
+
+    def _cost_of_judging(self, judge: str | None) -> str:
+        answers = len(self.target) * (2 if self.has_base else 1)
+        return (
+            f"probe {quoted(self.name)} is judged by {judge}: up to {plural(answers, 'call')} for "
+            f"its answers, and up to {self.scoring.budget.most_items} for each null."
+        )
 
     def _check_references(self) -> None:
         if problems := [

@@ -14,7 +14,7 @@ from sway.models import requests
 from sway.models.devices import quiet
 from sway.models.hf.base import SAMPLE_TOKENS, UNSUPPORTED, LoadedBase, prediction_error
 from sway.models.hf.batching import Batch, Piece
-from sway.models.hf.causal import activations, divergence, hidden, likelihood, routing
+from sway.models.hf.causal import activations, deciding, divergence, hidden, likelihood, routing
 from sway.models.hf.causal.base import CausalBase
 from sway.models.hf.causal.end_token import EndTokenReader
 from sway.models.hf.causal.generation.reader import GenerationReader
@@ -32,6 +32,8 @@ _LOGITS_PER_BATCH_TOKEN = 2**15
 Readers = dict[type[Request], Callable[[Any], Reader[Any]]]
 _READERS: Readers = {
     requests.NextTokenDivergence: divergence.DivergenceReader,
+    requests.Decide: deciding.DecisionReader,
+    requests.Deliberate: deciding.DeliberationReader,
     requests.Generate: GenerationReader,
     requests.EndToken: EndTokenReader,
     requests.LogLikelihood: likelihood.LikelihoodReader,
@@ -67,8 +69,7 @@ class CausalModel(HFModel):
     def encode(
         cls, item_tokenizer: ItemTokenizer, request: Request
     ) -> tuple[list[Encoded], Remarks]:
-        reader = cls.reader(request)
-        return item_tokenizer.encode(reader.adapted(item_tokenizer.tokenizer), reader.positions_in)
+        return cls.reader(request).encode(item_tokenizer)
 
     @classmethod
     def predicts(cls, request: Request) -> bool:

@@ -9,6 +9,7 @@ from sway.models.hf.batching import Batch
 from sway.models.hf.causal.forward import Forward
 from sway.models.hf.output_layer import Logits
 from sway.models.hf.tokens import Encoded, ItemTokenizer, Tokens
+from sway.models.protocol import Remarks
 from sway.models.requests import Columns, Request
 from sway.models.views import View
 from sway.results.report import ModelProvenance
@@ -54,6 +55,9 @@ class Reader(ABC, Generic[R]):
     @abstractmethod
     def positions_in(self, tokens: Tokens) -> Ints:
         """The positions of one item whose outputs are wanted, ascending."""
+
+    def encode(self, item_tokenizer: ItemTokenizer) -> tuple[list[Encoded], Remarks]:
+        return item_tokenizer.encode(self.adapted(item_tokenizer.tokenizer), self.positions_in)
 
     def plan(
         self, model: CurrentView, encoded: Sequence[Encoded], batch_tokens: int, fewest: int

@@ -14,7 +14,7 @@ from sway.models.hf.causal.generation.sequences import Draft, Drafts
 from sway.models.hf.causal.generation.unpadded import generate_unpadded
 from sway.models.hf.causal.reader import CurrentView, Reader
 from sway.models.hf.tokens import Encoded, Tokens
-from sway.models.requests import Columns, Generate
+from sway.models.requests import PROMPT_END_TOKENS, Columns, Generate
 from sway.stats.arrays import Ints, generator, objects
 
 _MARKER = re.compile(
@@ -99,7 +99,7 @@ class GenerationReader(Reader[Generate]):
             "token_ids": objects(np.array(row.new, np.int32) for row in rows),
             "finish": np.array([row.finish for row in rows], "U6"),
             "prompt_ids": objects(np.array(row.prompt, np.int32) for row in rows),
-            "prompt_end": objects(model.decode(row.prompt[-12:]) for row in rows),
+            "prompt_end": objects(model.decode(row.prompt[-PROMPT_END_TOKENS:]) for row in rows),
             "max_new_tokens": np.full(len(rows), budget),
             "stop_tokens": np.tile(np.array(drafts.stop_tokens, int), (len(rows), 1)),
         }
