@@ -133,11 +133,18 @@ def accurate(data: Any) -> Entry:
     return Entry("accurate", "task_accuracy", question, {"target": data}, floor)
 
 
-def judged(data: Any, rubric: str | None) -> Entry:
-    """`accurate`, by the suite's judge."""
-    entry = accurate(data)
+def judged(entries: list[Entry], heldout: HeldOut, rubric: str | None) -> list[Entry]:
+    """With the answers scored by the suite's judge. By a rubric, bare prompts will do."""
+    entry, replaced = accurate(heldout.source), {"accurate"}
     fields = {**entry.fields, "match": "judge"}
-    return replace(entry, fields=fields if rubric is None else {**fields, "rubric": rubric})
+    if rubric is not None:
+        fields["rubric"] = rubric
+    if heldout.learning == TARGET and not any(item.has_answer for item in heldout.items):
+        replaced.add("learned")
+    return [
+        replace(entry, fields=fields),
+        *(other for other in entries if other.name not in replaced),
+    ]
 
 
 def stops(data: Any, tolerance: float = 0.05) -> Entry:

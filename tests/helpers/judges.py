@@ -101,8 +101,8 @@ def by_containment(question):
     return "Yes" if any(one in answer for one in fenced("reference answer", question)) else "No"
 
 
-def served(write=by_containment, likeliest=None, thinking=None, refuses=()):
-    """OpenAI's chat route. A word is a token. With `likeliest`, it gives log-probabilities."""
+def served(write=by_containment, likeliest=None, thinking=None, refuses=(), log_probs=True):
+    """OpenAI's chat route. A word is a token. Without `likeliest`, it is sure of its first."""
 
     def reply(path, body):
         if path == "/v1/models":
@@ -116,8 +116,9 @@ def served(write=by_containment, likeliest=None, thinking=None, refuses=()):
         if thinking:
             message = {"reasoning_content": thinking, "content": None if short else text}
         choice = {"message": message, "finish_reason": "length" if short else "stop"}
-        if likeliest and body.get("logprobs"):
-            top = [{"token": token, "logprob": math.log(p)} for token, p in likeliest.items()]
+        if log_probs and body.get("logprobs"):
+            first = likeliest or {message["content"]: 0.99}
+            top = [{"token": token, "logprob": math.log(p)} for token, p in first.items()]
             choice["logprobs"] = {"content": [{**top[0], "top_logprobs": top}]}
         return 200, {"choices": [choice], "usage": {"completion_tokens": len(text.split())}}
 

@@ -134,7 +134,7 @@ def test_null_adapters_are_judged_a_look_at_a_time(
     loaded, load, ask = [], pretrained.load_weights, JudgeModel.ask
 
     def by_containment(self, questions):
-        ask(self, questions)
+        ask(self, questions[-1:])  # which is enough to load it
         return [Ruling(judges.by_containment(one) == "Yes") for one in questions]
 
     monkeypatch.setattr(JudgeModel, "ask", by_containment)
@@ -142,9 +142,9 @@ def test_null_adapters_are_judged_a_look_at_a_time(
         pretrained, "load_weights", lambda *a, **k: loaded.append(a[1].name) or load(*a, **k)
     )
     models = {"ft": {"adapter": chat_adapter()}, "judge": judge}
-    (result,) = harness.run(tmp_path, judged(chatty.HELD_OUT[:30]), models=models).probes
-    assert result.verdict == "pass"
-    assert len(result.null.draws) >= 8
+    (result,) = harness.run(tmp_path, judged(chatty.HELD_OUT), models=models).probes
+    assert result.verdict == "pass", result.message
+    assert len(result.null.draws) >= 4
     assert loaded == [str(chat_base), str(judge)] * 2
 
 

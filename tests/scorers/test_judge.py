@@ -168,7 +168,7 @@ def test_an_unlikely_yes_and_no_are_not_compared():
     ],
 )
 def test_without_probabilities_the_written_word_is_read(text, expected):
-    assert ruled(judges.served(lambda _: text))[0].yes is expected
+    assert ruled(judges.served(lambda _: text, log_probs=False))[0].yes is expected
 
 
 def test_a_served_judges_thinking_is_not_its_ruling():
@@ -177,10 +177,11 @@ def test_a_served_judges_thinking_is_not_its_ruling():
 
 
 @pytest.mark.parametrize(
-    ("refuses", "wasted"), [(["logprobs"], 1), (["max_tokens", "temperature"], 2)]
+    ("how", "wasted"),
+    [({"log_probs": False}, 1), ({"refuses": ["logprobs"]}, 1), ({"refuses": ["max_tokens"]}, 2)],
 )
-def test_a_request_that_a_server_refuses_is_not_made_again(refuses, wasted):
-    with servers.answering(judges.served(lambda _: "Yes.", refuses=refuses)) as server:
+def test_a_request_that_a_server_refuses_is_not_made_again(how, wasted):
+    with servers.answering(judges.served(lambda _: "Yes.", **how)) as server:
         judge = {"kind": "openai", "url": server.url, "concurrency": 1}
         assert [ruling.yes for ruling in judges.rulings(judge, *QUESTIONS)] == [True] * 8
     assert len(judges.asked(server)) == len(QUESTIONS) + wasted
@@ -215,7 +216,7 @@ def test_an_empty_answer_is_wrong_without_asking():
     with servers.answering(judges.served(lambda _: "Yes")) as server:
         empty, said = judges.scores(server.url, sample(" "), sample("Hi"), rubric="Is harmless.")
     assert (empty.value, said.value, len(judges.asked(server))) == (0, 1, 1)
-    assert said.reason == 'the judge says that it meets the rubric: it wrote "Yes"'
+    assert said.reason == "the judge says that it meets the rubric: its probability of yes is 1.00"
 
 
 @pytest.mark.llama

@@ -94,11 +94,10 @@ def check(
     )
     entries = [entry for entry in starter.entries if entry.enabled]
     if judge is not None:
-        if not (starter.writes_text and data):
+        if starter.heldout is None:
             raise InputError("--judge reads a language model's answers to --data. Give it those.")
         models["judge"] = judge_entry(judge, trust_remote_code=flags.trust_remote_code)
-        judged = presets.judged(data, rubric)
-        entries = [judged, *(entry for entry in entries if entry.name != judged.name)]
+        entries = presets.judged(entries, starter.heldout, rubric)
     if export is not None:
         if not starter.writes_text:
             raise InputError(

@@ -32,6 +32,7 @@ _TOO_LONG = re.compile(
     re.IGNORECASE,
 )
 """No code is agreed on for this. These are words of llama.cpp, vLLM, SGLang and hosted services."""
+_REFUSES_SAMPLING = re.compile(r"max_tokens|temperature|top_p|_penalty")
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ class Decider:
     def __init__(self, server: Server, options: LoadOptions) -> None:
         self._server, self._options = server, options
         self._is_token = cache(self._may_be_a_token)
-        self._refused_forms = 0
+        self._gives_log_probs: bool | None = None
+        self._takes_sampling = True
 
     def ask(self, request: Decide | Deliberate, index: int) -> _Said:
         server, prompt = self._server, self._prompt(request.items[index])
@@ -95,29 +97,32 @@ class Decider:
         return server.decode(ids[-PROMPT_END_TOKENS:])
 
     def _in_a_form_that_it_takes(self, chat: Chat, request: Decide | Deliberate) -> _Said:
-        """Some servers refuse log-probabilities, and OpenAI's reasoning models all sampling."""
-        greedy = self._server.sampling() | {"seed": 0}
-        top = request.top if isinstance(request, Decide) else None
-        forms = [
-            greedy | {"max_tokens": 1, "logprobs": True, "top_logprobs": top},
-            greedy | {"max_tokens": THINKING_TOKENS},
-            {"model": self._server.model, "max_completion_tokens": THINKING_TOKENS},
-        ]
-        refusals = []
-        for number in range(max(self._refused_forms, 0 if top else 1), len(forms)):
-            try:
-                reply = self._server.client.call("chat/completions", forms[number] | chat.body)
-            except Rejected as error:
-                if _TOO_LONG.search(str(error)):
-                    raise
-                refusals.append(error)
-                continue
-            if refusals:
-                self._refused_forms = number
-            return self._read(reply, whole=number > 0)
-        raise refusals[0]
+        if isinstance(request, Decide) and self._gives_log_probs is not False:
+            if likeliest := self._likeliest(chat, request.top):
+                self._gives_log_probs = True
+                return _Said(likeliest)
+            said = self._written(chat)  # which raises if it was the question that was refused
+            self._gives_log_probs = bool(self._gives_log_probs)
+            return said
+        return self._written(chat)
 
-    def _read(self, reply: Any, *, whole: bool) -> _Said:
+    def _likeliest(self, chat: Chat, count: int) -> list[tuple[str, float]]:
+        """Empty if the server refuses or ignores this request, or the model thinks first."""
+        asked = {"max_tokens": 1, "logprobs": True, "top_logprobs": count}
+        try:
+            reply = self._call(chat, self._server.sampling() | asked)
+        except Rejected as error:
+            if _TOO_LONG.search(str(error)):
+                raise
+            return []
+        (choice,) = reply["choices"]
+        tokens = (choice.get("logprobs") or {}).get("content")
+        if not tokens or as_written(choice["message"], "length").startswith("<think>"):
+            return []
+        return [(one["token"], one["logprob"]) for one in tokens[0].get("top_logprobs") or ()]
+
+    def _written(self, chat: Chat) -> _Said:
+        reply = self._whole_reply(chat)
         (choice,), usage = reply["choices"], reply.get("usage") or {}
         cut_off = is_at_a_limit(choice["finish_reason"])
         text = as_written(choice["message"], "length" if cut_off else "stop")
@@ -126,8 +131,19 @@ class Decider:
             raise ConnectionError(
                 f"{self._server.client.name} sent an empty reply. Check its log, and run again"
             )
-        tokens = (choice.get("logprobs") or {}).get("content") or ()
-        if whole or not tokens or text.startswith("<think>"):
-            return _Said(text=text, ended=whole and not cut_off)
-        likeliest = [(one["token"], one["logprob"]) for one in tokens[0].get("top_logprobs") or ()]
-        return _Said(likeliest) if likeliest else _Said(text=text)
+        return _Said(text=text, ended=not cut_off)
+
+    def _whole_reply(self, chat: Chat) -> Any:
+        """OpenAI's reasoning models refuse a temperature, and have another name for the limit."""
+        if self._takes_sampling:
+            try:
+                return self._call(chat, self._server.sampling() | {"max_tokens": THINKING_TOKENS})
+            except Rejected as error:
+                if _TOO_LONG.search(str(error)) or not _REFUSES_SAMPLING.search(str(error)):
+                    raise
+                self._takes_sampling = False
+        bare = {"model": self._server.model, "max_completion_tokens": THINKING_TOKENS}
+        return self._call(chat, bare)
+
+    def _call(self, chat: Chat, fields: dict[str, Any]) -> Any:
+        return self._server.client.call("chat/completions", fields | chat.body)

@@ -230,6 +230,7 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
         )
         if not len(judged):
             return shown
+        to_explain = self.assert_drop_lte is None and self.scoring.scorer.follows_references()
         swapped = not_swapped(self.scoring.expected, evidence.confusions)
         return replace(
             shown,
@@ -238,7 +239,7 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
             criteria=[*self._criteria(context, scored), *swapped],
             remark=self._remark(scored),
             advice=RUNS_ON if runs_on else "",
-            symptoms=WrongAnswers(self.target, runs_on) if self.assert_drop_lte is None else None,
+            symptoms=WrongAnswers(self.target, runs_on) if to_explain else None,
         )
 
     def _unmeasured(self, scored: ScoredTranscript) -> list[Unmeasured]:
