@@ -89,8 +89,8 @@ def plan(suite: Suite) -> Plan:
     nulls = null_spec[0] if null_spec else NullAdapter(name="null_adapter")
     idle = all(probe.needs == "nothing" for probe in probes)
     judge = models.judge if any(probe.asks_the_judge for probe in probes) else None
-    said = (*(_unused_models(suite) if idle else notes), *_about_the_judge(models, judge))
-    return Plan(tuple(probes), nulls, others, said, judge)
+    noted = (*(_unused_models(suite) if idle else notes), *_about_the_judge(models, judge))
+    return Plan(tuple(probes), nulls, others, noted, judge)
 
 
 def _about_the_judge(models: Models, asked: Models | None) -> list[str]:

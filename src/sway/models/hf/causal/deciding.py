@@ -57,7 +57,9 @@ class DecisionReader(Reader[Decide]):
             ),
             "text": objects([""] * len(prompts)),
             "finish": np.full(len(prompts), "length"),
-            "prompt_end": objects(model.decode(ids[-PROMPT_END_TOKENS:]) for ids in prompts),
+            "prompt_end": objects(
+                model.decode(ids[-PROMPT_END_TOKENS:].tolist()) for ids in prompts
+            ),
             "fits": np.array([len(ids) > 1 for ids in prompts]),
         }
 
