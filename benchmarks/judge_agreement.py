@@ -2,7 +2,8 @@
 
 DATA holds evouna/nq.jsonl and nq301/answers.jsonl. The sample is seeded, has one answer to each
 question, and lies in the half "report" of agreement_with_people.py. Each SCORER is a match, such as
-meaning, or judge=MODEL. Its scores are kept in OUT, and the table shows all that are there.
+meaning, or judge=MODEL. Its scores are kept in OUT, and the table shows all that have
+scored the whole sample.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import os
 import random
 import re
 from contextlib import nullcontext
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -66,16 +68,19 @@ def measure(name: str, rows: list[Row]) -> Row:
         scores = context.score(scorer_class(match)(samples), samples)
     return {
         "scorer": name,
-        "cpu_seconds": sum(os.times()[:4]) - started,
-        "values": [score.value for score in scores],
-        "reasons": [score.reason for score in scores],
+        "cpu_seconds": (sum(os.times()[:4]) - started) / len(rows),
+        "scores": {row["key"]: astuple(score) for row, score in zip(rows, scores, strict=True)},
     }
 
 
 def show(rows: list[Row], results: list[Row]) -> None:
     """An abstention counts as a disagreement."""
     people, sets = np.array([row["correct"] for row in rows]), np.array([r["set"] for r in rows])
-    values = {result["scorer"]: np.array(result["values"], float) for result in results}
+    results = [one for one in results if all(row["key"] in one["scores"] for row in rows)]
+    values = {
+        one["scorer"]: np.array([one["scores"][row["key"]][0] for row in rows], float)
+        for one in results
+    }
     for name in (*FILES, "both"):
         own = (sets == name) | (name == "both")
         print(f"{name}: {own.sum()} answers, {people[own].mean():.0%} right by people")
@@ -95,7 +100,7 @@ def show(rows: list[Row], results: list[Row]) -> None:
                 line += f"; against meaning, wins {won} and loses {lost} (p = {p:.2g})"
             print(line)
     for result in results:
-        print(f"{result['scorer']}: {result['cpu_seconds'] / len(rows):.2f} s of CPU an answer")
+        print(f"{result['scorer']}: {result['cpu_seconds']:.2f} s of CPU an answer")
 
 
 def main() -> None:
@@ -106,11 +111,11 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=50, help="answers from each data set")
     arguments = parser.parse_args()
     rows = [
-        row | {"set": name}
+        row | {"set": name, "key": f"{name}: {row['question']}"}
         for name, file in FILES.items()
         for row in draw(arguments.data / file, arguments.size)
     ]
-    folder = arguments.out / str(arguments.size)
+    folder = arguments.out
     folder.mkdir(parents=True, exist_ok=True)
     for scorer in arguments.scorers:
         file = folder / (re.sub(r"\W+", "-", scorer) + ".json")
