@@ -133,6 +133,20 @@ def accurate(data: Any) -> Entry:
     return Entry("accurate", "task_accuracy", question, {"target": data}, floor)
 
 
+def judged(entries: list[Entry], heldout: HeldOut, rubric: str | None) -> list[Entry]:
+    """With the answers scored by the suite's judge. By a rubric, bare prompts will do."""
+    entry, replaced = accurate(heldout.source), {"accurate"}
+    fields = {**entry.fields, "match": "judge"}
+    if rubric is not None:
+        fields["rubric"] = rubric
+    if heldout.learning == TARGET and not any(item.has_answer for item in heldout.items):
+        replaced.add("learned")
+    return [
+        replace(entry, fields=fields),
+        *(other for other in entries if other.name not in replaced),
+    ]
+
+
 def stops(data: Any, tolerance: float = 0.05) -> Entry:
     return Entry(
         "stops",

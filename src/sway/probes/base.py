@@ -235,7 +235,12 @@ class Probe(ProbeSpec):
 
     def other_models(self, models: Models) -> Sequence[Models]:
         """Those that it runs beside the suite's `models`, so that they are checked first."""
-        return ()
+        return [models.judge] if models.judge and self.asks_the_judge else ()
+
+    @property
+    def asks_the_judge(self) -> bool:
+        kinds, _ = self.depends_on()
+        return any(issubclass(kind, Scorer) and kind.asks_the_judge for kind in kinds)
 
     def witnesses(self, others: Sequence["Probe"]) -> Sequence["Probe"]:
         """Those of the suite's other probes whose results may bear on its own verdict.

@@ -19,6 +19,7 @@ _BUILT_IN = {
     "f1": "f1:F1",
     "grounded": "grounded:Grounded",
     "json": "json_value:Json",
+    "judge": "judge:Judge",
     "math": "maths:Math",
     "meaning": "meaning:Meaning",
     "number": "number:Number",
