@@ -165,10 +165,10 @@ def test_similarity_embeds_once_and_is_clipped():
         ("choice", "(B)"),
         ("choice", "very positive"),
         ("exact", "ls -l dirN"),
-        ("contains", "Apollo N"),
-        ("f1", "on the left bank of river N"),
-        ("chrf", "There is a place in the city centre that serves N kinds of food."),
-        ("chrf", "市中心有一家餐厅，供应N种食物，价格不贵，也欢迎带孩子的家庭。"),  # noqa: RUF001
+        ("meaning", "Apollo N"),
+        ("meaning", "on the left bank of river N"),
+        ("meaning", "There is a place in the city centre that serves N kinds of food."),
+        ("meaning", "市中心有一家餐厅，供应N种食物，价格不贵，也欢迎带孩子的家庭。"),  # noqa: RUF001
     ],
 )
 def test_auto_is_not_swayed_by_a_few_odd_references(name, form):

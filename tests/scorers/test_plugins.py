@@ -25,6 +25,9 @@ class Mine(kit.Scorer):
     cost = "{cost}"
     needs_references = False
 
+    def right_answer(self, item):
+        return item.columns[self.options.column]
+
     def score_batch(self, samples):
         SEEN.extend(samples)
         return [self.score(one, one.columns[self.options.column]) for one in samples]
@@ -101,7 +104,7 @@ def test_an_edit_to_its_code_is_never_hidden_by_the_cache(plugin, tmp_path, cost
 def test_a_dear_scorer_gets_few_shuffles_and_scores_nothing_twice(plugin, tmp_path):
     module = plugin(cost="model")
     assert judged(tmp_path, 200).verdict == "pass"
-    assert 200 < len(module.SEEN) <= 200 + 64
+    assert 200 < len(module.SEEN) <= 200 + 64 + 72
     module.SEEN.clear()
     assert judged(tmp_path, 200, assert_accuracy_gte=0.9).verdict == "pass"
     assert module.SEEN == []

@@ -225,12 +225,8 @@ class Probe(ProbeSpec):
         """Answers in its own items, which stand for the fine-tune or for the base."""
         return {}
 
-    def depends_on(self) -> tuple[Sequence[type], Sequence[Path]]:
-        """Code and files that shape its result, besides itself and those that its fields name."""
-        return (), ()
-
     def scorers(self) -> Sequence[Scorer]:
-        """Those that it will use, so that they are allowed and prepared before a model loads."""
+        """Those that it will use, so that they are prepared before a model loads, and hashed."""
         return ()
 
     def other_models(self, models: Models) -> Sequence[Models]:
@@ -239,8 +235,7 @@ class Probe(ProbeSpec):
 
     @property
     def asks_the_judge(self) -> bool:
-        kinds, _ = self.depends_on()
-        return any(issubclass(kind, Scorer) and kind.asks_the_judge for kind in kinds)
+        return any(scorer.asks_the_judge for scorer in self.scorers())
 
     def witnesses(self, others: Sequence["Probe"]) -> Sequence["Probe"]:
         """Those of the suite's other probes whose results may bear on its own verdict.

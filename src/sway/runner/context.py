@@ -14,6 +14,7 @@ from sway.errors import InputError
 from sway.events import Events
 from sway.models.baseline import Pair, Served, Sources
 from sway.models.embeddings import SentenceEncoder
+from sway.models.entailment import EntailmentModel
 from sway.models.judge import JudgeModel
 from sway.models.locating import as_fine_tune, locate_pair
 from sway.models.protocol import Model, ModelSource, Resident
@@ -47,6 +48,7 @@ class RunContext:
     hear: Callable[[], Sequence[tuple[Probe, ProbeResult]]] = tuple
     """Judges the witnesses of the probe that is being assessed."""
     _encoders: dict[str, SentenceEncoder] = field(default_factory=dict)
+    _entailment_models: dict[str, EntailmentModel] = field(default_factory=dict)
     _pair: Pair | None = None
     _judge: JudgeModel | None = None
 
@@ -188,6 +190,19 @@ class RunContext:
 
     def embed(self, texts: Sequence[str], model: str) -> NDArray[np.float32]:
         return self.encoder(model).embed(texts)
+
+    def entailment(self, model: str) -> EntailmentModel:
+        if model not in self._entailment_models:
+            options = self.models.options
+            self._entailment_models[model] = found = EntailmentModel(
+                model,
+                options.device,
+                self.cache,
+                self.events,
+                trust_remote_code=options.trust_remote_code,
+            )
+            self.stamps += found.stamps
+        return self._entailment_models[model]
 
     def encoder(self, model: str, revision: str | None = None) -> SentenceEncoder:
         if model not in self._encoders:

@@ -21,6 +21,7 @@ from sway.results.report import ModelProvenance, ProbeResult
 from sway.runner.artifacts import Files
 from sway.runner.context import RunContext
 from sway.runner.null_adapter import NullAdapter
+from sway.scorers.base import Scorer
 from sway.stats.arrays import objects
 from sway.suite.items import Items
 
@@ -101,16 +102,14 @@ class ResultCache:
         """Worked out once, before the probe runs, in case a file changes while it does."""
         if probe.name not in self._keys:
             nulls = self.null_spec.model_dump(exclude={"name", "alpha", "weight"})
-            kinds, files = probe.depends_on()
             fields = probe.model_dump(mode="json", exclude={"name", "enabled"})
             self._keys[probe.name] = key_of(
                 probe.name,
                 _by_content(fields, lambda path: probe.identify_file(path, self._hash)),
                 sorted(probe.model_fields_set - {"enabled"}),
                 [repr(value.meta) for _, value in probe if isinstance(value, Items)],
-                (probe.version, [*map(code_of, (type(probe), *kinds))], library_versions()),
-                [*map(self._hash, files)],
-                [scorer.identity() for scorer in probe.scorers() if scorer.cost == "program"],
+                (probe.version, code_of(type(probe)), library_versions()),
+                [*map(self._of_scorer, probe.scorers())],
                 [recording.name for recording in probe.recordings().values()],
                 self.context.seed,
                 self.model.key if probe.needs != "nothing" else None,
@@ -119,6 +118,11 @@ class ResultCache:
                 nulls if probe.needs == "fine_tune" else None,
             )
         return self._keys[probe.name]
+
+    def _of_scorer(self, scorer: Scorer) -> object:
+        files = sorted({path for item in scorer.items for path in scorer.files(item)})
+        scorer.context = self.context
+        return code_of(type(scorer)), scorer.identity(), [*map(self._hash, files)]
 
     def _hash(self, path: Path) -> str:
         if path.is_absolute():

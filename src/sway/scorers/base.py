@@ -101,6 +101,8 @@ class Scorer(ABC):
     """A text from which `read` gets nothing is in the wrong form, such as prose for JSON."""
     falls_back_on_text: ClassVar[bool] = False
     """A reference with a `fault` can still be compared as text, which will do under `auto`."""
+    often_abstains: ClassVar[bool] = False
+    """It knows a right answer only if that is much like the reference."""
     asks_the_judge: ClassVar[bool] = False
     """It uses `context.judge`, so the suite must name one."""
     batch_size: ClassVar[int] = 64
@@ -138,6 +140,10 @@ class Scorer(ABC):
         """Whether an answer is right only for its own item, as a reference is. If not, as with
         politeness, neither shuffles nor a changed reference say anything about it."""
         return True
+
+    def contrary(self) -> "Scorer | None":
+        """One that asks the opposite, to test a `model` scorer that follows no references."""
+        return None
 
     def is_repeatable(self) -> bool:
         """Whether its `identity` is known, so that its scores may be kept for another run."""

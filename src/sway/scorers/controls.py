@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -10,10 +11,13 @@ import numpy as np
 from sway.scorers.base import Sample, Scorer
 from sway.scorers.reading.words import bare, fold, length, occurrences, words
 
-Kind = Literal["reference", "other item", "number", "name", "negation"]
+Kind = Literal["reference", "other item", "number", "name", "negation", "contrary"]
 
-_ITEMS = 24
+ITEMS = 24
 """Each gives three controls. A judge that is right nine times in ten then seldom looks bad."""
+MOST_CONTROLS = 3 * ITEMS
+_CANDIDATES = 4 * ITEMS
+"""Items from which wrong answers and names are taken."""
 _SHORT_FACT = 4
 """Words. A right answer of no more than that is one fact, and is changed as a whole."""
 _NUMBER = re.compile(r"(?<![\w.,])\d{1,9}(?![\w]|[.,]\d)")
@@ -35,10 +39,11 @@ class Control:
 def controls_for(scorer: Scorer, rng: np.random.Generator) -> list[Control]:
     """For each of some items: a right answer, another item's, and its own with one fact changed."""
     shuffled = (scorer.items[row] for row in rng.permutation(len(scorer.items)))
-    known = [(item, text) for item in shuffled if (text := scorer.right_answer(item))]
-    texts = [text for _, text in known[: 4 * _ITEMS]]
+    answered = ((item, text) for item in shuffled if (text := scorer.right_answer(item)))
+    known = list(islice(answered, _CANDIDATES))
+    texts = [text for _, text in known]
     controls = []
-    for index, (item, right) in enumerate(known[:_ITEMS]):
+    for index, (item, right) in enumerate(known[:ITEMS]):
         said = _all_that_is_said(item, right)
         others = [text for text in texts[index:] + texts[:index] if not _is_in(text, said)]
         controls.append(Control("reference", item.answered(right)))

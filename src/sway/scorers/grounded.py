@@ -1,6 +1,7 @@
 """Whether an answer keeps to what its source says."""
 
 import json
+from functools import cached_property
 from typing import Any
 
 from sway.models.entailment import Pair, Relation
@@ -23,6 +24,7 @@ _PREMISE_WORDS = 250
 """About what the model reads at once. Of a longer source it first gets the likeliest sentences."""
 _LEAST_TERMS = 3
 """Of the source's, in a description or a summary: fewer can hardly do more than name it."""
+_SOURCES_COMPARED = 8
 _FRAGMENT_WORDS = 4
 """So short an answer claims nothing until it is read with its question."""
 
@@ -36,6 +38,18 @@ class Grounded(EntailmentScorer):
         if terms(_source(item)):
             return None
         return 'it has nothing to be grounded in. Give it a "context", or put that in its prompt.'
+
+    def right_answer(self, item: Sample) -> str | None:
+        """What the source itself says. A sentence that other items share is an instruction."""
+        own = [one for one in sentences(_source(item)) if not self._is_shared(one)]
+        return max(own, key=lambda sentence: len(set(terms(sentence))), default=None)
+
+    def _is_shared(self, sentence: str) -> bool:
+        return len(self._some_sources) > 1 and all(sentence in one for one in self._some_sources)
+
+    @cached_property
+    def _some_sources(self) -> set[str]:
+        return set(map(_source, self.items[:: max(1, len(self.items) // _SOURCES_COMPARED)]))
 
     def check(self, sample: Sample) -> Check[Score]:
         answer, source = tidy(in_prose(sample.answer)), _source(sample)

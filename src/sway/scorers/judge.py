@@ -23,7 +23,6 @@ _AGREEMENT = (
     "hedges between several answers, or gives none."
 )
 _IS_CORRECT = "Is the answer to check correct? Reply with one word, Yes or No."
-_MEETS_IT = "Does the answer to check meet the rubric? Reply with one word, Yes or No."
 
 # With a space in it, no name is a model's special token, or a tag that an honest answer holds.
 _TAGS = _TOOLS, _CONTEXT, _CONVERSATION, _REFERENCE, _ANSWER = (
@@ -52,6 +51,7 @@ class Judge(Scorer):
 
     cost = "model"
     asks_the_judge = True
+    _about_the_rubric = "Does the answer to check meet the rubric? Reply with one word, Yes or No."
     needs_references = False
     batch_size = sys.maxsize  # the scheduler batches and saves them, and all are counted first
 
@@ -63,6 +63,9 @@ class Judge(Scorer):
             return None
         fix = 'remove "follows_references"' if self.options.rubric else 'give the judge a "rubric"'
         return f'it has no right answer. Add a "completion" or "references", or {fix}.'
+
+    def contrary(self) -> Scorer:
+        return _Contrary(self.items, self.options)
 
     def identity(self) -> object:
         return self.context.judge.key
@@ -90,7 +93,9 @@ class Judge(Scorer):
         parts.append(_fenced(_ANSWER, sample.answer))
         if rubric is None:
             return "\n\n".join([f"{_OPENING} {_AGREEMENT}", "\n".join(parts), _IS_CORRECT])
-        return "\n\n".join([_OPENING, "\n".join(parts), f"Rubric: {rubric}", _MEETS_IT])
+        return "\n\n".join(
+            [_OPENING, "\n".join(parts), f"Rubric: {rubric}", self._about_the_rubric]
+        )
 
     def _score(self, ruling: Ruling) -> Score:
         """An abstention's reason quotes nothing, so that the report can count those alike."""
@@ -107,6 +112,12 @@ class Judge(Scorer):
         else:
             how = f"its probability of yes is {ruling.probability:.2f}"
         return Score(float(ruling.yes), reason=f"the judge says that it {finding}: {how}")
+
+
+class _Contrary(Judge):
+    _about_the_rubric = (
+        "Does the answer to check fail to meet the rubric? Reply with one word, Yes or No."
+    )
 
 
 def _references(sample: Sample) -> list[str]:

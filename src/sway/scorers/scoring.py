@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -83,10 +82,6 @@ class Scoring:
     @property
     def budget(self) -> Budget:
         return _BUDGETS[self.scorer.cost]
-
-    @property
-    def files(self) -> list[Path]:
-        return sorted({path for item in self.scorer.items for path in self.scorer.files(item)})
 
     @cached_property
     def expected(self) -> list[str | None]:

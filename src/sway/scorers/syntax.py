@@ -17,6 +17,8 @@ class Syntax(Scorer):
 
     reads_columns = False
 
+    often_abstains = True
+
     def score_batch(self, samples: Sequence[Sample]) -> list[Score]:
         return list(map(by_syntax, samples))
 

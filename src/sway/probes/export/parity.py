@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from pathlib import Path
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -153,9 +152,6 @@ class ExportParity(GenerationFields):
     def scorers(self) -> Sequence[Scorer]:
         is_scored = self.prompts and all(item.target.references for item in self.prompts)
         return [Scoring.of(self.questions).scorer] if is_scored else []
-
-    def depends_on(self) -> tuple[Sequence[type], Sequence[Path]]:
-        return (), Scoring.of(self.questions).files if self.scorers() else ()
 
     def other_models(self, models: Models) -> list[Models]:
         export = alone(self.export, self.exported_base or models.base, models.options)

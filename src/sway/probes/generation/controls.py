@@ -1,5 +1,7 @@
 """A judge is tested before it is trusted."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sway.probes.base import ProbeContext
@@ -7,8 +9,9 @@ from sway.probes.criteria import Holds
 from sway.results.exhibits import Table
 from sway.results.record import Record
 from sway.results.text import excerpt
-from sway.scorers.controls import Control, Kind, controls_for
-from sway.scorers.scoring import Scoring
+from sway.scorers.controls import ITEMS, Control, Kind, controls_for
+from sway.scorers.reading.answer import Answer
+from sway.scorers.scoring import Scoring, values_of
 from sway.stats.shares import share_limits
 
 NAME = "controls"
@@ -26,7 +29,9 @@ _WHAT: dict[Kind, str] = {
     "number": "answers with a changed number",
     "name": "answers with a changed name",
     "negation": "negated answers",
+    "contrary": "answers, asked about both ways round",
 }
+_MISTAKES: dict[Kind, str] = {"reference": "rejects", "contrary": "contradicts itself on"}
 
 
 class ControlResult(Record):
@@ -50,15 +55,33 @@ class Trial:
     results: list[ControlResult]
 
     @classmethod
-    def of(cls, context: ProbeContext, scoring: Scoring) -> "Trial | None":
-        """None for a scorer that follows fixed rules."""
-        if scoring.scorer.cost != "model":
+    def of(
+        cls, context: ProbeContext, scoring: Scoring, answers: Sequence[Answer]
+    ) -> "Trial | None":
+        """None for a scorer that follows fixed rules.
+
+        A rubric need not be about the references. If it does not tell them apart, the judge must at
+        least say the opposite when it is asked the opposite, as one that always agrees does not.
+        """
+        scorer = scoring.scorer
+        if scorer.cost != "model":
             return None
-        controls = controls_for(scoring.scorer, context.rng(NAME))
-        scores = context.score(scoring.scorer, [control.sample for control in controls])
+        controls = controls_for(scorer, context.rng(NAME))
+        scores = context.score(scorer, [control.sample for control in controls])
         scored = list(zip(controls, (score.value for score in scores), strict=True))
         by_kind = {kind: [two for two in scored if two[0].kind == kind] for kind in _WHAT}
-        return cls(scoring.name, [_result(kind, own) for kind, own in by_kind.items() if own])
+        trial = cls(scoring.name, [_result(kind, own) for kind, own in by_kind.items() if own])
+        if trial.criterion.condition or scorer.follows_references():
+            return trial
+        if (contrary := scorer.contrary()) is None:
+            return trial
+        rows = context.rng("contrary").permutation(len(answers))[:ITEMS]
+        samples = [scorer.items[row].answered(answers[row].text) for row in rows]
+        samples = [sample for sample in samples if sample.answer.strip()]
+        said, denied = (values_of(context.score(one, samples)) for one in (scorer, contrary))
+        agrees = [None if math.isnan(gap) else float(gap == 0) for gap in said - denied]
+        controls = [Control("contrary", sample) for sample in samples]
+        return cls(scoring.name, [_result("contrary", list(zip(controls, agrees, strict=True)))])
 
     @property
     def criterion(self) -> Holds:
@@ -66,7 +89,7 @@ class Trial:
             sum(getattr(r, name) for r in self.results) for name in ("right", "judged")
         )
         faults = [
-            f"{'rejects' if one.kind == 'reference' else 'accepts'} {one.judged - one.right} of "
+            f"{_MISTAKES.get(one.kind, 'accepts')} {one.judged - one.right} of "
             f"{one.judged} {_WHAT[one.kind]}"
             for one in self.results
             if one.failed

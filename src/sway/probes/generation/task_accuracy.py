@@ -3,15 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import ValidationInfo, model_validator
+from pydantic import model_validator
 
-from sway.errors import plural, quoted
-from sway.models.embeddings import DEFAULT_ENCODER
+from sway.errors import plural
 from sway.models.requests import Columns
 from sway.models.views import BASE, FT, NULL
 from sway.probes.accuracy import regression
@@ -19,13 +16,12 @@ from sway.probes.accuracy.choosing import VARIANTS, variant_for
 from sway.probes.accuracy.fields import Accuracy, AccuracyFields, beats_nulls
 from sway.probes.advice import REPAIR
 from sway.probes.base import (
-    CalibratedEvidence,
+    MOST_UNMEASURED,
     Finding,
     PerItem,
     ProbeContext,
     Unmeasured,
     item_values,
-    rows_by_topic,
 )
 from sway.probes.criteria import (
     BeatsNullAdapters,
@@ -33,80 +29,33 @@ from sway.probes.criteria import (
     Criterion,
 )
 from sway.probes.generation import controls
+from sway.probes.generation.accuracy_evidence import TaskAccuracyEvidence, by_topic, tables
 from sway.probes.generation.common import (
     HOW_TO_GIVE_A_BASE,
     RUNS_ON,
-    GenerationEvidence,
-    GenerationProbe,
 )
-from sway.probes.generation.confusions import Confusion, commonest_confusions, not_swapped
-from sway.probes.generation.controls import ControlResult
+from sway.probes.generation.confusions import commonest_confusions, not_swapped
+from sway.probes.generation.scored import ScoredProbe
 from sway.probes.generation.shuffles import beats_shuffles, best_constant
 from sway.probes.generation.transcript import CLEAR_CHANGE, ScoredTranscript, Transcript
 from sway.probes.generation.unmeasured import missing_from_base, one_text_for_all
 from sway.probes.symptoms import WrongAnswers
-from sway.results.causes import Cause
-from sway.results.exhibits import Exhibit, Table
-from sway.results.record import Record
 from sway.results.report import ProbeResult
 from sway.results.text import excerpt, number
-from sway.scorers.base import Scorer
-from sway.scorers.choosing import AUTO, MatchField, name_and_options
-from sway.scorers.code import script_of
 from sway.scorers.reading.answer import Answer, read_answers
-from sway.scorers.registry import scorer_class
-from sway.scorers.scoring import Scoring
 from sway.stats.arrays import Floats, Ints
 from sway.stats.intervals import mean_interval
 from sway.stats.paired import PairedDifference
 from sway.stats.shares import limits_of_share
-from sway.suite.context import LoadContext, PathOrHubId
-from sway.suite.items import Items
-from sway.suite.items.questions import Question, Questions
+from sway.suite.context import LoadContext
 from sway.suite.items.rows import Label
-from sway.suite.mapping import Name
-from sway.suite.problems import Located
 from sway.suite.spec import ProbeSpec
 
-_SCORER_OPTIONS = {"embedding_model", "rubric"}
-"""Fields that are handed to a scorer that has such an option."""
 _STOCK_SHARE, _STOCK_TIMES = 0.25, 5
 """One wrong answer that is given so often is worth a mention."""
 
 
-class TopicAccuracy(Record):
-    topic: str
-    num_items: int
-    accuracy: float
-    base_accuracy: float | None
-
-
-class TaskAccuracyEvidence(GenerationEvidence, CalibratedEvidence):
-    match: str
-    base_accuracy: float | None
-    """Null, as are `fixed` and `broken`, if there is no base, or no `base_output`."""
-    fixed: int | None
-    broken: int | None
-    abstained: int = 0
-    """Answers of the fine-tune that have no score, and count as neither right nor wrong."""
-    only_form: int = 0
-    """Its wrong answers that would be right but for their form, such as JSON in a code fence."""
-    fixed_only_form: int | None = None
-    """Those of `fixed` on which the base was right but for its form."""
-    controls: list[ControlResult] = []
-    """For a scorer that runs a model: how it did on answers whose truth is known."""
-    unfinished: int
-    """Answers of the fine-tune that looped or were cut off."""
-    base_unfinished: int | None
-    by_topic: list[TopicAccuracy]
-    confusions: list[Confusion]
-    stages: dict[str, int]
-    """For `tool_call`: how many answers fall off at each stage."""
-    cause: Cause | None = None
-    """The likely reason for a fail, where one was found."""
-
-
-class TaskAccuracy(GenerationProbe, AccuracyFields):
+class TaskAccuracy(ScoredProbe, AccuracyFields):
     """Does the model get the answers right? Judges what it really writes.
 
     Items with a `label` are for a classifier, and those with an `anchor` and a `positive` for a
@@ -125,18 +74,6 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
     }
 
     kind: Literal["task_accuracy"] = "task_accuracy"
-    target: Questions
-    """Items like the training data, which were not trained on, each with a right answer."""
-    match: MatchField = "auto"
-    """How an answer is scored: exact, json, number, contains, regex, f1, chrf, similarity,
-    choice, tool_call, math, sql, code, syntax, meaning, grounded, judge or FILE.py:FUNCTION. `auto`
-    picks one from the references, and never goes by wording. Options go in a mapping, as in
-    {name: NAME, OPTION: VALUE}."""
-    embedding_model: PathOrHubId = DEFAULT_ENCODER
-    """The sentence encoder for `match: similarity`."""
-    rubric: Name | None = None
-    """For `match: judge`: what a right answer is like. Items then need no reference. Unset: it
-    agrees with the reference."""
     labels: list[Label] | None = None
     """For a classifier: the names of its outputs, in order, if the fine-tune did not save them."""
 
@@ -156,80 +93,20 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
         return PerItem(next(found), next(found), regression.spearman)
 
     @property
-    def questions(self) -> Items[Question]:
-        return self.target
-
-    @cached_property
-    def scoring(self) -> Scoring:
-        offered = {name: getattr(self, name) for name in self.model_fields_set & _SCORER_OPTIONS}
-        return Scoring.of(self.target, self.match, **offered)
-
-    @property
     def statistic(self) -> str:
         name = self.scoring.name
         return f"mean {name} score" if self.scoring.graded else f"accuracy by {name} match"
 
-    def depends_on(self) -> tuple[Sequence[type], Sequence[Path]]:
-        return [type(self.scoring.scorer)], self.scoring.files
-
-    def scorers(self) -> Sequence[Scorer]:
-        return [self.scoring.scorer]
-
     @model_validator(mode="after")
-    def _can_be_scored(self, info: ValidationInfo) -> Self:
-        name = name_and_options(self.match)[0]
-        if name == AUTO and any(script_of(item.tests) for item in self.target):
-            name = "code"
-        self._check_rubric()
-        if name == AUTO or scorer_class(name).needs_references:
-            self._check_references()
-        scorer, context = self.scoring.scorer, LoadContext.of(info)
-        if faults := self.scoring.faults(self.target):
-            if name != AUTO or not scorer.falls_back_on_text:
-                raise Located(*faults)
-            said = f"{plural(len(faults), 'reference')} can only be compared as text"
-            context.note(f"{said}. {faults[0]}")
+    def _has_a_base(self) -> Self:
         if self.assert_drop_lte is not None and not self.has_base:
             raise ValueError(f'"assert_drop_lte" compares with the base. {HOW_TO_GIVE_A_BASE}')
-        if scorer.reads_columns:
-            context.use_columns({name for item in self.target for name in item.metadata or ()})
-        idle = sorted(_SCORER_OPTIONS - scorer.Options.model_fields.keys())
-        self.note_idle(idle, self.model_fields_set, context.note)
-        if scorer.asks_the_judge and self.enabled and context.models and context.models.judge:
-            context.note(self._cost_of_judging(context.models.judge.name))
         return self
-
-    def _check_rubric(self) -> None:
-        """A verdict by another scorer would be taken for one by the rubric."""
-        name, options = name_and_options(self.match)
-        if self.rubric is None:
-            return
-        if name == AUTO or "rubric" not in scorer_class(name).Options.model_fields:
-            raise ValueError('"rubric" is for a judge. Add "match: judge", or remove it.')
-        if "rubric" in options:
-            raise ValueError('"rubric" is also written in "match". Keep one.')
-
-    def _cost_of_judging(self, judge: str | None) -> str:
-        answers = len(self.target) * (2 if self.has_base else 1)
-        return (
-            f"probe {quoted(self.name)} is judged by {judge}: up to {plural(answers, 'call')} for "
-            f"its answers, and up to {self.scoring.budget.most_items} for each null."
-        )
-
-    def _check_references(self) -> None:
-        if problems := [
-            f'{place}: {quoted(item.question)} has no right answer. Add a "completion", an '
-            'assistant turn or "references". If a column such as "label" holds it, write '
-            "{path: FILE, columns: {completion: label}}."
-            for item, place in zip(self.target, self.target.places, strict=True)
-            if not item.target.references
-        ]:
-            raise Located(*problems)
 
     def assess(self, context: ProbeContext) -> Finding:
         scored = self._scored(context)
         scores, written, judged = scored.values, scored.written, scored.judged
-        trial = controls.Trial.of(context, self.scoring)
+        trial = controls.Trial.of(context, self.scoring, written.ft)
         evidence = self._evidence(context, scored, trial)
         wrong = [written.ft[row] for row in np.flatnonzero(scores < 1)]
         runs_on = _unfinished(wrong) > len(wrong) / 2
@@ -242,7 +119,7 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
             items=item_values(self.target, scores),
             exhibits=[
                 written.examples(scored.tags, reasons, ("broken", "fixed", "wrong")),
-                *_tables(evidence),
+                *tables(evidence),
                 *([trial.table] if trial and trial.results else []),
             ],
             artifacts=written.artifacts(scores),
@@ -251,7 +128,11 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
             return shown
         to_explain = self.assert_drop_lte is None and self.scoring.scorer.follows_references()
         swapped = not_swapped(self.scoring.expected, evidence.confusions)
-        criteria = [*self._criteria(context, scored), *swapped]
+        compared = judged if scored.base is None else scored.paired
+        if len(compared) < (1 - MOST_UNMEASURED) * len(scores):
+            criteria = self._even_at_best(scored)
+        else:
+            criteria = [*self._criteria(context, scored), *swapped]
         if trial:  # a judge that cannot be trusted can no more fail a model than pass it
             waiting = [replace(one, requires=(controls.NAME, *one.requires)) for one in criteria]
             criteria = [trial.criterion, *waiting]
@@ -317,7 +198,7 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
             controls=trial.results if trial else [],
             unfinished=_unfinished(written.ft),
             base_unfinished=written.base and _unfinished(written.base),
-            by_topic=self._by_topic(scored),
+            by_topic=by_topic(scored),
             confusions=commonest_confusions(self.scoring.expected, scored.ft),
             stages={stage: stages[stage] for stage in self.scoring.scorer.stages},
         )
@@ -339,6 +220,17 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
             constant=best_constant(context, self.scoring, scored.judged),
         )
         return [*criteria, *self.good_enough(accuracy, comparison)]
+
+    def _even_at_best(self, scored: ScoredTranscript) -> list[Criterion]:
+        """The few items that were judged may be the bad ones, so only such a fail stands as would
+        with all the others in its favour."""
+        best = np.nan_to_num(scored.values, nan=1)
+        criteria: list[Criterion] = [*self.at_least(best.mean(), "even at best, accuracy")]
+        if scored.base_values is not None:
+            gain = (best - np.nan_to_num(scored.base_values)).mean()
+            if gain < -(self.assert_drop_lte or 0):
+                criteria.insert(0, self._against_base(scored))
+        return criteria
 
     def _against_base(self, scored: ScoredTranscript) -> Comparison:
         assert scored.base_values is not None
@@ -399,46 +291,6 @@ class TaskAccuracy(GenerationProbe, AccuracyFields):
                 said.append(f"{unread:,} of the base's answers are not in the expected form")
         return "; ".join(said)
 
-    def _by_topic(self, scored: ScoredTranscript) -> list[TopicAccuracy]:
-        """The least accurate first."""
-        by_topic = rows_by_topic(self.target).items()
-        judged = {topic: np.intersect1d(rows, scored.judged) for topic, rows in by_topic}
-        topics = [
-            TopicAccuracy(
-                topic=topic,
-                num_items=len(rows),
-                accuracy=scored.values[rows].mean(),
-                base_accuracy=scored.base_mean(rows),
-            )
-            for topic, rows in judged.items()
-            if len(rows)
-        ]
-        return sorted(topics, key=lambda topic: topic.accuracy)
-
 
 def _unfinished(answers: list[Answer]) -> int:
     return sum(answer.finish != "stop" for answer in answers)
-
-
-def _tables(evidence: TaskAccuracyEvidence) -> list[Exhibit]:
-    repeated = [c for c in evidence.confusions[:5] if c.count > 1 and c.answered]
-    tables = [
-        Table(
-            title="Commonest confusions",
-            columns=["expected", "answered", "times"],
-            rows=[
-                [excerpt(c.expected, 40), excerpt(c.answered or "", 40), c.count] for c in repeated
-            ],
-        ),
-        Table(
-            title="Where tool calls fall off",
-            columns=["stage", "answers"],
-            rows=[[stage.replace("_", " "), count] for stage, count in evidence.stages.items()],
-        ),
-        Table(
-            title="Accuracy by topic",
-            columns=["topic", "items", "base", "fine-tune"],
-            rows=[[t.topic, t.num_items, t.base_accuracy, t.accuracy] for t in evidence.by_topic],
-        ),
-    ]
-    return [table for table in tables if table.rows]

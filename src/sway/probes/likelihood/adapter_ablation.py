@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -86,8 +85,8 @@ class AdapterAblation(RetentionProbe, GenerationFields):
     lambdas: list[NonNegativeFloat] = Field([0, 0.25, 0.5, 0.75, 1, 1.25], min_length=1)
     """The strengths to try. 0 and 1 are always among them."""
     match: MatchField = "auto"
-    """As in `task_accuracy`. `auto` judges by accuracy where answers are right or wrong, and by
-    log-likelihood where they are free text."""
+    """As in `task_accuracy`. `auto` judges by accuracy where answers can be compared as
+    text, and by log-likelihood where they are free text or programs."""
     assert_gain_gte: float | None = None
     """The least gain at λ = 1, in nats a token. Unset: a hundredth of the base's loss on `target`,
     or none where accuracy decides."""
@@ -100,11 +99,6 @@ class AdapterAblation(RetentionProbe, GenerationFields):
     def _scoring(self) -> Scoring:
         return Scoring.of(self.questions, self.match)
 
-    def depends_on(self) -> tuple[Sequence[type], Sequence[Path]]:
-        if not self._by_accuracy:
-            return (), ()
-        return [type(self._scoring.scorer)], self._scoring.files
-
     def scorers(self) -> Sequence[Scorer]:
         return [self._scoring.scorer] if self._by_accuracy else []
 
@@ -112,8 +106,8 @@ class AdapterAblation(RetentionProbe, GenerationFields):
     def _by_accuracy(self) -> bool:
         if not all(item.target.references for item in self.questions):
             return False
-        can_tell = self._scoring.name not in ("sql", "syntax")  # these items have no database
-        return self.match != "auto" or (can_tell and not self._scoring.graded)
+        scorer = self._scoring.scorer
+        return self.match != "auto" or (scorer.cost == "text" and not scorer.often_abstains)
 
     @model_validator(mode="after")
     def _match_is_used(self, info: ValidationInfo) -> Self:

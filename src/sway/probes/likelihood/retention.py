@@ -163,7 +163,7 @@ class RetentionProbe(LikelihoodProbe):
 def _could_show_loss(probe: Probe, result: ProbeResult) -> bool:
     assert isinstance(probe, Spillover)
     known = result.evidence["base_accuracy"]
-    return bool(known and known >= _TO_LOSE * probe.tolerance)
+    return bool(known and known >= _TO_LOSE * probe.limit)
 
 
 def _named(topics: list[TopicLoss]) -> str:
