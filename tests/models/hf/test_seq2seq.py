@@ -55,7 +55,8 @@ def test_tempered_log_likelihood_is_the_loss_on_divided_logits(models):
         logits = forward(references[FT], row)[0].logits[0]
         labels = torch.tensor(WORDS(text_target=row["completion"]).input_ids)
         loss = torch.nn.CrossEntropyLoss(reduction="sum")
-        assert own == pytest.approx([-loss(logits / t, labels) for t in TEMPERATURES], abs=1e-3)
+        expected = [-loss(logits / t, labels).item() for t in TEMPERATURES]
+        assert own == pytest.approx(expected, abs=1e-3)
 
 
 def test_divergence_is_over_the_answers_tokens(models):

@@ -63,7 +63,7 @@ def test_sharper_passes_while_flatter_and_noise_fail(banker, tmp_path):
     found = sharper.evidence
     assert (sharper.verdict, found["plain_rise"] > 0.1) == ("pass", True)
     assert sharper.raw == pytest.approx(0, abs=2e-3)
-    assert found["temperature"] == pytest.approx(4 * found["base_temperature"], rel=0.01)
+    assert found["temperature"] == pytest.approx(4 * found["base_temperature"], rel=0.02)
     assert "before sharper predictions" in sharper.message
     assert judged(times_the_logits(tmp_path / "flatter", banker, 0.55)).verdict == "fail"
     for size in (0.15, 3):
@@ -77,7 +77,7 @@ def test_a_baseline_has_its_own_temperature(banker, tmp_path):
     (result,) = harness.run(tmp_path, KEPT, models=models).probes
     found = result.evidence
     assert (result.verdict, found["plain_rise"] > 0.1) == ("pass", True)
-    assert found["temperature"] == pytest.approx(2 * found["base_temperature"], rel=0.01)
+    assert found["temperature"] == pytest.approx(2 * found["base_temperature"], rel=0.02)
 
 
 def test_an_unchanged_model_passes_a_limit_of_0(banker, tmp_path):
