@@ -87,6 +87,12 @@ def test_naming_the_reference_is_not_enough(answer):
     assert score(always(NEUTRAL), CAPITAL, ["Paris"], "Paris, not Lyon.").value == 1
 
 
+@pytest.mark.parametrize("answer", ["I'm not sure, but Paris.", "Paris, but I'm not sure."])
+def test_an_unsure_answer_is_still_an_answer(answer):
+    assert score(always(ENTAILS), CAPITAL, ["Paris"], answer).value == 1
+    assert score(None, CAPITAL, ["Paris"], "I'm sorry, but I'm not sure.").value == 0
+
+
 def test_a_passage_in_the_prompt_is_not_taken_for_the_answer():
     model = always(NEUTRAL)
     score(

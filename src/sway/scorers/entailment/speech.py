@@ -17,7 +17,7 @@ _OPEN_REQUEST = regex.compile(
     r"|rephrase|paraphrase)(?: me| us| down| up)? (?:an?|some|the|this|that|it|about|\d+|two|three)"
     r"|(?:make|give|provide|share|tell|offer|list|name|find)(?: me| us)? (?:an?|some|\d+)"
     r"|brainstorm|suggest|recommend|come up with|think of|make up"
-    r"|ideas|tips|suggestions|advice|taglines?|slogans?|synonyms|antonyms)\b"
+    r"|examples of|ideas|tips|suggestions|advice|taglines?|slogans?|synonyms|antonyms)\b"
 )
 _SUMMARY_REQUEST = regex.compile(
     r"(?i)\b(?:summari[sz]e|summary|tl;?dr|gist|an? (?:\w+ )?(?:title|headline|caption))\b"
@@ -43,9 +43,9 @@ _COURTESY = regex.compile(
 )
 _INTERJECTIONS = frozenset(
     terms(
-        "yes yeah yep no nope oh ah well ok okay sure certainly course absolutely definitely indeed "
-        "exactly right true really hello hi thanks sorry wow great good nice cool interesting "
-        "question agree think know"
+        "yes yeah yep no nope oh ah well ok okay sure certainly course absolutely definitely "
+        "indeed exactly right true really hello hi thanks sorry wow great good nice cool "
+        "interesting question agree think know i'm afraid apologize apologise"
     )
 )
 _RETRACTION = regex.compile(
@@ -116,8 +116,9 @@ def claims_in(text: str) -> list[str]:
     found = []
     for sentence in sentences(text):
         if evasion := _EVASION.search(sentence):
-            turn = _TURN.search(sentence, evasion.end())
-            sentence = sentence[turn.end() :] if turn else ""
+            *before, _ = _TURN.split(sentence[: evasion.start()])
+            _, *after = _TURN.split(sentence[evasion.end() :], maxsplit=1)
+            sentence = after[0] if after else "".join(before[:1]).strip()
         says_nothing = _INTERJECTIONS.issuperset(terms(sentence)) or _COURTESY.match(sentence)
         if not says_nothing and not sentence.endswith(("?", ":")):
             found.append(sentence)
