@@ -66,9 +66,9 @@ def expect(what: str, outcomes: Iterable[object]) -> None:
         failed.append(what)
 
 
-def start(data: str, name: str, targets: Sequence[Target]) -> Match:
+def start(data: str, name: str, targets: Sequence[Target], auto: str | None = None) -> Match:
     print(f"{data}, {len(targets):,} items: auto picks {choose_match(targets)}")
-    if choose_match(targets) != name:
+    if choose_match(targets) != (auto or name):
         failed.append(f"auto on {data}")
     match = Match(name, targets)
     expect("usable targets", (match.fault(target) is None for target in targets))
@@ -234,7 +234,7 @@ def tool_calls(folder: Path) -> None:
 def free_text(groups: Iterable[list[str]]) -> None:
     several = [texts for texts in groups if len(texts) > 1]
     outputs, targets = [texts[0] for texts in several], [Target(tuple(t[1:])) for t in several]
-    match = start("E2E", "chrf", targets)
+    match = start("E2E", "chrf", targets, auto="meaning")
     scores = list(map(match.score, outputs, targets))
     theirs = [sentence_chrf(texts[0], texts[1:]).score / 100 for texts in several]
     expect("equal to sacrebleu", np.isclose(scores, theirs, rtol=0, atol=1e-12))
