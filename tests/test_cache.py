@@ -96,7 +96,7 @@ def test_trimming_by_hand(cache, monkeypatch):
 def test_after_one_item_changes_only_its_answers_are_written(tmp_path, noise, monkeypatch):
     def run(prompts, **how):
         items = [{"prompt": prompt, "completion": " the oven"} for prompt in prompts]
-        probe = {"kind": "task_accuracy", "target": items, "max_new_tokens": 5}
+        probe = {"kind": "task_accuracy", "target": items, "max_new_tokens": 5, "match": "f1"}
         return sway.run(harness.write_suite(tmp_path, probe, adapter=noise), **how).probes[0]
 
     run(tiny.TEXTS[:12])

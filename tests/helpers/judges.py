@@ -96,9 +96,20 @@ def fenced(tag, question):
 
 
 def by_containment(question):
-    """What a judge would write that accepts any answer that holds a reference."""
+    """What a judge would write that accepts any answer that holds a reference and no denial."""
     (answer,) = fenced("answer to check", question)
-    return "Yes" if any(one in answer for one in fenced("reference answer", question)) else "No"
+    holds = any(one in answer for one in fenced("reference answer", question))
+    return "Yes" if holds and " not " not in answer else "No"
+
+
+def by_rubric(sign):
+    """A judge whose rubric is met by an answer with this sign, whichever way round it is asked."""
+
+    def write(question):
+        (answer,) = fenced("answer to check", question)
+        return "Yes" if (sign in answer) != ("fail to meet" in question) else "No"
+
+    return write
 
 
 def served(write=by_containment, likeliest=None, thinking=None, refuses=(), log_probs=True):

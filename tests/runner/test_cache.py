@@ -227,8 +227,8 @@ def test_an_unwritable_cache_is_a_note_and_a_full_disk_loses_no_report(
         True,
         True,
     )
-    assert report.read_text() == earlier
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["r.json", "suite.yaml"]
+    assert (tmp_path / "r.json.earlier").read_text() == earlier
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["r.json.earlier", "suite.yaml"]
 
 
 def test_cache_info_and_clear_touch_only_its_own_files(trained, tmp_path, cache):

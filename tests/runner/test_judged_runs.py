@@ -51,21 +51,21 @@ def test_right_answers_pass_and_wrong_ones_fail_with_the_reason(server, tmp_path
     "fields", [{"rubric": "Is polite."}, {"match": {"name": "judge", "rubric": "Is polite."}}]
 )
 def test_a_rubric_needs_no_reference_and_no_shuffles(tmp_path, fields):
-    polite = judges.served(lambda question: "Yes" if "Gladly" in question else "No")
+    polite = judges.served(judges.by_rubric("Gladly"))
     with servers.answering(polite) as server:
         report = harness.run(tmp_path, judged(POLITE, **fields), models={"judge": server.url})
     assert (report.verdict, report.probes[0].raw) == ("pass", 1)
-    assert len(judges.asked(server)) == 48
+    assert len(judges.asked(server)) == 48 + 24  # the answers, and the opposite question
     assert all("Rubric: Is polite." in question for question in judges.asked(server))
 
 
-def test_a_rubric_that_follows_the_references_is_set_against_shuffles(tmp_path):
+def test_a_rubric_that_follows_the_references_is_tested_on_them(tmp_path):
     match = {"name": "judge", "rubric": "Gives the code.", "follows_references": True}
     lenient = judges.served(lambda question: "Yes" if "It is x" in question else "No")
     with servers.answering(lenient) as server:
         report = harness.run(tmp_path, judged(WRONG, match=match), models={"judge": server.url})
-    assert report.verdict == "fail"
-    assert "no more than other questions" in report.probes[0].message
+    assert report.verdict == "warn"
+    assert "rejects 24 of 24 right answers" in report.probes[0].message
 
 
 def test_a_judge_that_says_neither_gives_no_pass(tmp_path):
@@ -95,7 +95,7 @@ def test_scores_are_kept_while_the_revision_and_the_rubric_stay(server, tmp_path
     assert (first := calls("one")) > 0
     assert calls("one") == calls("one", assert_accuracy_gte=0.5) == 0
     assert calls("two") == first
-    assert calls("two", rubric="Is polite.") == 48
+    assert calls("two", rubric="Is polite.") > 48
 
 
 def test_a_local_judge_is_known_by_its_weights(judge, tmp_path, monkeypatch):
@@ -210,7 +210,7 @@ def test_a_flag_that_would_go_unused_is_refused(server, answers, noise):
 def test_check_judges_bare_prompts_by_a_rubric(chat_adapter, tmp_path):
     rows = [{"messages": row["messages"][:1]} for row in chatty.HELD_OUT[:16]]
     (data := tmp_path / "prompts.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    is_json = judges.served(lambda question: "Yes" if '{"is"' in question else "No")
+    is_json = judges.served(judges.by_rubric('{"is"'))
     with servers.answering(is_json) as server:
         flags = "--judge", server.url, "--rubric", "Is JSON.", "--json", tmp_path / "report.json"
         done = harness.cli("check", chat_adapter(), "--data", data, "--single-purpose", *flags)

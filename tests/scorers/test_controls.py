@@ -1,5 +1,6 @@
 """A judge is tested on answers whose truth is known before it may give a verdict."""
 
+import inspect
 import re
 from importlib.metadata import EntryPoint
 from typing import ClassVar
@@ -40,7 +41,7 @@ class Reader(kit.Scorer):
 def judged(folder, monkeypatch, how, output=lambda fact: fact):
     entry = EntryPoint("reader", f"{__name__}:Reader", registry.GROUP)
     monkeypatch.setattr(registry, "entry_points", lambda group: [entry])
-    monkeypatch.setattr(registry, "_entry_points", registry._entry_points.__wrapped__)
+    monkeypatch.setattr(registry, "_entry_points", inspect.unwrap(registry._entry_points))
     items = [
         {"prompt": f"Question {chr(65 + n)}?", "completion": fact, "output": output(fact)}
         for n, fact in enumerate(FACTS)

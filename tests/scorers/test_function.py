@@ -125,4 +125,5 @@ def test_an_edit_to_it_or_to_what_it_imports_is_noticed(suite, tmp_path):
 )
 def test_a_mistake_is_named(suite, given, said):
     done = harness.cli("run", suite(**given), "--allow-code")
-    assert (done.exit_code, said in " ".join(done.output.split())) == (2, True), done.output
+    unwrapped = "".join(done.output.split())  # a long path is folded anywhere
+    assert (done.exit_code, "".join(said.split()) in unwrapped) == (2, True), done.output

@@ -74,7 +74,7 @@ def test_an_encoder_out_of_reach_exits_2_and_keeps_the_other_results(noise, tmp_
 
 
 def test_copies_of_one_prompt_are_not_judged_by_their_rounding(tmp_path, trained):
-    prompts = [{"text": tiny.TEXTS[0], "topic": f"t{n % 2}", "id": n} for n in range(40)]
+    prompts = [{"text": tiny.TEXTS[0], "topic": f"t{n}"} for n in range(40)]
     models = {"ft": {"adapter": trained, "batch_tokens": 70}}
     (result,) = harness.run(
         tmp_path, {"kind": "cluster_kl", "prompts": prompts}, models=models

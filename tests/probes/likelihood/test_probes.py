@@ -256,7 +256,8 @@ def tune_preferences(folder, base, rows, sign):
 
 
 def test_preference_tuning_passes_and_its_reverse_fails(speaker, tmp_path):
-    probe = {"kind": "preference_flip", "triples": triples(100, seed=8)}
+    distinct = {tuple(triple.values()): triple for triple in triples(100, seed=8)}
+    probe = {"kind": "preference_flip", "triples": list(distinct.values())}
     forward, reverse = (
         tune_preferences(tmp_path / f"{s}", speaker, triples(320, 9), s) for s in (1, -1)
     )

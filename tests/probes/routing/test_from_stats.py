@@ -43,7 +43,7 @@ def test_planted_specialists_are_found_and_a_one_run_expert_is_not(tmp_path):
     folder = simulated(tmp_path, planted=PLANTED)
     assert atlas(tmp_path, folder, top_experts=1)[0].evidence["leave_one_out_accuracy"] == 1
     with (folder / "topic0_0.txt").open("a") as file:
-        file.write("9 9 80\n")
+        file.write("1 99 80\n")
     result, _ = atlas(tmp_path, folder)
     experts = result.evidence["experts"]
     assert result.verdict == "pass"
@@ -52,9 +52,9 @@ def test_planted_specialists_are_found_and_a_one_run_expert_is_not(tmp_path):
     }
     assert all(e["q_value"] <= 0.01 for e in experts[:4])
     assert result.evidence["dropped_unreplicated"] == 1
-    assert all(e["layer"] != 9 for e in experts)
+    assert all(e["expert"] != 99 for e in experts)
     first = atlas(tmp_path, folder, min_runs=1)[0].evidence["experts"][0]
-    assert (first["layer"], first["spec"], first["reliability"]) == (9, 1, "1/6")
+    assert (first["expert"], first["spec"], first["reliability"]) == (99, 1, "1/6")
     assert first["q_value"] == 1
 
 
@@ -93,9 +93,9 @@ def test_a_small_atlas_worked_by_hand(tmp_path):
     assert (evidence["strong_specialists"], evidence["thinned_to"]) == (1, 7)
     assert "sql_4.txt is an empty run" in notes
     assert "README.txt is not a stats file" in notes
-    assert result.verdict == "skip"
-    assert "p cannot go below 0.1" in result.message
-    assert "about 5 independent runs in each topic" in result.message
+    assert [check.verdict for check in result.checks] == ["skip", "warn"]  # unlike layers
+    assert "p cannot go below 0.1" in result.checks[0].message
+    assert "about 5 independent runs in each topic" in result.checks[0].message
 
 
 @pytest.mark.parametrize(

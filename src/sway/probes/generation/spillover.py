@@ -62,7 +62,7 @@ class SpilloverEvidence(GenerationEvidence):
     loop: int
     stock_answer: int = 0
     accuracy: float | None
-    """On the questions that have references."""
+    """On the questions that have short references."""
     base_accuracy: float | None
 
 
@@ -160,7 +160,7 @@ class Spillover(GenerationProbe):
         )
         unanswered = self._unanswered(context, scoring, base)
         change[unanswered] = np.nan
-        checkable = [row for row, item in enumerate(self.prompts) if item.target.references]
+        checkable = [row for row, item in enumerate(self.prompts) if _is_checkable(item)]
         evidence = SpilloverEvidence(
             **self.common_evidence(context, written),
             **{fault: sum(fault in own for own in new) for fault in _FAULTS},
