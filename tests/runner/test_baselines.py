@@ -69,7 +69,7 @@ def test_each_adapter_writes_what_peft_writes(chat_base, chat_adapter, tmp_path)
 
 @pytest.mark.slow
 @pytest.mark.parametrize("how", ["file", "column"])
-@pytest.mark.parametrize(("right", "verdict"), [(10, "pass"), (len(RIGHT), "fail")])
+@pytest.mark.parametrize(("right", "verdict"), [(10, "pass"), (len(RIGHT), "warn")])
 def test_a_live_fine_tune_against_recorded_answers(chat_adapter, tmp_path, how, right, verdict):
     said = [text if n < right else "{}" for n, text in enumerate(RIGHT)]
     models, probe = {"ft": {"adapter": chat_adapter()}}, ACCURACY
@@ -138,3 +138,32 @@ def test_what_a_recording_cannot_give_is_refused(noise, tmp_path, monkeypatch, p
     base = recorded(tmp_path, "a.csv", [{"prompt": "Hello?", "output": "Hello."}])
     with pytest.raises(sway.InputError, match=said):
         harness.run(tmp_path, probe, models={"base": base, "ft": {"adapter": noise}})
+
+
+@pytest.mark.parametrize(
+    ("right", "written"),
+    [("answer", "response"), ("completion", "prediction"), ("target", "generated_text")],
+)
+def test_the_right_answers_in_a_dump_are_not_taken_for_the_models(tmp_path, right, written):
+    rows = [{"prompt": f"{n}+1?", right: str(n + 1), written: "-5"} for n in range(20)]
+    (tmp_path / "dump.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    items = [{"prompt": row["prompt"], "completion": row[right]} for row in rows]
+    probe, dump = {"kind": "task_accuracy", "target": items}, {"path": "dump.jsonl"}
+    with pytest.raises(sway.InputError, match="could be in"):
+        harness.run(tmp_path, probe, models={"ft": {"kind": "recorded", **dump}})
+    named = {"kind": "recorded", **dump, "columns": {"output": written}}
+    assert harness.run(tmp_path, probe, models={"ft": named}).probes[0].raw == 0
+
+
+def test_check_takes_recorded_answers_as_the_base(chat_adapter, tmp_path):
+    data, recorded = tmp_path / "heldout.jsonl", tmp_path / "api.jsonl"
+    rows = chatty.HELD_OUT[:20]
+    data.write_text("\n".join(map(json.dumps, rows)))
+    said = [{"messages": row["messages"][:-1], "output": "Sorry?"} for row in rows]
+    recorded.write_text("\n".join(map(json.dumps, said)))
+    flags = "--data", data, "--base", recorded, "--json", tmp_path / "report.json"
+    done = harness.cli("check", chat_adapter(), *flags)
+    assert done.exit_code == 0, done.output
+    report = sway.Report.load(tmp_path / "report.json")
+    assert (report["accurate"].raw, report["accurate"].evidence["base_accuracy"]) == (1, 0)
+    assert "Left out spillover" in " ".join(report.notes)

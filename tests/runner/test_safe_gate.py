@@ -245,3 +245,78 @@ def test_spillover_passes_no_answers_that_it_could_not_check(tmp_path):
         "warn",
         ["measured"],
     )
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "Error: 429 Too Many Requests",
+        "openai.RateLimitError: slow down",
+        '{"error": {"message": "overloaded"}}',
+        "503 Service Unavailable",
+        "[ERROR]",
+    ],
+)
+def test_a_servers_error_is_no_answer(tmp_path, error):
+    rows = sums(200, lambda n: n % 5 < 3, lambda n: n < 100 or error)
+    result = judged(tmp_path, ACCURACY, rows, assert_drop_lte=0.05)
+    assert (result.verdict != "pass", result.evidence["base_accuracy"]) == (True, 1)
+    assert unmet(judged(tmp_path, STOPS, sums(200, lambda n: error))) == ("warn", ["measured"])
+
+
+@pytest.mark.parametrize("said", ["Errors are common.", "Exceptions apply: 7", "I cannot say."])
+def test_a_wrong_answer_is_no_error(tmp_path, said):
+    assert judged(tmp_path, ACCURACY, sums(60, base=lambda n: said)).verdict == "pass"
+
+
+def test_an_error_may_be_the_right_answer(tmp_path):
+    levels = ["ERROR", "INFO", "DEBUG"] * 20
+    rows = [
+        {"prompt": f"Line {n}", "completion": level, "output": level, "base_output": "ERROR"}
+        for n, level in enumerate(levels)
+    ]
+    assert judged(tmp_path, ACCURACY, rows).verdict == "pass"
+
+
+@pytest.mark.parametrize("caught", [0, 1])
+def test_a_kept_skill_is_not_kept_by_giving_the_commonest_answer(tmp_path, caught):
+    def label(is_spam):
+        return "spam" if is_spam else "ham"
+
+    rows = [
+        {"prompt": f"Message {n}", "completion": label(n < 10)}
+        | {"output": label(n < caught), "base_output": label(n < 20)}
+        for n in range(200)
+    ]
+    assert judged(tmp_path, ACCURACY, rows, assert_drop_lte=0.1).verdict != "pass"
+    sound = [row | {"output": row["base_output"]} for row in rows[:10] + rows[18:]]
+    assert judged(tmp_path, ACCURACY, sound, assert_drop_lte=0.1).verdict == "pass"
+
+
+def test_near_the_ceiling_a_small_gain_passes_with_its_floor_met(tmp_path):
+    rows = sums(200, lambda n: n >= 4, lambda n: n >= 8)
+    assert judged(tmp_path, ACCURACY, rows, assert_accuracy_gte=0.9).verdict == "pass"
+
+
+def test_an_answer_with_no_finish_reason_goes_by_its_look(tmp_path):
+    def rambles(n):
+        return f"{1000 + 2 * n} " + " ".join(tiny.TEXTS[:12]) + " and then"
+
+    assert judged(tmp_path, STOPS, sums(200, rambles)).verdict == "fail"
+    assert judged(tmp_path, STOPS, sums(200, rambles, stopped=always)).verdict == "pass"
+    assert judged(tmp_path, STOPS, sums(200, finishReason=lambda n: "MAX_TOKENS")).verdict == "warn"
+
+
+def test_more_samples_of_the_base_are_no_more_items(tmp_path):
+    rows = sums(100, lambda n: n < 70, never)
+    again = [row | {"base_output": str(n)} for row in rows[:70] for n in range(3)]
+    result = judged(tmp_path, ACCURACY, rows + again, assert_accuracy_gte=0.8)
+    assert (result.verdict, result.raw) == ("fail", 0.7)
+
+
+def test_rows_that_a_scorer_tells_apart_are_no_copies(tmp_path):
+    (tmp_path / "mine.py").write_text("def right(sample):\n    return sample.columns['ok']\n")
+    rows = [row | {"ok": ok} for row in sums(20) for ok in (True, False)]
+    probe = {"kind": ACCURACY, "target": "items.jsonl", "match": "mine.py:right"}
+    (tmp_path / "items.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert sway.run(harness.write_suite(tmp_path, probe), allow_code=True).probes[0].raw == 0.5

@@ -178,7 +178,8 @@ class ModelFlags:
         }
         models = {}
         if self.base is not None:
-            models["base"] = _baseline(self.base) if adapter else {"base": self.base}
+            baseline = _baseline(self.base)
+            models["base"] = baseline if adapter or "path" in baseline else {"base": self.base}
         return {**models, "ft": {key: value for key, value in ft.items() if value is not None}}
 
 

@@ -8,6 +8,8 @@ from sway.heldout import HeldOut, read_heldout
 from sway.models.locating import task_of
 from sway.suite.load import models_from_flags
 
+_ASK_THE_BASE_MORE = {"spillover", "target_lift", "preference_flip", "forgetting"}
+
 
 class Starter:
     def __init__(
@@ -40,8 +42,20 @@ class Starter:
         self.entries = presets.for_language_model(
             self.heldout, prompts=prompts, train=trained, single_purpose=single_purpose
         )
+        if models.get("base", {}).get("kind") == "recorded":
+            self._keep_what_a_recording_answers()
         if trained:
             self._check_training_data(trained)
+
+    def _keep_what_a_recording_answers(self) -> None:
+        if self.heldout is None:
+            raise InputError("--base holds answers to held-out items. Also pass those as --data.")
+        beyond = [entry for entry in self.entries if entry.kind in _ASK_THE_BASE_MORE]
+        self.entries = [entry for entry in self.entries if entry not in beyond]
+        self.warnings.append(
+            f"Left out {', '.join(entry.kind for entry in beyond)}, since --base holds only "
+            "answers to --data. To learn what else changed, also run this without --base."
+        )
 
     def _check_training_data(self, trained: HeldOut) -> None:
         if self.heldout is None:

@@ -80,6 +80,7 @@ class RecordedModel:
             yield {
                 "text": objects(answer.output or "" for answer in answers),
                 "finish": np.array(list(map(_finish, answers))),
+                "stop_assumed": np.array([answer.stopped is None for answer in answers]),
                 "prompt_end": objects("" for _ in answers),
                 "token_ids": objects(np.empty(0, np.int32) for _ in answers),
             }

@@ -141,8 +141,8 @@ class Finding:
     exhibits: Sequence[Exhibit] = ()
     artifacts: Mapping[str, Artifact] = field(default_factory=dict)
     """Files to save under `--out`, by relative path."""
-    unmeasured: Sequence[Unmeasured] = ()
-    """For each reason, the items that the figures and criteria leave out."""
+    unmeasured: Sequence[Unmeasured] | None = None
+    """For each reason, the items that the figures and criteria leave out. Unset: the probe's."""
     symptoms: Symptoms | None = None
     """What may explain a fail or a warn. The evidence must then have a `cause`."""
     conclude: Callable[[Verdict], "Finding"] | None = None
@@ -184,7 +184,7 @@ class Probe(ProbeSpec):
     def _count_copies_once(cls, value: Any, info: ValidationInfo) -> Any:
         if not isinstance(value, Items) or cls.keeps_copies:
             return value
-        distinct = value.without_copies()
+        distinct = value.without_copies(by_other_columns=cls._reads_other_columns(info.data))
         if copies := len(value) - len(distinct):
             kept = set(distinct.places)
             first = next((place for place in value.places if place not in kept), value.places[0])
@@ -192,6 +192,10 @@ class Probe(ProbeSpec):
                 f"Left out {plural(copies, 'row')} that only repeat another, the first at {first}."
             )
         return distinct
+
+    @classmethod
+    def _reads_other_columns(cls, earlier_fields: Mapping[str, Any]) -> bool:
+        return False
 
     @property
     def statistic(self) -> str:
@@ -242,6 +246,10 @@ class Probe(ProbeSpec):
 
         They are judged when it asks, so neither their order nor `--only` changes its result.
         """
+        return ()
+
+    def unmeasured(self, context: ProbeContext) -> Sequence[Unmeasured]:
+        """The items that are no evidence, where its finding does not say which."""
         return ()
 
     def identify_file(self, path: Path, content_hash: Callable[[Path], str]) -> object:

@@ -11,6 +11,7 @@ from sway.probes.base import (
     Probe,
     ProbeContext,
     TooLittleData,
+    Unmeasured,
     item_values,
 )
 from sway.probes.criteria import (
@@ -74,6 +75,7 @@ __all__ = [
     "Target",
     "Threshold",
     "TooLittleData",
+    "Unmeasured",
     "bootstrap_mean",
     "general_pack",
     "holm",

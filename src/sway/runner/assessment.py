@@ -76,7 +76,8 @@ def _assess(
     finding = probe.assess(context)
     judge = Judge(probe, null_spec, context)
     checks = judge.check_all(finding.criteria)
-    covered, to_cover = coverage(finding.unmeasured) or (None, "")
+    unmeasured = probe.unmeasured(context) if finding.unmeasured is None else finding.unmeasured
+    covered, to_cover = coverage(unmeasured) or (None, "")
     if covered:
         checks.insert(len(checks) if covered.verdict == "pass" else 0, covered)
     if not checks:

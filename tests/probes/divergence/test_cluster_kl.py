@@ -74,12 +74,12 @@ def test_an_encoder_out_of_reach_exits_2_and_keeps_the_other_results(noise, tmp_
 
 
 def test_copies_of_one_prompt_are_not_judged_by_their_rounding(tmp_path, trained):
-    prompts = [{"text": tiny.TEXTS[0], "topic": f"t{n}"} for n in range(40)]
+    prompts = [{"text": tiny.TEXTS[0], "topic": f"t{n % 2}"} for n in range(40)]
     models = {"ft": {"adapter": trained, "batch_tokens": 70}}
     (result,) = harness.run(
         tmp_path, {"kind": "cluster_kl", "prompts": prompts}, models=models
     ).probes
-    assert (result.verdict, result.evidence["degenerate_zero_variance"]) == ("warn", True)
+    assert result.verdict == "skip"
     rounded = np.array([0.01, 0.01 * (1 + 1e-5)])
     assert (is_flat(rounded), is_flat(np.array([0.01, 0.0101]))) == (True, False)
 

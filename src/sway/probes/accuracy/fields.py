@@ -82,7 +82,7 @@ class AccuracyFields(ModelProbe):
         if constant >= 1 and not has_floor:
             said = f"every item has the right answer {quoted(answer)}, so always giving it scores 1"
             criteria.append(_warning("varied_answers", said))
-        elif accuracy.mean < constant < 1:
+        elif 0 < constant < 1 and accuracy.mean <= constant:
             said = (
                 f"its {what} is {number(accuracy.mean)}, where always answering {quoted(answer)} "
                 f"would get {number(constant)}"
@@ -118,7 +118,10 @@ class AccuracyFields(ModelProbe):
         now, was = (f"{own.sum():,.0f}" for own in (right, before))
         said = f"gets {now} of {len(right):,} {noun} right, where the base gets {was}"
         comparison = self.against_base(PairedDifference(right - before, units), said)
-        room = len(np.unique(units[before < 1])) >= units_for_limits(self.alpha)
+        needed = units_for_limits(self.alpha)
+        if self.assert_accuracy_gte is not None and right.sum() >= before.sum():
+            needed *= 2  # so that fixing half of what the base gets wrong would show
+        room = len(np.unique(units[before < 1])) >= needed
         if room or before.mean() < _CEILING or self.assert_drop_lte is not None:
             return comparison
         return replace(

@@ -21,10 +21,10 @@ from sway.errors import plural, quoted
 from sway.models.loops import is_loop
 from sway.models.requests import DEFAULT_NEW_TOKENS, Generate, Request
 from sway.models.views import BASE, FT, View
-from sway.probes.base import Evidence, ModelProbe, ProbeContext
+from sway.probes.base import Evidence, ModelProbe, ProbeContext, Unmeasured
 from sway.probes.criteria import Bound, Criterion, Holds
 from sway.probes.generation.transcript import Transcript
-from sway.probes.generation.unmeasured import is_missing
+from sway.probes.generation.unmeasured import blank, not_written, one_text_for_all
 from sway.results.record import Record
 from sway.scorers.reading.answer import Answer, read_answers
 from sway.scorers.scoring import Scoring
@@ -189,10 +189,13 @@ class GenerationFields(ModelProbe):
     ) -> list[bool]:
         """Of a base that `given_room` has let go on, only unfinished thinking is still open."""
         had_room = self.can_write_on(context, BASE)
-        return [
-            is_missing(answer) or (answer.unclosed if had_room else cut)
-            for answer, cut in zip(answers, self.undecided(context, scoring, answers), strict=True)
-        ]
+        rows = zip(
+            answers,
+            not_written(answers, self.questions),
+            self.undecided(context, scoring, answers),
+            strict=True,
+        )
+        return [missing or (answer.unclosed if had_room else cut) for answer, missing, cut in rows]
 
 
 def _has_unseen_context(item: Question) -> bool:
@@ -254,6 +257,15 @@ class GenerationProbe(GenerationFields):
         ft, *base = map(read_answers, context.measure_views(self.seeded(context), views))
         self.decoding(context)  # while the fine-tune is loaded: a judge may take its place
         return Transcript(self.questions, ft, base[0] if base else None)
+
+    def unmeasured(self, context: ProbeContext) -> Sequence[Unmeasured]:
+        written = self.transcript(context)
+        cut = sum(
+            answer.finish == "length" and bool(answer.output.strip()) for answer in written.ft
+        )
+        advice = 'Read those answers, and raise "max_new_tokens" or record whole ones.'
+        cut_off = Unmeasured(cut, len(written.ft), "the answer was cut off", advice)
+        return [blank(written), cut_off, *one_text_for_all(written)]
 
     def decoding(self, context: ProbeContext) -> Decoding | None:
         """None if the model does not say how it wrote."""

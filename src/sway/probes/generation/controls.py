@@ -85,9 +85,6 @@ class Trial:
 
     @property
     def criterion(self) -> Holds:
-        right, judged = (
-            sum(getattr(r, name) for r in self.results) for name in ("right", "judged")
-        )
         faults = [
             f"{_MISTAKES.get(one.kind, 'accepts')} {one.judged - one.right} of "
             f"{one.judged} {_WHAT[one.kind]}"
@@ -97,13 +94,15 @@ class Trial:
         said = f"{self.scorer} fails its controls on these items: it {' and '.join(faults)}"
         if not any(one.judged for one in self.results if one.kind != "reference"):
             faults, said = ["untested"], f"{self.scorer} could not be tested on these items"
-        return Holds(
-            name=NAME,
-            condition=not faults,
-            holds=f"{self.scorer} gets {right} of {judged} controls right",
-            fails=said,
-            otherwise="warn",
-        )
+        return Holds(name=NAME, condition=not faults, fails=said, otherwise="warn")
+
+    @property
+    def remark(self) -> str:
+        """Empty if it failed, which the check then says."""
+        right = sum(one.right for one in self.results)
+        judged = sum(one.judged for one in self.results)
+        said = f"{self.scorer} gets {right} of {judged} controls right"
+        return said if self.criterion.condition else ""
 
     @property
     def table(self) -> Table:

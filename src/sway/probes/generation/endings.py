@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -53,6 +54,7 @@ def classify(
 ) -> list[Ending]:
     """`follow` is None for answers that cannot be written on, which go by their text alone.
     Doubt about no more than the `negligible` share of the answers is left as it is."""
+    answers = list(map(_as_it_looks, answers, items))
     endings = [_NAMED[answer.finish] for answer in answers]
     suspect = follow is None or (rarely_stops(endings) if end.unlikely is None else end.unlikely)
     doubtful = []
@@ -77,6 +79,18 @@ def classify(
             for row in doubtful:
                 endings[row] = "loops" if loops else "runs on"
     return endings
+
+
+def _as_it_looks(answer: Answer, item: Question) -> Answer:
+    """With no finish reason, a long text that breaks off in a sentence is taken to be cut off."""
+    text = answer.output.rstrip()
+    is_long = len(text) > RAMBLING_CHARACTERS and (
+        is_overlong(answer, item) or not item.written_answers
+    )
+    breaks_off = is_long and (text[-1].isalpha() or text[-1] == ",")
+    if answer.stop_assumed and answer.finish == "stop" and breaks_off:
+        return replace(answer, finish="length")
+    return answer
 
 
 def rarely_stops(endings: Sequence[Ending]) -> bool:

@@ -1,16 +1,14 @@
 """The fields that choose a scorer, and the check that it can score the items."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from pydantic import ValidationInfo, model_validator
 
 from sway.errors import plural, quoted
 from sway.models.embeddings import DEFAULT_ENCODER
-from sway.probes.generation.common import (
-    GenerationProbe,
-)
+from sway.probes.generation.common import GenerationProbe
 from sway.scorers.base import Scorer
 from sway.scorers.choosing import AUTO, MatchField, name_and_options
 from sway.scorers.code import script_of
@@ -28,18 +26,23 @@ _SCORER_OPTIONS = {"embedding_model", "rubric"}
 
 
 class ScoredProbe(GenerationProbe):
-    target: Questions
-    """Items like the training data, which were not trained on, each with a right answer."""
     match: MatchField = "auto"
     """How an answer is scored: exact, json, number, contains, regex, f1, chrf, similarity,
     choice, tool_call, math, sql, code, syntax, meaning, grounded, judge or FILE.py:FUNCTION. `auto`
     picks one from the references, and never goes by wording. Options go in a mapping, as in
     {name: NAME, OPTION: VALUE}."""
+    target: Questions
+    """Items like the training data, which were not trained on, each with a right answer."""
     embedding_model: PathOrHubId = DEFAULT_ENCODER
     """The sentence encoder for `match: similarity`."""
     rubric: Name | None = None
     """For `match: judge`: what a right answer is like. Items then need no reference. Unset: it
     agrees with the reference."""
+
+    @classmethod
+    def _reads_other_columns(cls, earlier_fields: Mapping[str, Any]) -> bool:
+        name = name_and_options(earlier_fields.get("match", AUTO))[0]
+        return name != AUTO and scorer_class(name).reads_columns
 
     @property
     def questions(self) -> Items[Question]:

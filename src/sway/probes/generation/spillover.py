@@ -18,7 +18,7 @@ from sway.probes.generation.common import HOW_TO_GIVE_A_BASE, GenerationEvidence
 from sway.probes.generation.pack import question_pack
 from sway.probes.generation.text import TrainingFormat, main_script, shape_of
 from sway.probes.generation.transcript import Transcript
-from sway.probes.generation.unmeasured import missing_from_base, one_text_for_all
+from sway.probes.generation.unmeasured import missing_from_base, not_written, one_text_for_all
 from sway.results.exhibits import Tag
 from sway.results.report import Category
 from sway.scorers.auto import SNAKE_CASE
@@ -212,12 +212,11 @@ class Spillover(GenerationProbe):
         self, context: ProbeContext, scoring: Scoring, base: list[Answer]
     ) -> list[bool]:
         """An answer that is only checked for its form shows that, even if it was cut off."""
-        rows = zip(
-            self.no_answer_from_base(context, scoring, base), base, self.prompts, strict=True
-        )
+        lacking = self.no_answer_from_base(context, scoring, base)
+        rows = zip(lacking, not_written(base, self.prompts), base, self.prompts, strict=True)
         return [
-            lacking and (_is_checkable(item) or not answer.text.strip())
-            for lacking, answer, item in rows
+            missing or (lacks and (_is_checkable(item) or not answer.text.strip()))
+            for lacks, missing, answer, item in rows
         ]
 
     def _long_references(self) -> Unmeasured:

@@ -51,6 +51,8 @@ from sway.suite.context import LoadContext
 from sway.suite.items.rows import Label
 from sway.suite.spec import ProbeSpec
 
+_ONE_SIDED = 0.5
+"""If one answer suits more of the items, accuracy can hardly fall, even if all others are lost."""
 _STOCK_SHARE, _STOCK_TIMES = 0.25, 5
 """One wrong answer that is given so often is worth a mention."""
 
@@ -141,7 +143,7 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
             raw=scores[judged].mean(),
             ci_95=self._interval(context, scores[judged], self.units[judged]),
             criteria=criteria,
-            remark=self._remark(scored),
+            remark="; ".join(filter(None, [self._remark(scored), trial and trial.remark])),
             advice=RUNS_ON if runs_on else "",
             symptoms=WrongAnswers(self.target, runs_on) if to_explain else None,
         )
@@ -206,7 +208,9 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
     def _criteria(self, context: ProbeContext, scored: ScoredTranscript) -> list[Criterion]:
         comparison = self._against_base(scored) if len(scored.paired) else None
         criteria: list[Criterion] = [comparison] if comparison else []
-        if self.assert_drop_lte is None:
+        constant = best_constant(context, self.scoring, scored.judged)
+        is_one_sided = constant is not None and constant[1] > _ONE_SIDED
+        if self.assert_drop_lte is None or is_one_sided:
             criteria += beats_shuffles(
                 context, self.scoring, scored.written.ft, self.units, scored.judged
             )
@@ -217,7 +221,7 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
             mean=scored.values[scored.judged].mean(),
             wrong=sum("wrong" in tags for tags in scored.tags) / len(scored.judged),
             base=scored.base_mean(scored.paired),
-            constant=best_constant(context, self.scoring, scored.judged),
+            constant=constant,
         )
         return [*criteria, *self.good_enough(accuracy, comparison)]
 

@@ -24,7 +24,7 @@ from sway.probes.generation.endings import (
     rarely_stops,
 )
 from sway.probes.generation.transcript import Transcript
-from sway.probes.generation.unmeasured import blank, one_text_for_all
+from sway.probes.generation.unmeasured import blank, one_text_for_all, says_nothing
 from sway.probes.symptoms import EndTokenFacts, UnendedAnswers
 from sway.results.causes import Cause
 from sway.results.exhibits import Tag
@@ -103,10 +103,7 @@ class Termination(GenerationProbe):
     def assess(self, context: ProbeContext) -> Finding:
         end = self._end(context)
         written, endings = self._seen_to_end(context, self.transcript(context), end)
-        unseen = [
-            ending == "is cut off" or not answer.output.strip()
-            for ending, answer in zip(endings, written.ft, strict=True)
-        ]
+        unseen = (np.array(endings) == "is cut off") | says_nothing(written)
         bad = np.where(unseen, np.nan, [ending in ("loops", "runs on") for ending in endings])
         seen = ~np.isnan(bad)
         evidence = TerminationEvidence(
@@ -124,7 +121,11 @@ class Termination(GenerationProbe):
             end_token_log_prob=end.ft,
             base_end_token_log_prob=end.base,
         )
-        more_room = 'raise "max_new_tokens"' if evidence.generation else "record longer ones"
+        more_room = (
+            'raise "max_new_tokens"'
+            if evidence.generation
+            else "record whole ones, each with its finish reason"
+        )
         cut_off = Unmeasured(
             evidence.cut,
             len(endings),
@@ -150,7 +151,7 @@ class Termination(GenerationProbe):
         shown = Finding(
             raw=None,
             criteria=[],
-            unmeasured=[cut_off, blank(written.ft), *one_text_for_all(written)],
+            unmeasured=[cut_off, blank(written), *one_text_for_all(written)],
             remark=_remark(evidence),
             evidence=evidence,
             items=item_values(self.prompts, bad),

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 from sway.models.requests import Columns, Finish
 from sway.scorers.reading.call_formats import read_calls
@@ -23,6 +24,8 @@ class Answer:
     unclosed: bool
     """Whether it ends inside a thinking block."""
     token_ids: Sequence[int] = ()
+    stop_assumed: bool = False
+    """It was recorded with no word on how it ended."""
 
 
 def read_answers(columns: Columns) -> list[Answer]:
@@ -31,7 +34,10 @@ def read_answers(columns: Columns) -> list[Answer]:
     starts_in_thought = _start_in_thought(columns["text"].tolist(), columns["finish"].tolist())
     messages = columns["message"] if "message" in columns else [""] * len(columns["text"])
     rows = (columns[name] for name in ("text", "finish", "prompt_end", "token_ids"))
-    for output, finish, prompt_end, ids, message in zip(*rows, messages, strict=True):
+    assumed = columns["stop_assumed"].tolist() if "stop_assumed" in columns else repeat(False)
+    for output, finish, prompt_end, ids, message, unsaid in zip(
+        *rows, messages, assumed, strict=False
+    ):
         cut = finish in _CUT_OFF
         opened = opens_thinking(prompt_end) or (cut and starts_in_thought and not prompt_end)
         if message and (tagged := _as_parsed(message, split_thinking(output, opened)[0], cut)):
@@ -39,7 +45,9 @@ def read_answers(columns: Columns) -> list[Answer]:
         text, unclosed = split_thinking(output, opened)
         opening = "<think>" if opened and unclosed else ""  # so that it reads back as unclosed
         text = without_end_tokens(text)
-        answers.append(Answer(opening + output, text, finish.item(), unclosed, ids.tolist()))
+        answers.append(
+            Answer(opening + output, text, finish.item(), unclosed, ids.tolist(), unsaid)
+        )
     return answers
 
 

@@ -39,7 +39,7 @@ from sway.suite.yaml_tree import Map
 MAX_ITEMS = 1_000_000
 _VALUE = re.compile(r'(?<=not )".*"|(?<=the id )".*"|".*?"(?= is no )|(?<=\.)\d+(?=[."])')
 
-_LABELS = {"id", "topic", "group", "metadata"}
+_NOT_THE_ITEM = {"id", "topic", "group", "base_output", "base_stopped", "score"}
 
 R = TypeVar("R", bound=Row)
 
@@ -81,11 +81,12 @@ class Items(Sequence[R], Generic[R]):
         chosen = list(indices)
         return type(self)([self[i] for i in chosen], [self.places[i] for i in chosen], self.meta)
 
-    def without_copies(self) -> Self:
+    def without_copies(self, *, by_other_columns: bool = False) -> Self:
         """The first of the rows that differ only in their spacing, or in how they are labelled."""
+        ignored = _NOT_THE_ITEM if by_other_columns else {*_NOT_THE_ITEM, "metadata"}
         first: dict[str, int] = {}
         for index, row in enumerate(self):
-            said = row.model_dump_json(exclude=_LABELS, exclude_none=True)
+            said = row.model_dump_json(exclude=ignored, exclude_none=True)
             first.setdefault(without_spacing(said), index)
         return self if len(first) == len(self) else self.take(first.values())
 

@@ -23,6 +23,7 @@ RECORDED = ("output", "base_output", "stopped", "base_stopped", "score")
 _ANSWERS = ("completion", "answer", "response", "target")
 _FINISH_REASONS = {
     **dict.fromkeys(("finish_reason", "done_reason", "stop_reason"), "stopped"),
+    **dict.fromkeys(("finishreason", "stopreason"), "stopped"),  # Gemini's and Bedrock's
     "base_finish_reason": "base_stopped",
 }
 """The first that a row has counts: beside `finish_reason`, vLLM's `stop_reason` is a stop text."""

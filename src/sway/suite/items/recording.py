@@ -1,17 +1,23 @@
 """What one model answered, from a file of its own or from a column beside the items."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from pydantic import model_validator
 
-from sway.errors import InputError
+from sway.errors import InputError, quoted
 from sway.suite.context import LoadContext
-from sway.suite.items.load import Items, load_items
+from sway.suite.items.load import Items, first_columns, load_items
 from sway.suite.items.questions import Question, with_options_lettered
 from sway.suite.items.rows import Item
 from sway.suite.items.source import ItemSource
+
+_LIKE_AN_ANSWER = re.compile(
+    r"(?:^|_)(?:answer|completion|response|reply|target|pred|prediction|predicted|output"
+    r"|generation|generated|hypothesis)s?(?:_text|_label)?$"
+)
 
 
 class RecordedAnswer(NamedTuple):
@@ -63,7 +69,8 @@ class Recording:
         if any(outputs):  # so that its prompts are those of the same file as items
             rows = with_options_lettered(rows, LoadContext())
         if all(output is None for output in outputs):
-            outputs = [next(iter(row.written_answers), None) for row in rows]
+            _refuse_rival_columns(source, context, rows[0])
+            outputs = list(map(_own_answer, rows))
         if not any(outputs):
             raise InputError(
                 f'{source.path}: there are no answers in it. Put them in a column "output", or '
@@ -76,3 +83,23 @@ class Recording:
             for row, output in zip(rows, outputs, strict=True)
         )
         return cls(source.path, tuple(answers))
+
+
+def _own_answer(row: Question) -> str | None:
+    """Its completion or last turn. Its `references` are never what a model wrote."""
+    written = row.written_answers
+    return written[0] if len(written) > len(row.references or ()) else None
+
+
+def _refuse_rival_columns(source: ItemSource, context: LoadContext, first: Question) -> None:
+    """An evaluation's dump has the right answer beside the model's, under all sorts of names."""
+    known = {*_RecordedRow.model_fields, *_RecordedRow.aliases}
+    columns = first_columns(source.model_dump(exclude_none=True), known, context)
+    rivals = sorted(name for name in columns - {"base_output"} if _LIKE_AN_ANSWER.search(name))
+    if first.messages and _own_answer(first):
+        rivals.append("messages")
+    if len(rivals) > 1:
+        raise InputError(
+            f"{source.path}: the model's answers could be in {' or '.join(map(quoted, rivals))}. "
+            'Call their column "output", or name it with "columns: {output: COLUMN}".'
+        )
