@@ -217,3 +217,7 @@ def test_check_judges_bare_prompts_by_a_rubric(chat_adapter, tmp_path):
     assert done.exit_code == 0, done.output
     results = {r["name"]: r for r in json.loads((tmp_path / "report.json").read_text())["probes"]}
     assert (results["accurate"]["verdict"], results["accurate"]["raw"]) == ("pass", 1)
+
+
+def test_a_perfect_model_passes_on_ten_items(server, tmp_path):
+    assert harness.run(tmp_path, judged(RIGHT[:10]), models={"judge": server.url}).verdict == "pass"

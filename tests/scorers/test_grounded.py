@@ -131,3 +131,10 @@ def test_data_becomes_prose_and_prose_stays(data, prose):
 def test_the_real_model_tells_a_supported_claim_from_a_changed_one(prompt, right, wrong):
     assert score(real_model(), prompt, right).value == 1
     assert score(real_model(), prompt, wrong).value == 0
+
+
+def test_a_true_answer_to_another_question_is_wrong_beside_a_reference():
+    def value(answer):
+        return score(verbatim(), QUESTION, answer, ["On Sundays."], context=SOURCE).value
+
+    assert [value("It has 40 rooms."), value("Entry is free on Sundays.")] == [0, 1]

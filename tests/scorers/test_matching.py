@@ -204,3 +204,46 @@ def test_importing_loads_no_heavy_library():
         "assert not {'sacrebleu', 'jsonschema', 'regex', 'genson'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("form", "name"),
+    [
+        ("Your balance is ${}.", "number"),
+        ("She has 3 boxes of 4, so the total is {}.", "number"),
+        ("Your transfer was declined. Your balance is ${}.", "meaning"),
+        ("The founder is Alice Meyer and the founding year is 19{}.", "meaning"),
+        ("(x+1)(x+{})", "math"),
+        ("x = 1 or x = {}", "math"),
+    ],
+)
+def test_a_number_decides_only_where_the_reference_says_nothing_else(form, name):
+    assert choose_match(targets(*map(form.format, range(10, 30)))) == name
+
+
+@pytest.mark.parametrize(
+    ("answer", "read"),
+    [
+        ("This could look negative, but the end settles it. Overall, it is positive.", "positive"),
+        ("Unlike a negative review, it praises. So it is positive.", "positive"),
+        ("It has some positive words, but overall I would call it mixed.", None),
+        ("It is positive, so buy it.", "positive"),
+        ("It is positive, but only just.", "positive"),
+        ("Hard to say, so it is negative or positive.", None),
+    ],
+)
+def test_a_label_that_is_only_weighed_is_not_given(answer, read):
+    assert scorer("choice", *targets("positive", "negative")).read(answer) == read
+
+
+@pytest.mark.parametrize(
+    ("answer", "read"),
+    [
+        ("The result is 540 (rounded to 0 decimals).", "540"),
+        ("So it comes to **18** after all 3 steps.", "18"),
+        ("She has **3** boxes, and 3 * 4 = 12", "12"),
+        ("**3.** Then she has 18", "18"),
+    ],
+)
+def test_a_number_in_an_aside_is_not_the_answer(answer, read):
+    assert scorer("number", *targets("1")).read(answer) == read

@@ -76,3 +76,19 @@ def test_an_endless_comparison_is_stopped_outside_the_main_thread():
 )
 def test_auto_takes_it_for_a_few_symbolic_references(odd, name):
     assert choose_match([Target((text,)) for text in (odd, *map(str, range(20)))]) == name
+
+
+@pytest.mark.parametrize(
+    ("question", "reference", "answer", "value"),
+    [
+        ("Expand (x+1)^2.", "x^2 + 2x + 1", "(x+1)^2", None),
+        ("Expand (x+1)^2.", "x^2 + 2x + 1", "1 + 2x + x^2", 1),
+        ("Reduce 2/4 to lowest terms.", r"\frac{1}{2}", "2/4", None),
+        ("Which is larger, 0.3 or 1/2?", r"\frac{1}{2}", "1/2", 1),
+        ("The chance?", r"\frac{1}{4}", "1/2, not 1/4", 0),
+        ("Differentiate the sine.", r"\cos x", "The derivative is cos(x).", 1),
+    ],
+)
+def test_a_formula_that_is_copied_or_denied_is_no_right_answer(question, reference, answer, value):
+    given = sample(answer, reference, question=question)
+    assert scorer("math").score_batch([given])[0].value == value

@@ -266,3 +266,22 @@ def test_the_real_model_tells_a_paraphrase_from_a_changed_fact(
     found = score(real_model(), prompt, [reference], wrong)
     assert found.value == 0
     assert f'"{quoted}"' in found.reason
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("prompt", "reference", "added", "value"),
+    [
+        (RECORD, "Aromi is a Thai pub by the river.", "It has a Michelin star.", 0),
+        (RECORD, "Aromi is a Thai pub.", "You will find it by the riverside.", 1),
+        (
+            "Summarise this: Ann's kettle came broken. We offered a new one, but she wants a refund.",
+            "Ann got a broken kettle and wants a refund.",
+            "She has threatened to sue.",
+            0,
+        ),
+        (RETURNS, POLICY, "Most people use the free label.", 1),
+    ],
+)
+def test_only_an_answer_with_a_source_may_add_nothing(prompt, reference, added, value):
+    assert score(real_model(), prompt, [reference], f"{reference} {added}").value == value

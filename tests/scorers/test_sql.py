@@ -53,6 +53,7 @@ BY_ROWS = {
     "SELECT name FROM (SELECT * FROM pets ORDER BY age)": {"SELECT name FROM pets": 1},
     "SELECT sum(weight) FROM pets": {"SELECT 0.6": 1, "SELECT 0.6001": 0},
     "SELECT name FROM pets WHERE age > 9": {"select name from pets where 9 < age": 1, "SELECT name FROM pets WHERE age < 0": None, "SELECT name FROM pets": 0},
+    "SELECT count(*) FROM pets WHERE age > 9": {"SELECT count(*) FROM pets WHERE 9 < age": 1, "SELECT count(*) FROM pets WHERE name = 9": None, "SELECT count(*) FROM pets": 0},
     "SELECT colour FROM pets": {"SELECT name FROM pets": None},
 }
 BY_TREES = {

@@ -22,6 +22,18 @@ SENTENCE_WORDS = 10
 
 _CODE = re.compile(r"[=<>{}|\\]|\w\(|(?<!\S)--?[a-z]|^SELECT\b")
 _ENDS_IN_A_RESULT = re.compile(r"\b(?:is|are|equals|gives|makes) [-$€£]*\d[\d,.]*%?\.?\s*\Z")
+_WORKING = re.compile(
+    r"(?i)\d ?[+*×÷=] ?[$€£(]?\d|\d [-/x] [$€£(]?\d"
+    r"|\b(?:plus|minus|times|divided by|so|therefore|thus|hence)\b"
+)
+_ANOTHER_CLAUSE = re.compile(r"[,;.!?]\s|\n|\b(?:and|but)\b")
+
+
+def _says_only_a_result(reference: str) -> bool:
+    """It states a number, or works one out. Other statements beside it would go unchecked."""
+    text = reference.strip()
+    is_all = _WORKING.search(text) or not _ANOTHER_CLAUSE.search(text)
+    return bool(_ENDS_IN_A_RESULT.search(text) and is_all)
 
 
 def is_label_set(references: Sequence[str]) -> bool:
@@ -82,7 +94,7 @@ def choose_match(targets: Sequence[Target]) -> str:
         return "number"
     if most(is_letter) or is_label_set(texts):
         return "choice"
-    if most(_ENDS_IN_A_RESULT.search):
+    if most(_says_only_a_result):
         return "number"
     is_short = most(lambda text: length(text) <= SENTENCE_WORDS)
     if is_short and most(lambda text: not length(text) or _CODE.search(text)):

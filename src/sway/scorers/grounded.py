@@ -67,6 +67,9 @@ class Grounded(EntailmentScorer):
             return Score(None, reason="cannot check a bare yes or no")
         if not claims:
             return Score(0.0, reason="it claims nothing")
+        asked = " ".join([question, *sample.references])
+        if question and sample.references and set(terms(answer)).isdisjoint(terms(asked)):
+            return Score(0.0, reason="it is about something else than the question and its answer")
         for claim in sorted(claims, key=lambda claim: share(claim, source)):
             if _has_other_quantity(claim, f"{source} {question}"):
                 return Score(0.0, reason=f"the source has another number than {quote(claim)}")

@@ -15,6 +15,7 @@ from sway.scorers.running.worker import OverLimit, Worker
 
 _VARIABLE = re.compile(r"(?<![A-Za-z\\{])[A-Za-z](?![A-Za-z])")
 _UNIT_OR_VARIABLE = re.compile(r"\d[a-z]$")
+_OPERATOR = re.compile(r".[-+*/^({]")
 _IN_WORDS = re.compile(r"\\text\w*\{([A-Za-z ]{2,})\}|([A-Za-z ]{3,})")
 
 
@@ -39,7 +40,19 @@ class Math(Scorer):
         return found and found.latex
 
     def score_batch(self, samples: Sequence[Sample]) -> list[Score]:
-        return [Score.best(self._score(one.answer, r) for r in one.references) for one in samples]
+        return list(map(self._best, samples))
+
+    def _best(self, sample: Sample) -> Score:
+        score = Score.best(self._score(sample.answer, one) for one in sample.references)
+        said, asked = _unspaced(score.answer), final_formula(sample.question.rstrip("? "))
+        is_copied = asked and said == _unspaced(asked.latex) and _OPERATOR.search(said)
+        if (
+            score.value
+            and is_copied
+            and said not in map(_unspaced, map(self.read, sample.references))
+        ):
+            return Score(None, score.answer, "it only repeats the formula in the question")
+        return score
 
     def _score(self, answer: str, reference: str) -> Score:
         wanted, said = self.read(reference) or bare(reference), final_formula(answer)
@@ -63,13 +76,17 @@ class Math(Scorer):
         return Score(float(same), said.latex, reason)
 
     def _equal(self, wanted: str, said: str) -> bool | None:
-        if "".join(wanted.split()) == "".join(said.split()):
+        if _unspaced(wanted) == _unspaced(said):
             return True
         units = not _VARIABLE.search(wanted)  # or the m of 2m would be dropped as metres
         same: bool | None = self._worker.call(self.options.timeout, "equal", wanted, said, units)
         if same and units and _UNIT_OR_VARIABLE.search(said) and "=" not in said:
             return None
         return same
+
+
+def _unspaced(latex: str | None) -> str:
+    return "".join((latex or "").split())
 
 
 def _as_words(wanted: str, said: str) -> Score:

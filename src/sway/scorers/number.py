@@ -37,6 +37,8 @@ _STATED = re.compile(
 )
 _DECIMAL_COMMA = re.compile(r"(?<![\d,.])(\d+),(\d{1,2})(?![\d,.])")
 _SECOND_STEP = re.compile(r"\n\W*2[.)] ")
+_CLOSING_ASIDE = re.compile(r"(?<=\d) \([^\W\d][^()\n]{1,80}\)\.?\Z")
+_BOLD = re.compile(r"(?<=\w )\*\*[-$€£]*\d[\d,./]*%?(?: [^\W\d]+)?\*\*")
 _NEARBY = 400  # characters; what comes later is about something else
 
 
@@ -93,10 +95,18 @@ def _last_number(text: str) -> re.Match[str] | None:
     return None
 
 
+def _without_asides(text: str) -> str:
+    """The numbers in "**18** after 3 steps" and "540 (to 0 decimals)" are 18 and 540."""
+    text = _CLOSING_ASIDE.sub("", text.rstrip())
+    last_line = text.rpartition("\n")[2]
+    bold = _BOLD.findall(last_line)
+    return bold[0] if len(bold) == 1 and "=" not in last_line.partition(bold[0])[2] else text
+
+
 @lru_cache(maxsize=REMEMBERED)
 def _read(text: str) -> _Reading | None:
     text = _tidy(text)
-    if (last := _last_number(_marked(text)) or _last_number(text)) is None:
+    if (last := _last_number(_marked(text)) or _last_number(_without_asides(text))) is None:
         return None
     digits = (last["digits"] or "").replace(",", "") + (last["power"] or "")
     if len(digits) > MAX_DIGITS:

@@ -28,6 +28,10 @@ class Budget:
     most_items: int | None
     """Shuffles and null adapters use no more items than this."""
 
+    def block_for(self, items: int) -> int:
+        """Few items get larger blocks for the same work, or too few shuffles would exist."""
+        return max(self.shuffle_block, self.shuffle_block * (self.most_items or 0) // items)
+
 
 _BUDGETS: dict[Cost, Budget] = {
     "text": Budget(32, None),

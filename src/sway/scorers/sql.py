@@ -132,9 +132,10 @@ class Sql(Scorer):
                 False,
                 f"it returns {plural(len(rows), 'row')}, and the reference {len(wanted):,}",
             )
-        if not wanted:
+        if rows == wanted and _is_nothing(wanted):
             is_same = self._by_trees(reference, query)[0]
-            return (True, "") if is_same else (None, "both return no rows, which proves little")
+            found = "only 0 or NULL" if wanted else "no rows"
+            return (True, "") if is_same else (None, f"both return {found}, which proves little")
         ordering = Ordering.of(reference)
         same = [own for own in aligned(rows, wanted) if Counter(own) == Counter(wanted)]
         if wanted in same or (same and not ordering.is_ordered):
@@ -175,6 +176,11 @@ class Sql(Scorer):
         limits = self.options
         width, rows = self._worker.call(limits.timeout, "run", database, query, limits.max_rows)
         return width, rounded(rows)
+
+
+def _is_nothing(rows: Rows) -> bool:
+    """No rows, or what a count or a sum of no rows is."""
+    return len(rows) <= 1 and all(value in (0, None) for row in rows for value in row)
 
 
 def _failure(error: Exception) -> str:

@@ -32,7 +32,7 @@ def beats_shuffles(
     labels = codes(item.references or item.question for item in items)
     if not labels.any() and len(rows) > 1:
         return []
-    blocks = np.array_split(rows, math.ceil(len(rows) / scoring.budget.shuffle_block))
+    blocks = np.array_split(rows, math.ceil(len(rows) / scoring.budget.block_for(len(rows))))
     pairs = [(said, row) for block in blocks for said in block for row in block]
     values = scoring.values(
         context, [answers[said] for said, _ in pairs], [row for _, row in pairs]

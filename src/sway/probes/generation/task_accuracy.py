@@ -149,18 +149,21 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
         )
 
     def _unmeasured(self, scored: ScoredTranscript) -> list[Unmeasured]:
-        reasons: Counter[str] = Counter()
+        reasons: Counter[tuple[str, str]] = Counter()
         found = [missing_from_base(scored.base_missing), *one_text_for_all(scored.written)]
         for row, own in enumerate(scored.ft):
             if scored.base and scored.base_missing[row]:
                 continue
-            unjudged = own if own.value is None or not scored.base else scored.base[row]
-            if unjudged.value is None:
-                reasons[unjudged.reason] += 1
+            if own.value is None:
+                reasons["", own.reason] += 1
+            elif scored.base and scored.base[row].value is None:
+                reasons[" about the base's answer", scored.base[row].reason] += 1
         if not reasons:
             return found
-        ((commonest, _),) = reasons.most_common(1)
-        why = f"{self.scoring.name} could not tell" + (f" ({commonest})" if commonest else "")
+        whose, commonest = reasons.most_common(1)[0][0]
+        why = f"{self.scoring.name} could not tell{whose}" + (
+            f" ({commonest})" if commonest else ""
+        )
         advice = 'Read those answers, and choose a "match" that can judge them.'
         return [*found, Unmeasured(reasons.total(), len(scored.ft), why, advice)]
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from sway.models.entailment import Pair, Relation
 from sway.scorers.base import Score
+from sway.scorers.entailment.records import in_prose
 from sway.scorers.entailment.scorer import CONCEIVABLE, LIKELY, Check, quote, relation_of
 from sway.scorers.entailment.speech import claims_in, is_open_request, is_summary_request
 from sway.scorers.entailment.wording import (
@@ -16,10 +17,12 @@ from sway.scorers.entailment.wording import (
     sentences,
     share,
     terms,
+    tidy,
 )
 
 _MOST_REFERENCES = 3
-_PREMISE_WORDS = 90
+_PREMISE_WORDS, _SOURCE_WORDS = 90, 250
+_SAME = "says what the reference says"
 _BRIEF = 2
 """A reference of no more sentences is the answer itself. A longer one is one way to put it."""
 
@@ -79,7 +82,7 @@ class StatementCheck:
         if matched and doubt:
             return Score(None, reason=f"cannot tell whether {quote(doubt.claim)} is true")
         if matched:
-            return Score(1.0, reason="says what the reference says")
+            return (yield from self._with_additions(unsupported))
         gap = max(gaps.values(), key=lambda gap: gap.relation.entailment)
         if gap.relation.entailment > CONCEIVABLE:
             return Score(None, reason=f"cannot tell whether it says {quote(gap.sentence)}")
@@ -87,6 +90,23 @@ class StatementCheck:
         if self._is_closed or not (unsupported or self._is_open):
             return Score(0.0, reason=missing)
         return Score(None, reason=f"{missing}, but may be another good answer")
+
+    def _with_additions(self, unsupported: list[str]) -> Check[Score]:
+        """A summary, or a record put into words, has no facts of its own to add."""
+        source = in_prose(self.prompt)
+        known = set(terms(" ".join([source, *self.references])))
+        added = [claim for claim in unsupported if not known.issuperset(terms(claim))]
+        if not added:
+            return Score(1.0, reason=_SAME)
+        if source == self.prompt and not is_summary_request(self.prompt):
+            return Score(1.0, reason=f"{_SAME}; nothing there bears on {quote(added[0])}")
+        premise = f"{tidy(source)} {self._candidates[0]}"
+        relations = yield [Pair(excerpt(premise, one, _SOURCE_WORDS), one) for one in added]
+        for claim, relation in zip(added, relations, strict=True):
+            if relation.entailment < CONCEIVABLE:
+                why = f"says {quote(claim)}, which neither the prompt nor a reference supports"
+                return Score(0.0, reason=why)
+        return Score(1.0, reason=_SAME)
 
     @cached_property
     def _candidates(self) -> list[str]:

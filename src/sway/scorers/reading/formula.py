@@ -20,13 +20,16 @@ _WORD = re.compile(
     r"[^\W\d_πθ²³]{3,}|^\W*(?i:[ai][nst]|be|by|[dgnst]o|[io]f|o[nr]|[hmw]e|[ckm]m|kg|ft)\W*$"
 )
 _TOKEN = re.compile(rf"(?:{_TEXT}|[^\s\u3000-\u9fff\uff00-\uffef])+")
-_QUANTITY = re.compile(r"[\d\\√π∞^]|\bpi\b|[a-z] ?[-+*/=] ?[a-z]")
+_NEXT_SOLUTION = re.compile(r"(?<=[\d)}]),? (?:or|and) (?=[a-z] ?=)")
+_DENIED = re.compile(r"\bnot +\Z")
+_QUANTITY = re.compile(rf"[\d\\√π∞^]|\bpi\b|\b(?:{_NAMES})\(|[a-z] ?[-+*/=] ?[a-z]")
 _JOINS = re.compile(r"(?:[\s$,]|\\[()\[\]]|\\q?quad|\\text\{|\}|\band\b|\bor\b|\b[a-z] ?=)*")
 _SENTENCE_END = re.compile(r"[.!?]\s|[\n。]")
 _SYMBOLIC = re.compile(
     r"\\(?:[dt]?frac|infty|cdot|times|pm|circ|[lg]eq?|cup|begin\{[pb]matrix|theta)(?![a-z])"
     rf"|\\(?:{_NAMES})(?![a-z])|[√π]|\bsqrt\(|\d\*?pi\b|[\w)}}](?:\^|\*\*)[\w{{(-]|[a-z][²³]"
     r"|\b\d+\*?[a-z] ?[+=]|\b\d+\*?[a-z] - |[-+] \d+\*?[a-z]\b|^[a-z] ?[=<>+] ?-?\d"
+    r"|(?<![A-Za-z])\(\d*[a-z] ?[-+] ?\d+\)"
 )
 _SIGNS = str.maketrans(
     {"π": r"\pi ", "θ": r"\theta ", "∞": r"\infty ", "×": r"\times ", "·": r"\cdot ", "÷": "/"}
@@ -69,7 +72,7 @@ def is_symbolic(reference: str) -> bool:
 
 def is_formula(reference: str) -> bool:
     """Whether it boxes something, or has no words."""
-    last = _MARKER.split(reference)[-1].strip()
+    last = _NEXT_SOLUTION.sub(", ", _MARKER.split(reference)[-1].strip())
     return bool(_BOX.search(reference) or (last and not any(map(_is_word, _TOKEN.findall(last)))))
 
 
@@ -116,7 +119,9 @@ def _spans(text: str) -> list[_Span]:
         spans += _runs(text, at, found.start())
         spans.append(_Span(found.start(), found.end(), "".join(filter(None, found.groups()))))
         at = found.end()
-    return _joined(spans + _runs(text, at, len(text)), text)
+    spans += _runs(text, at, len(text))
+    given = [one for one in spans if not _DENIED.search(text, max(one.start - 8, 0), one.start)]
+    return _joined(given, text)
 
 
 def _runs(text: str, start: int, end: int) -> list[_Span]:

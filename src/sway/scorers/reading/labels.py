@@ -13,6 +13,10 @@ _AS_IN_NO_DOUBT = re.compile(
     r" (?!(?:or|and|because|it|i|the|they|he|she|we|you|this|that|there)\b)[a-z]"
 )
 _SENTENCE_END = re.compile(r"[.!]\**\s+|[\n。]+")
+_CONCLUDES = re.compile(
+    r"(?i)(?:(?P<against>\bbut )|[.,;!]\s)"
+    r"(?:overall|on balance|all in all|in (?:conclusion|the end)|so|therefore|thus|hence)\b"
+)
 _IDENTIFIER = re.compile(r"(?<![^\W_])[^\W_]++(?:_[^\W_]++)++")
 _LINE_END = re.compile(r"(?<=\w)[ \t]*\n")
 
@@ -39,6 +43,13 @@ def labels_named(text: str, labels: tuple[str, ...]) -> frozenset[str]:
     values = {as_label(line.rpartition(":")[2].strip("* ")) for line in text.splitlines()}
     if closing in labels and values.intersection(labels) == {closing}:
         return frozenset([closing])
+    for turn in list(_CONCLUDES.finditer(text))[-1:]:
+        conclusion = text[turn.end() :]
+        named = _named(conclusion, labels)
+        if len(named) == 1 and as_label(conclusion).endswith(min(named)):
+            return named
+        if turn["against"] and not named:  # what was weighed before is no answer
+            return named
     return _named(text, labels)
 
 
