@@ -143,7 +143,7 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
             raw=scores[judged].mean(),
             ci_95=self._interval(context, scores[judged], self.units[judged]),
             criteria=criteria,
-            remark="; ".join(filter(None, [self._remark(scored), trial and trial.remark])),
+            remark="; ".join(filter(None, [self._remark(scored), trial.remark if trial else ""])),
             advice=RUNS_ON if runs_on else "",
             symptoms=WrongAnswers(self.target, runs_on) if to_explain else None,
         )
