@@ -167,3 +167,11 @@ def test_check_takes_recorded_answers_as_the_base(chat_adapter, tmp_path):
     report = sway.Report.load(tmp_path / "report.json")
     assert (report["accurate"].raw, report["accurate"].evidence["base_accuracy"]) == (1, 0)
     assert "Left out spillover" in " ".join(report.notes)
+
+
+def test_a_recorded_prompt_finds_its_item_however_its_accents_are_encoded(tmp_path):
+    items = [{"prompt": f"Caf\u00e9 {n}?", "completion": str(n)} for n in range(20)]
+    rows = [{"prompt": f"Cafe\u0301 {n}?", "output": str(n)} for n in range(20)]
+    (tmp_path / "api.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    models = {"ft": {"kind": "recorded", "path": "api.jsonl"}}
+    assert harness.run(tmp_path, ACCURACY | {"target": items}, models=models).probes[0].raw == 1

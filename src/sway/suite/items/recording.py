@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -29,9 +30,10 @@ class RecordedAnswer(NamedTuple):
 
 
 def prompt_key(asked: Item) -> str:
-    """The same for a plain prompt as for a chat of that one turn, whatever their spacing."""
+    """The same for a plain prompt as for a chat of that one turn, whatever their spacing
+    and however their accents are encoded."""
     turns = [(turn.role, turn.plain.split()) for turn in asked.as_chat()[0]]
-    return json.dumps(turns, ensure_ascii=False)
+    return unicodedata.normalize("NFC", json.dumps(turns, ensure_ascii=False))
 
 
 class _RecordedRow(Question):
