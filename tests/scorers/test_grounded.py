@@ -138,3 +138,5 @@ def test_a_true_answer_to_another_question_is_wrong_beside_a_reference():
         return score(verbatim(), QUESTION, answer, ["On Sundays."], context=SOURCE).value
 
     assert [value("It has 40 rooms."), value("Entry is free on Sundays.")] == [0, 1]
+    item = sample(QUESTION, ["On Sundays."], "", context=f"It was once a large old mill. {SOURCE}")
+    assert Grounded([item]).right_answer(item) == "Entry is free on Sundays."

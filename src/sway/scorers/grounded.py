@@ -40,9 +40,11 @@ class Grounded(EntailmentScorer):
         return 'it has nothing to be grounded in. Give it a "context", or put that in its prompt.'
 
     def right_answer(self, item: Sample) -> str | None:
-        """What the source itself says. A sentence that other items share is an instruction."""
+        """The source's sentence nearest to a reference, or else its fullest. One that other items
+        share is an instruction."""
         own = [one for one in sentences(_source(item)) if not self._is_shared(one)]
-        return max(own, key=lambda sentence: len(set(terms(sentence))), default=None)
+        own.sort(key=lambda sentence: len(set(terms(sentence))), reverse=True)
+        return max(own, key=lambda one: share(" ".join(item.references), one), default=None)
 
     def _is_shared(self, sentence: str) -> bool:
         return len(self._some_sources) > 1 and all(sentence in one for one in self._some_sources)
