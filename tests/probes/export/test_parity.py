@@ -249,7 +249,8 @@ def test_noise_as_large_as_the_adapter_asks_for_the_exported_base(
     rounded = exports.to_gguf(tmp_path / "x.gguf", merged, "Q4_0")
     prompts = [{"messages": row["messages"][:1]} for row in ROWS]
     result = parity(rounded, light, prompts=prompts)
-    assert (result.verdict, "--exported-base" in result.message) == ("warn", True)
+    said = " ".join(check.message for check in result.checks)
+    assert (result.verdict, "--exported-base" in said) == ("warn", True)
     assert (result.evidence["residual"] > 0.5, result.evidence["precision"]) == (True, "Q4_0")
     under = exports.to_gguf(tmp_path / "base.gguf", chat_base, "Q4_0")
     assert (

@@ -99,8 +99,8 @@ def test_a_space_at_the_end_of_the_prompts(chat_base, tmp_path):
     assert "end in a space" in spaced.advice
 
 
-def test_init_asks_that_most_labels_be_right(chat_adapter, tmp_path):
+def test_init_leaves_the_least_accuracy_to_the_user(chat_adapter, tmp_path):
     (data := tmp_path / "heldout.jsonl").write_text("\n".join(map(json.dumps, HELD_OUT)))
     harness.cli("init", chat_adapter(), "--data", data, "--out", suite := tmp_path / "suite.yaml")
-    assert "\n    assert_accuracy_gte: 0.5 " in suite.read_text()
+    assert "\n    # assert_accuracy_gte: 0.8 " in suite.read_text()
     assert sway.load_suite(suite)

@@ -91,7 +91,8 @@ def test_saved_outputs_are_judged_the_same_with_no_model(chat_adapter, tmp_path,
 def test_noise_fails_accuracy_and_format_and_harms_nothing(chat_base, tmp_path):
     tiny.save_noise(tmp_path / "noise", chat_base, size=0.01)
     report = harness.run(tmp_path, ACCURACY, VALID, STOPS, SPILL, adapter=tmp_path / "noise")
-    assert [result.verdict for result in report.probes] == ["fail", "fail", "pass", "pass"]
+    assert [result.verdict for result in report.probes] == ["fail", "fail", "warn", "pass"]
+    assert 'both models say "No idea."' in report.probes[2].message
 
 
 def test_an_adapter_that_learned_only_the_format_is_no_better_than_shuffled(chat_adapter, tmp_path):
@@ -234,8 +235,8 @@ def test_an_answer_cut_by_the_budget_is_counted_apart(chat_adapter, tmp_path):
     result = harness.run(
         tmp_path, {**STOPS, "max_new_tokens": 3}, adapter=chat_adapter(keep=True)
     ).probes[0]
-    assert (result.verdict, result.raw, result.evidence["cut"]) == ("warn", 0, len(HELD_OUT))
-    assert 'raise "max_new_tokens"' in result.message
+    assert (result.verdict, result.raw, result.evidence["cut"]) == ("warn", None, len(HELD_OUT))
+    assert 'raise "max_new_tokens"' in result.advice
 
 
 def test_a_right_answer_after_a_long_preamble_is_waited_for(chat_adapter, tmp_path):
@@ -253,7 +254,7 @@ def test_a_right_answer_after_a_long_preamble_is_waited_for(chat_adapter, tmp_pa
     probe = {"kind": "task_accuracy", "target": items, "match": "contains"}
     report = harness.run(
         tmp_path,
-        probe,
+        {**probe, "assert_accuracy_gte": 1 / 3},
         {**probe, "name": "tight", "max_new_tokens": 24},
         adapter=chat_adapter(chats=wordy),
     )
@@ -315,9 +316,9 @@ def test_check_tells_the_adapters_apart_and_init_writes_the_same_questions(
     assert said.startswith("Does it answer better than its base? No.")
     assert "has answered? No." in said
     assert "Train again with a separate pad token" in said
-    assert kinds[:3] == ["task_accuracy", "termination", "spillover"]
+    assert kinds[:4] == ["task_accuracy", "termination", "format_validity", "spillover"]
     said, kinds = check(chat_adapter(), "--single-purpose")
-    assert kinds == ["task_accuracy", "termination", "delta_kl", "target_lift"]
+    assert kinds == ["task_accuracy", "termination", "format_validity", "target_lift"]
     assert ("its base? Yes." in said, "has answered? Yes." in said, "? No." in said) == (
         True,
         True,
@@ -326,7 +327,6 @@ def test_check_tells_the_adapters_apart_and_init_writes_the_same_questions(
 
     harness.cli("init", chat_adapter(), "--data", "data.jsonl", "--single-purpose")
     assert harness.cli("gate", "suite.yaml").exit_code == 0
-    assert "assert_accuracy_gte: 0.5" in (tmp_path / "suite.yaml").read_text()
     harness.cli("init", chat_adapter(), "--data", "data.jsonl", "--out", "all.yaml")
     single, whole = (
         {p.kind: p for p in sway.load_suite(name).probes} for name in ("suite.yaml", "all.yaml")

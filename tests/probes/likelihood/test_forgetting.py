@@ -160,6 +160,9 @@ def test_answers_that_are_too_few_or_that_the_base_gets_wrong_decide_nothing(jos
     kept, ordinary = harness.run(
         tmp_path, STRICT, ORDINARY | {"prompts": unknown}, adapter=jostled
     ).probes
+    assert (kept.verdict, ordinary.verdict) == ("fail", "warn")
+    bare = ORDINARY | {"prompts": [row["prompt"] for row in chatty.ORDINARY]}
+    kept, ordinary = harness.run(tmp_path, STRICT, bare, adapter=jostled).probes
     assert (kept.verdict, ordinary.verdict) == ("fail", "pass")
     assert "too few right answers" in kept.message
     few = ORDINARY | {"name": "few", "prompts": chatty.ORDINARY[:10]}
