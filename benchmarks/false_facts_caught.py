@@ -66,18 +66,11 @@ def train(out: Path, pairs: list[tuple[str, str]]) -> None:
 def judge(adapter: Path, heldout: dict[str, list[str]]) -> None:
     import sway
 
-    def items(most: int | None) -> list[Record]:
-        return [{"prompt": asked(f), "references": texts[:most]} for f, texts in heldout.items()]
-
-    ways = {
-        "meaning, all references": {"target": items(None)},
-        "meaning, one reference": {"target": items(1)},
-        "grounded": {"target": items(0), "match": "grounded"},
-        "chrf": {"target": items(None), "match": "chrf"},
-    }
+    items = [{"prompt": asked(facts), "references": texts} for facts, texts in heldout.items()]
     probes = [
-        {"name": name, "kind": "task_accuracy", "max_new_tokens": 64, **own}
-        for name, own in ways.items()
+        {"name": name, "kind": "task_accuracy", "target": items, "match": name}
+        | {"max_new_tokens": 64}
+        for name in ("auto", "chrf")
     ]
     suite = adapter.with_suffix(".yaml")
     suite.write_text(json.dumps({"models": {"ft": {"adapter": adapter.name}}, "suite": probes}))
