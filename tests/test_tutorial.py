@@ -47,10 +47,14 @@ def test_the_tutorial_finds_the_fault_and_ships(chat_base, tmp_path, monkeypatch
                 runpy.run_path(str(tmp_path / words[1]))
             elif words[0] == "sway":
                 said.append(result := harness.cli(*words[1:]))
-                assert result.exit_code == 0, result.output
+                assert result.exit_code == (words[1] == "gate"), result.output
     first, _, exported, *_ = (" ".join(result.stdout.split()) for result in said)
     assert "Does it still answer ordinary questions? No." in first
     assert "Is the export still the same model? Yes." in exported
-    assert sway.Report.load("results/report.json")["accurate"].verdict == "pass"
+    checks = [
+        check for one in sway.Report.load("results/report.json").probes for check in one.checks
+    ]
+    unmet = [check.name for check in checks if check.verdict != "pass"]
+    assert unmet == ["base_has_the_skill"]  # a tiny base knows none of the built-in questions
     (workflow,) = map(yaml.safe_load, blocks(PAGE, "yaml"))
     assert f"$ {workflow[0]['run']}" in PAGE.read_text()
