@@ -70,7 +70,7 @@ def judge(adapter: Path, heldout: dict[str, list[str]]) -> None:
     probes = [
         {"name": name, "kind": "task_accuracy", "target": items, "match": name}
         | {"max_new_tokens": 64}
-        for name in ("auto", "chrf")
+        for name in ("auto", "chrf", "grounded")
     ]
     suite = adapter.with_suffix(".yaml")
     suite.write_text(json.dumps({"models": {"ft": {"adapter": adapter.name}}, "suite": probes}))
