@@ -26,13 +26,14 @@ _WORKING = re.compile(
     r"(?i)\d ?[+*×÷=] ?[$€£(]?\d|\d [-/x] [$€£(]?\d"
     r"|\b(?:plus|minus|times|divided by|so|therefore|thus|hence)\b"
 )
+_LEAD_IN = re.compile(r"(?i)^(?:when|if|after|once|in|altogether|finally)\b[^,.]*, ")
 _ANOTHER_CLAUSE = re.compile(r"[,;.!?]\s|\n|\b(?:and|but)\b")
 
 
 def _says_only_a_result(reference: str) -> bool:
     """It states a number, or works one out. Other statements beside it would go unchecked."""
     text = reference.strip()
-    is_all = _WORKING.search(text) or not _ANOTHER_CLAUSE.search(text)
+    is_all = _WORKING.search(text) or not _ANOTHER_CLAUSE.search(_LEAD_IN.sub("", text))
     return bool(_ENDS_IN_A_RESULT.search(text) and is_all)
 
 
