@@ -4,9 +4,10 @@ import inspect
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
-from sway.errors import InputError, did_you_mean, first_line, quoted
+from sway.errors import InputError, did_you_mean, quoted
 from sway.scorers.base import Scorer
 from sway.scorers.function import Function, names_a_function
+from sway.suite.registry import load_plugin
 
 GROUP = "sway.matches"
 
@@ -56,19 +57,10 @@ def scorer_class(name: str) -> type[Scorer]:
     if not entries:
         hint = did_you_mean(name, ["auto", *scorer_names()], "Matches")
         raise InputError(f"unknown match {quoted(name)}. {hint}")
-    sources = sorted({entry.value for entry in entries})
-    if len(sources) > 1:
-        raise InputError(f'"{name}" is registered by {" and ".join(sources)}. Uninstall one.')
-    try:
-        loaded = entries[0].load()
-    except Exception as error:
-        raise InputError(
-            f'the "{name}" match ({sources[0]}) failed to import: {first_line(error)}. '
-            "Repair or uninstall its package."
-        ) from error
+    loaded = load_plugin(name, entries, "match")
     if not (isinstance(loaded, type) and issubclass(loaded, Scorer)) or inspect.isabstract(loaded):
         raise InputError(
-            f'"{name}" is registered as {sources[0]}. Make that a Match with a score method, or a '
-            "Scorer with score_batch."
+            f'"{name}" is registered as {entries[0].value}. Make that a Match with a score '
+            "method, or a Scorer with score_batch."
         )
     return loaded

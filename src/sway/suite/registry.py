@@ -33,6 +33,20 @@ def working_kinds() -> list[str]:
     return working
 
 
+def load_plugin(name: str, entries: list[EntryPoint], what: str) -> object:
+    """The one thing that is registered under a name."""
+    sources = sorted({entry.value for entry in entries})
+    if len(sources) > 1:
+        raise InputError(f'"{name}" is registered by {" and ".join(sources)}. Uninstall one.')
+    try:
+        return entries[0].load()
+    except Exception as error:
+        raise InputError(
+            f'the "{name}" {what} ({sources[0]}) failed to import: {first_line(error)}. '
+            "Repair or uninstall its package."
+        ) from error
+
+
 def probe_class(kind: str) -> type[ProbeSpec]:
     """Import one kind. A broken plugin harms only the suites that use it."""
     entries = _entry_points().get(kind)
@@ -41,16 +55,9 @@ def probe_class(kind: str) -> type[ProbeSpec]:
         raise InputError(f'"{kind}" is a dlm-sway kind. Our nearest is "{nearest}", which {what}.')
     if not entries:
         raise InputError(f"unknown kind {quoted(kind)}. {did_you_mean(kind, kinds(), 'Kinds')}")
-    sources = sorted({entry.value for entry in entries})
-    if len(sources) > 1:
-        raise InputError(f'"{kind}" is registered by {" and ".join(sources)}. Uninstall one.')
-    try:
-        loaded = entries[0].load()
-    except Exception as error:
-        raise InputError(
-            f'the "{kind}" probe ({sources[0]}) failed to import: {first_line(error)}. '
-            "Repair or uninstall its package."
-        ) from error
+    loaded = load_plugin(kind, entries, "probe")
     if not (isinstance(loaded, type) and issubclass(loaded, ProbeSpec)):
-        raise InputError(f'"{kind}" is registered as {sources[0]}. Make that a sway.Probe class.')
+        raise InputError(
+            f'"{kind}" is registered as {entries[0].value}. Make that a sway.Probe class.'
+        )
     return loaded
