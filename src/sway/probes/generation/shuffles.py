@@ -80,12 +80,11 @@ def beats_shuffles(
 
 def best_constant(context: ProbeContext, scoring: Scoring, rows: Ints) -> tuple[str, float] | None:
     """Of the commonest right answers, the one that does best on all `rows`, and its mean score."""
+    if not scoring.scorer.follows_references():
+        return None
     items = [scoring.scorer.items[row] for row in rows]
     counts = Counter(text for item in items for text in dict.fromkeys(item.references))
     repeated = [text for text, count in counts.most_common(_CONSTANTS_TRIED) if count > 1]
-
-    if not scoring.scorer.follows_references():
-        return None
 
     def score(text: str) -> float:
         if scoring.scorer.cost != "text":  # any scorer accepts a reference word for word

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import repeat
+
+import numpy as np
 
 from sway.models.requests import Columns, Finish
 from sway.scorers.reading.call_formats import read_calls
@@ -34,9 +35,9 @@ def read_answers(columns: Columns) -> list[Answer]:
     starts_in_thought = _start_in_thought(columns["text"].tolist(), columns["finish"].tolist())
     messages = columns["message"] if "message" in columns else [""] * len(columns["text"])
     rows = (columns[name] for name in ("text", "finish", "prompt_end", "token_ids"))
-    assumed = columns["stop_assumed"].tolist() if "stop_assumed" in columns else repeat(False)
+    assumed = columns.get("stop_assumed", np.zeros(len(messages), bool)).tolist()
     for output, finish, prompt_end, ids, message, unsaid in zip(
-        *rows, messages, assumed, strict=False
+        *rows, messages, assumed, strict=True
     ):
         cut = finish in _CUT_OFF
         opened = opens_thinking(prompt_end) or (cut and starts_in_thought and not prompt_end)
