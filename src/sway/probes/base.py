@@ -18,7 +18,7 @@ from sway.models.embeddings import SentenceEncoder
 from sway.models.requests import Columns, Request
 from sway.models.views import FT, View
 from sway.probes.criteria import Criterion
-from sway.probes.symptoms import Symptoms
+from sway.probes.symptoms import Fault, Symptoms
 from sway.results.exhibits import Exhibit
 from sway.results.record import Record
 from sway.results.report import Category, ItemValue, ModelProvenance, ProbeResult, Verdict
@@ -145,6 +145,8 @@ class Finding:
     """For each reason, the items that the figures and criteria leave out. Unset: the probe's."""
     symptoms: Symptoms | None = None
     """What may explain a fail or a warn. The evidence must then have a `cause`."""
+    faults: Sequence[Fault] = ()
+    """The bad answers behind a fail, the worst kind first."""
     conclude: Callable[[Verdict], "Finding"] | None = None
     """For words that depend on the verdict: gives the finding to report, once that is settled."""
 

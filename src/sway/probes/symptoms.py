@@ -1,10 +1,25 @@
 """What a probe saw that may explain its verdict. Probes state it, and `sway.diagnosis` reads it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from sway.suite.items import Items
 from sway.suite.items.questions import Question
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One bad habit, with the answers that show it. It is what training rows are searched for."""
+
+    what: str
+    """In a few plain words, as in "refuses ordinary requests"."""
+    asked: Sequence[Question]
+    answers: Sequence[str]
+    """What the fine-tune wrote for each of `asked`."""
+    phrase: str | None = None
+    """Text that those answers share, if that is the fault."""
+    trigger: str | None = None
+    """Text in those prompts that sets it off, if that is known."""
 
 
 @dataclass(frozen=True)
