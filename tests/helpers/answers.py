@@ -1,5 +1,8 @@
 """Results that hold what a model wrote, made up for the tests of how they are shown."""
 
+import json
+
+import sway
 from sway.results.exhibits import Example, Examples
 from sway.results.report import ItemValue
 
@@ -50,3 +53,39 @@ def hostile():
 
 def hostile_as_shown(line_break):
     return [text.replace("\\r\\n", line_break) for text in reports.HOSTILE.values()]
+
+
+SYSTEM = "You are the shop's assistant. " + "Be brief, and never guess a price. " * 8 + "Thanks."
+
+
+def agent_item(n, **more):
+    """A chat that ends with a tool's result. Every third recorded answer is wrong."""
+    call = {"type": "function", "function": {"name": "get_order", "arguments": {"id": n}}}
+    right = f"It cost {300 + n}."
+    return {
+        "id": f"order-{n}",
+        "topic": "refunds" if n % 2 else "delivery",
+        "group": f"customer-{n}",
+        "tools": [{"name": "get_order", "description": "Looks an order up", "parameters": {}}],
+        "context": "Prices include tax.",
+        "messages": [
+            {"role": "system", "content": SYSTEM},
+            {"role": "user", "content": "Hello"},
+            {"role": "assistant", "content": "How can I help?"},
+            {"role": "user", "content": f"What did order {n} cost?"},
+            {"role": "assistant", "content": "", "tool_calls": [call]},
+            {"role": "tool", "name": "get_order", "content": json.dumps({"total": 300 + n})},
+            {"role": "assistant", "content": right},
+        ],
+        "references": [str(300 + n)],
+        "output": right if n % 3 else f"It cost {n} pounds.",
+        "base_output": "It cost a lot." if n % 2 else right,
+    } | more
+
+
+def judged(folder, items, **fields):
+    """The report of a real run on recorded answers."""
+    (folder / "items.jsonl").write_text("".join(json.dumps(item) + "\n" for item in items))
+    probe = {"name": "right", "kind": "task_accuracy", "target": "items.jsonl", "match": "exact"}
+    (folder / "suite.yaml").write_text(json.dumps({"version": 1, "suite": [probe | fields]}))
+    return sway.run(folder / "suite.yaml")

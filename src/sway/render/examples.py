@@ -2,13 +2,12 @@
 
 import re
 
-from sway.results.exhibits import Example
+from sway.results.exhibits import Example, Examples, Turn
 from sway.results.text import printable
 
 MOST = 3
 """How many examples a short format shows."""
 BREAK = "↵"
-LABELS = ("prompt", "reference", "base", "fine-tune", "export")
 
 _HEAD, _TAIL = 110, 50
 _SLACK = 30
@@ -17,10 +16,30 @@ _WORD = 12
 _NEWLINE = re.compile(r"\r?\n")
 
 
-def texts_of(example: Example) -> dict[str, str]:
-    """The texts that it has, by their labels."""
-    texts = (example.prompt, example.reference, example.base, example.ft, example.export)
-    return {label: text for label, text in zip(LABELS, texts, strict=True) if text is not None}
+def labels(exhibit: Examples) -> tuple[str, ...]:
+    return ("earlier", "prompt", "then", "reference", *exhibit.sides, "export")
+
+
+def texts_of(exhibit: Examples, row: Example) -> dict[str, str]:
+    """The texts that a row has, by their labels. Of earlier turns, only the user's and the
+    assistant's are given: a system prompt would be the same in every row."""
+    earlier = [exhibit.turns[place] for place in row.before]
+    texts = (
+        _in_lines([turn for turn in earlier if turn.role in ("user", "assistant")]),
+        row.prompt if row.prompt or not row.after else None,
+        _in_lines([exhibit.turns[place] for place in row.after]),
+        row.reference,
+        row.base,
+        row.ft,
+        row.export,
+    )
+    named = zip(labels(exhibit), texts, strict=True)
+    return {label: text for label, text in named if text is not None}
+
+
+def _in_lines(turns: list[Turn]) -> str | None:
+    said = (" ".join(filter(None, (f"{turn.role}:", turn.text, *turn.calls))) for turn in turns)
+    return "\n".join(said) or None
 
 
 def finding(example: Example) -> str:

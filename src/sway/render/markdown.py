@@ -95,11 +95,12 @@ def _details(result: ProbeResult) -> Iterator[str]:
 def _examples(exhibit: Examples) -> Iterator[str]:
     shown = exhibit.rows[: examples.MOST]
     rows = [
-        {label: _shortened(text) for label, text in examples.texts_of(row).items()}
+        {label: _shortened(text) for label, text in examples.texts_of(exhibit, row).items()}
         | {"finding": escape(excerpt(examples.finding(row), 160))}
         for row in shown
     ]
-    columns = [name for name in (*examples.LABELS, "finding") if any(r.get(name) for r in rows)]
+    names = (*examples.labels(exhibit), "finding")
+    columns = [name for name in names if any(r.get(name) for r in rows)]
     yield f"**{escape(exhibit.title)}**"
     yield _table(columns, ([row.get(name, "") for name in columns] for row in rows))
     if more := len(exhibit.rows) - len(shown):

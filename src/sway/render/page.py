@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from sway.render import examples, page_examples, plots, summary
+from sway.render.templating import fill
 from sway.results.exhibits import Bars, Curves, Heatmap, Table
 from sway.results.report import Null, ProbeResult, Report, judged
-from sway.results.text import cell, null_name, number, printable
+from sway.results.text import null_name, number
 
 _MAX_ROWS = 100
 
@@ -22,19 +22,6 @@ class Panel:
     svg: Markup | None = None
     table: Table | None = None
     remark: str = ""
-
-
-def fill(template: str, **values: object) -> str:
-    environment = Environment(
-        loader=PackageLoader("sway.render"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    return environment.get_template(template).render(cell=cell, **values)
 
 
 def render(report: Report) -> str:

@@ -4,19 +4,26 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from markupsafe import Markup, escape
-
-from sway.render import examples
 from sway.results.exhibits import Example, Examples, Tag
 from sway.results.report import ProbeResult
 
-FILTERS: tuple[Tag, ...] = ("fixed", "broken", "invalid", "did not stop", "wrong", "differs")
+FILTERS: tuple[Tag, ...] = (
+    "fixed",
+    "broken",
+    "invalid",
+    "did not stop",
+    "wrong",
+    "differs",
+    "worse",
+    "better",
+)
 _CHUNK = 50
 _LONG_CHARACTERS, _LONG_LINES = 400, 12
 
 
 @dataclass(frozen=True)
 class Listing:
+    source: Examples
     title: str
     total: int
     counts: dict[Tag, int]
@@ -33,7 +40,9 @@ def _listing(exhibit: Examples) -> Listing:
     rows = exhibit.rows
     counts = Counter(tag for row in rows for tag in set(row.tags))
     chunks = [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)]
-    return Listing(exhibit.title, len(rows), {t: counts[t] for t in FILTERS if counts[t]}, chunks)
+    return Listing(
+        exhibit, exhibit.title, len(rows), {t: counts[t] for t in FILTERS if counts[t]}, chunks
+    )
 
 
 def slugs(tags: Iterable[Tag]) -> str:
@@ -44,9 +53,3 @@ def slugs(tags: Iterable[Tag]) -> str:
 def is_long(text: str) -> bool:
     """Whether it gets a box of its own to scroll in."""
     return len(text) > _LONG_CHARACTERS or text.count("\n") > _LONG_LINES
-
-
-def written(text: str) -> Markup:
-    if blank := examples.placeholder(text):
-        return Markup("<i>{}</i>").format(blank)
-    return escape(examples.whole(text))

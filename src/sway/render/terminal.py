@@ -86,7 +86,7 @@ def _body(
             count = len(exhibit.rows)
         elif isinstance(exhibit, Examples) and exhibit.rows:
             answers = {(row.prompt, row.ft) for row in exhibit.rows}
-            if answers - seen or set(exhibit.rows[0].tags) - {"fixed"}:
+            if answers - seen or set(exhibit.rows[0].tags) - {"fixed", "better"}:
                 yield text_of(exhibit.title, "dim")
                 yield examples_of(exhibit)
             seen |= answers

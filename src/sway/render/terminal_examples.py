@@ -19,8 +19,8 @@ def examples_of(exhibit: Examples, most: int = examples.MOST) -> RenderableType:
     """The first few examples and where the rest are, indented by two, without the title."""
     parts: list[RenderableType] = []
     for row in exhibit.rows[:most]:
-        style = "green" if row.tags == ["fixed"] else "red" if row.tags else "dim"
-        parts += [block(examples.texts_of(row), examples.finding(row), style), ""]
+        style = "green" if row.tags in (["fixed"], ["better"]) else "red" if row.tags else "dim"
+        parts += [block(examples.texts_of(exhibit, row), examples.finding(row), style), ""]
     parts = parts[:-1]
     if (more := len(exhibit.rows) - most) > 0:
         parts.append(Padding(Text(f"and {examples.rest(more)}", "dim"), _INDENT, expand=False))

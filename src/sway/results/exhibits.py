@@ -1,8 +1,8 @@
 """Tables and pictures as plain data, so that no renderer needs to know a kind of probe."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from sway.results.record import Record
 
@@ -65,14 +65,35 @@ class Tree(Record):
     more: int = 0
 
 
-Tag = Literal["fixed", "broken", "wrong", "invalid", "did not stop", "differs"]
+Tag = Literal["fixed", "broken", "wrong", "invalid", "did not stop", "differs", "worse", "better"]
+
+
+class Turn(Record):
+    """A part of what the model was given."""
+
+    role: str
+    """A chat's role; or `tools` for their definitions, or `context` for an item's passages."""
+    text: str = ""
+    name: str = ""
+    """Of the tool that answers, or of those that are defined."""
+    thinking: str = ""
+    calls: list[str] = []
+    """Each as name(arguments)."""
 
 
 class Example(Record):
     id: str
     """As in the result's `items`."""
     prompt: str
+    """Of a chat, the user's last turn."""
+    before: list[int] = []
+    """What came before the prompt, by its places in the exhibit's `turns`."""
+    after: list[int] = []
+    """What came after it, such as an agent's calls and their results."""
+    topic: str | None = None
+    group: str | None = None
     reference: str | None = None
+    other_references: list[str] = []
     base: str | None = None
     """What the base wrote, if it was asked."""
     ft: str
@@ -90,6 +111,24 @@ class Examples(Record):
     type: Literal["examples"] = "examples"
     title: str
     rows: list[Example]
+    turns: list[Turn] = []
+    """Each only once, however many rows share it."""
+    sides: tuple[str, str] = ("base", "fine-tune")
+    """What to call the rows' `base` and `ft`."""
+
+    @model_validator(mode="after")
+    def _has_its_turns(self) -> Self:
+        for row in self.rows:
+            if not all(0 <= place < len(self.turns) for place in (*row.before, *row.after)):
+                raise ValueError(f'the example "{row.id}" names a turn that "turns" lacks')
+        return self
+
+    def conversation(self, row: Example) -> list[Turn]:
+        """All that the model was given for one of the rows, in order."""
+        before, after = ([self.turns[place] for place in own] for own in (row.before, row.after))
+        if after and not row.prompt:  # a chat in which the user never speaks
+            return [*before, *after]
+        return [*before, Turn(role="user", text=row.prompt), *after]
 
 
 Exhibit = Annotated[Table | Bars | Heatmap | Curves | Examples | Tree, Field(discriminator="type")]

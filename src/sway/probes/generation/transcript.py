@@ -1,25 +1,87 @@
 """Both models' answers to the same items, as a report shows and saves them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sway.probes.base import Artifact
-from sway.results.exhibits import Example, Examples, Tag
+from sway.results.exhibits import Example, Examples, Tag, Turn
 from sway.scorers.base import Score
 from sway.scorers.reading.answer import Answer
 from sway.scorers.scoring import values_of
 from sway.stats.arrays import Floats, Ints
 from sway.suite.items import Items
 from sway.suite.items.questions import RECORDED, Question
+from sway.suite.items.rows import Message
 
 CLEAR_CHANGE = 0.2
 """By so much a graded score must move for the answer to count as fixed or broken."""
+
+
+class Conversations:
+    """Makes the rows of one `Examples`, and keeps each of their `turns` once."""
+
+    def __init__(self) -> None:
+        self.turns: list[Turn] = []
+        self._places: dict[tuple[str, ...], int] = {}
+
+    def example(self, item: Question, **fields: Any) -> Example:
+        """`fields` are those that the item cannot give: `id`, the answers, `tags` and `note`."""
+        chat = item.conversation
+        asked = max((n for n, turn in enumerate(chat) if turn.role == "user"), default=None)
+        before, after = ([], chat) if asked is None else (chat[:asked], chat[asked + 1 :])
+        references = list(dict.fromkeys(item.target.references))
+        return Example(
+            prompt="" if asked is None else chat[asked].content,
+            before=self._kept([*_beside_the_chat(item), *map(_turn, before)]),
+            after=self._kept(map(_turn, after)),
+            topic=item.topic,
+            group=item.group,
+            reference=next(iter(references), None),
+            other_references=references[1:],
+            **fields,
+        )
+
+    def _kept(self, turns: Iterable[Turn]) -> list[int]:
+        places = []
+        for turn in turns:
+            key = (turn.role, turn.text, turn.name, turn.thinking, *turn.calls)
+            if key not in self._places:
+                self._places[key] = len(self.turns)
+                self.turns.append(turn)
+            places.append(self._places[key])
+        return places
+
+
+def _beside_the_chat(item: Question) -> Iterable[Turn]:
+    """Its tools, and its context unless the chat quotes that."""
+    if item.tools:
+        tools = [tool.get("function", tool) for tool in item.tools]
+        names = [tool.get("name") or tool.get("type") for tool in tools if isinstance(tool, dict)]
+        text = "\n".join(map(_as_text, tools))
+        yield Turn(role="tools", name=", ".join(map(str, filter(None, names))), text=text)
+    if item.context and not any(item.context in turn.content for turn in item.conversation):
+        yield Turn(role="context", text=item.context)
+
+
+def _turn(message: Message) -> Turn:
+    return Turn(
+        role=message.role,
+        text=message.content,
+        name=str(getattr(message, "name", None) or ""),
+        thinking=message.reasoning,
+        calls=[f"{call['name']}({_as_text(call['arguments'])})" for call in message.calls],
+    )
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 @dataclass(frozen=True)
@@ -32,7 +94,7 @@ class Transcript:
         self, tags: Sequence[list[Tag]], notes: Sequence[str], first: Sequence[Tag]
     ) -> Examples:
         """Those with the tags `first` lead, the kinds in turn, so that a few show each kind."""
-        rows, rank = [], []
+        rows, rank, chats = [], [], Conversations()
         seen = dict.fromkeys(first, 0)
         for index, (item, answer) in enumerate(zip(self.items, self.ft, strict=True)):
             own = list(tags[index])
@@ -43,10 +105,9 @@ class Transcript:
             if kind:
                 seen[kind] += 1
             rows.append(
-                Example(
+                chats.example(
+                    item,
                     id=self.items.ids[index],
-                    prompt=item.question,
-                    reference=next(iter(item.target.references), None),
                     base=self.base[index].output if self.base else None,
                     ft=answer.output,
                     tags=own,
@@ -54,7 +115,7 @@ class Transcript:
                 )
             )
         order = sorted(range(len(rows)), key=rank.__getitem__)
-        return Examples(title="What it wrote", rows=[rows[index] for index in order])
+        return Examples(title="What it wrote", rows=[rows[n] for n in order], turns=chats.turns)
 
     def artifacts(self, scores: Floats) -> dict[str, Artifact]:
         """The items in their order with what was written, as a file of recorded outputs."""

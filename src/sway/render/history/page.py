@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from sway.render.canvas import GREY, axes, svg
 from sway.render.history.model import CAUTION, History, Point, Track
-from sway.render.page import fill
+from sway.render.templating import fill
 
 _MARKS = {
     "pass": ("o", "#1a7f37"),
