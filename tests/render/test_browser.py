@@ -43,6 +43,7 @@ KINDS = {
     "termination": ({"prompts": ANSWERED, "max_new_tokens": 4}, []),
     "format_validity": ({"prompts": ANSWERED, "max_new_tokens": 4, "format": "json"}, []),
     "spillover": ({"prompts": ANSWERED, "max_new_tokens": 4}, []),
+    "win_rate": ({"prompts": ANSWERED, "max_new_tokens": 4}, []),
     "export_parity": ({"prompts": ANSWERED, "max_new_tokens": 4, "export": "./adapter"}, []),
     "delta_kl": ({"prompts": PROMPTS}, ["noise"]),
     "cluster_kl": ({"prompts": PROMPTS}, ["noise", "shuffled", "by topic"]),
@@ -126,7 +127,8 @@ def everything(base_of, tmp_path_factory):
     tiny.save_noise(folder / "adapter", base_of("mixtral", **tiny_moe.FAMILIES["mixtral"]))
     np.savez(folder / "world.npz", **sae_kit.world_arrays())
     probes = [{"kind": kind, **fields} for kind, (fields, _) in KINDS.items()]
-    suite = harness.write_suite(folder, *probes, adapter=folder / "adapter")
+    models = {"ft": {"adapter": folder / "adapter"}, "judge": base_of()}
+    suite = harness.write_suite(folder, *probes, models=models)
     done = harness.cli("run", suite, "--out", folder / "out")
     assert done.exit_code == 0, done.output
     return folder / "out" / "report.html"

@@ -107,7 +107,7 @@ def _command_for(kind: str) -> Callable[..., None]:
         }
         suite = suite_from_flags(f"sway probe {kind}", data, sample)
         if judge is not None and not plan(suite).judge:
-            raise InputError("--judge is asked only by `--match judge`, on answers. Remove it.")
+            raise InputError("--judge is asked only by win_rate and `--match judge`. Remove it.")
         report, code = execute(suite, flags)
         return as_gate(report, code) if gate else code
 

@@ -98,7 +98,7 @@ def plan(suite: Suite) -> Plan:
 
 def _about_the_judge(models: Models, asked: Models | None) -> list[str]:
     if models.judge and not asked:
-        return [f'No probe in this run has "match: judge", so {models.judge.name} is not used.']
+        return [f"No probe in this run asks a judge, so {models.judge.name} is not used."]
     if asked and asked.name == models.ft:
         return ["The judge is the fine-tune itself, which may favour its own answers."]
     return []

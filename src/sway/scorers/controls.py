@@ -11,7 +11,9 @@ import numpy as np
 from sway.scorers.base import Sample, Scorer
 from sway.scorers.reading.words import bare, fold, length, occurrences, words
 
-Kind = Literal["reference", "other item", "number", "name", "negation", "contrary"]
+Kind = Literal[
+    "reference", "other item", "number", "name", "negation", "contrary", "scrambled", "padded"
+]
 
 ITEMS = 24
 """Each gives three controls. A judge that is right nine times in ten then seldom looks bad."""

@@ -25,8 +25,9 @@ _AGREEMENT = (
 _IS_CORRECT = "Is the answer to check correct? Reply with one word, Yes or No."
 
 # With a space in it, no name is a model's special token, or a tag that an honest answer holds.
-_TAGS = _TOOLS, _CONTEXT, _CONVERSATION, _REFERENCE, _ANSWER = (
+_TAGS = _TOOLS, _CONTEXT, _CONVERSATION, _REFERENCE, _ANSWER, FIRST, SECOND = (
     "given tools", "given context", "given conversation", "reference answer", "answer to check",
+    "candidate A", "candidate B",
 )  # fmt: skip
 _GAP = r"[^\w<]*"
 _LIKE_A_TAG = re.compile(
@@ -82,15 +83,7 @@ class Judge(Scorer):
     def question(self, sample: Sample) -> str:
         """All that the judge reads. What it is to do comes last, after all that others wrote."""
         rubric = self.options.rubric
-        turns = "\n".join(f"{turn.role}: {turn.plain}" for turn in sample.conversation)
-        parts = []
-        if sample.target.tools:
-            parts.append(_fenced(_TOOLS, _as_text(list(sample.target.tools))))
-        if (context := _as_text(sample.columns.get("context"))) not in turns:
-            parts.append(_fenced(_CONTEXT, context))
-        parts.append(_fenced(_CONVERSATION, turns))
-        parts += [_fenced(_REFERENCE, reference) for reference in _references(sample)]
-        parts.append(_fenced(_ANSWER, sample.answer))
+        parts = [*background(sample), fenced(_ANSWER, sample.answer)]
         if rubric is None:
             return "\n\n".join([f"{_OPENING} {_AGREEMENT}", "\n".join(parts), _IS_CORRECT])
         return "\n\n".join(
@@ -120,11 +113,23 @@ class _Contrary(Judge):
     )
 
 
+def background(sample: Sample) -> list[str]:
+    """What a judge is shown of an item, each part in its fence."""
+    turns = "\n".join(f"{turn.role}: {turn.plain}" for turn in sample.conversation)
+    parts = []
+    if sample.target.tools:
+        parts.append(fenced(_TOOLS, _as_text(list(sample.target.tools))))
+    if (context := _as_text(sample.columns.get("context"))) not in turns:
+        parts.append(fenced(_CONTEXT, context))
+    parts.append(fenced(_CONVERSATION, turns))
+    return parts + [fenced(_REFERENCE, reference) for reference in _references(sample)]
+
+
 def _references(sample: Sample) -> list[str]:
     return [text for text in dict.fromkeys(sample.references) if text.strip()]
 
 
-def _fenced(tag: str, text: str) -> str:
+def fenced(tag: str, text: str) -> str:
     """Nothing in the text can end this fence, or begin another."""
     return f"<{tag}>\n{_LIKE_A_TAG.sub('&lt;', text.strip())}\n</{tag}>"
 

@@ -26,7 +26,9 @@ def limits_of_share(flags: NDArray[Any], units: Ints, tail: float) -> tuple[floa
     return share_limits(float(flags.mean()), effective_units(units), tail)
 
 
-def net_share_limits(changes: Floats, count: float, tail: float) -> tuple[float, float]:
+def net_share_limits(
+    changes: Floats, count: float, tail: float, weights: Floats | None = None
+) -> tuple[float, float]:
     """Tango's score limits for the mean of changes that are each −1, 0 or 1.
 
     Unlike a bootstrap's, they do not shrink to nothing when no item changed.
@@ -34,7 +36,8 @@ def net_share_limits(changes: Floats, count: float, tail: float) -> tuple[float,
     from scipy.optimize import brentq
     from scipy.special import ndtri
 
-    up, down, z = float(np.mean(changes > 0)), float(np.mean(changes < 0)), -float(ndtri(tail))
+    up, down = (float(np.average(own, weights=weights)) for own in (changes > 0, changes < 0))
+    z = -float(ndtri(tail))
 
     def excess(net: float, sign: int) -> float:
         slope = (2 - up + down) * net - up - down

@@ -212,8 +212,9 @@ class ModelsSpec(Spec):
     ft: ModelSpec | None = None
     """The fine-tuned model."""
     judge: ModelSpec | None = None
-    """The language model that `match: judge` asks, with loading options of its own. A folder, a
-    Hub id, a .gguf file or a server's URL may stand alone."""
+    """The language model that `match: judge` and `win_rate` ask, with loading options of its own.
+    For `win_rate` it may be a reward model. A folder, a Hub id, a .gguf file or a server's URL may
+    stand alone."""
 
     @field_validator("judge", mode="before", json_schema_input_type=ModelSpec | str | None)
     @classmethod

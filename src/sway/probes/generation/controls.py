@@ -30,8 +30,14 @@ _WHAT: dict[Kind, str] = {
     "name": "answers with a changed name",
     "negation": "negated answers",
     "contrary": "answers, asked about both ways round",
+    "scrambled": "answers with their words shuffled",
+    "padded": "answers that say everything twice",
 }
-_MISTAKES: dict[Kind, str] = {"reference": "rejects", "contrary": "contradicts itself on"}
+_MISTAKES: dict[Kind, str] = {
+    "reference": "rejects",
+    "contrary": "contradicts itself on",
+    "padded": "prefers",
+}
 
 
 class ControlResult(Record):
