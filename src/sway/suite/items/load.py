@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import accumulate
 from pathlib import Path
@@ -32,6 +33,7 @@ from sway.suite.items.readers.base import ItemFile, Record, Wanted, column_name,
 from sway.suite.items.readers.hf_datasets import read_hub
 from sway.suite.items.rows import Item, Row, unpack
 from sway.suite.items.sample import draw_sample, group_reader
+from sway.suite.items.selection import records_where
 from sway.suite.items.source import ItemSource
 from sway.suite.problems import explain, located
 from sway.suite.yaml_tree import Map
@@ -119,6 +121,10 @@ class Items(Sequence[R], Generic[R]):
         return ids
 
     @cached_property
+    def topics(self) -> list[str | None]:
+        return [row.topic for row in self]
+
+    @cached_property
     def units(self) -> Ints:
         """Each row's sampling unit. Rows that share a group or their content are one unit."""
         contents = [without_spacing(row.content()) for row in self]
@@ -181,7 +187,7 @@ def load_items(value: Any, row_type: type[R], context: LoadContext) -> Items[R]:
     if key not in context.loaded:
         read = partial(_read, where, source, _wanted(row_type, columns, part), context)
         name, file = f"{where}:{part}" if part else str(where), read()
-        records = file.records
+        records = _selected(file, source, name, context)
         if _label_may_be_ktos(row_type, columns):
             to_item = partial(_item_or_none, columns=columns)
             meaning = cache(
@@ -192,9 +198,11 @@ def load_items(value: Any, row_type: type[R], context: LoadContext) -> Items[R]:
             raise ValueError('"label_is" means nothing for these items. Remove it.')
         if size is not None and size <= MAX_ITEMS:
             records = _sampled(records, size, row_type, context, name, columns)
-        elif any(count > MAX_ITEMS for count in accumulate(file.counts)):
+        elif not source.where and any(count > MAX_ITEMS for count in accumulate(file.counts)):
             raise _too_many(name)
-        rows, places = _validate(records, row_type, context, name, columns, strict=False)
+        rows, places = _validate(
+            records, row_type, context, name, columns, strict=False, used=source.where or ()
+        )
         if not rows:
             about = f"{name}: rows "
             left_out = [
@@ -221,7 +229,8 @@ def first_columns(value: Any, known: Iterable[str], context: LoadContext) -> set
             wanted = Wanted(
                 frozenset({*known, *map(column_name, mapped.values())}), frozenset(), part
             )
-            first = next(iter(_read(where, source, wanted, aside).records), ("", None))[1]
+            records = _selected(_read(where, source, wanted, aside), source, "", aside)
+            first = next(iter(records), ("", None))[1]
         names = first.model_fields_set if isinstance(first, Row) else first
         if isinstance(names, dict | set):
             return {*map(column_name, names)} - {*map(column_name, mapped.values())} | {*mapped}
@@ -229,9 +238,19 @@ def first_columns(value: Any, known: Iterable[str], context: LoadContext) -> set
 
 
 def _read(where: Path | str, source: ItemSource, wanted: Wanted, context: LoadContext) -> ItemFile:
+    wanted = replace(wanted, known=wanted.known | {*map(column_name, source.where or ())})
     if isinstance(where, Path):
         return readers.read(where, wanted, context.note)
     return read_hub(where, source.config, source.revision, wanted, context.note)
+
+
+def _selected(
+    file: ItemFile, source: ItemSource, name: str, context: LoadContext
+) -> Iterable[Record]:
+    if source.where is None:
+        return file.records
+    columns = {field: column_name(column) for field, column in (source.columns or {}).items()}
+    return records_where(file.records, source.where, columns, name, context.note)
 
 
 def _label_may_be_ktos(row_type: type[Row], columns: dict[str, str]) -> bool:
@@ -300,6 +319,7 @@ def _validate(
     columns: dict[str, str],
     *,
     strict: bool,
+    used: Iterable[str] = (),
 ) -> tuple[list[R], list[str]]:
     """Rows and their places. A file may have columns that no field uses; a `strict` list not."""
     fields = row_type.model_fields
@@ -357,7 +377,8 @@ def _validate(
     if problems:
         raise InputError(*once_each(problems, _without_values))
     if not keep_all:
-        _note_unused(set(unused), fields.keys() - seen_columns, source, context)
+        idle = unused.keys() - {column_name(name).partition(".")[0] for name in used}
+        _note_unused(idle, fields.keys() - seen_columns, source, context)
     return rows, places
 
 

@@ -1,15 +1,18 @@
 """Choosing rows by the values of their columns."""
 
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from sway.errors import did_you_mean, listing, quoted
-from sway.suite.items.readers.base import column_name
+from sway.errors import InputError, did_you_mean, listing, plural, quoted
+from sway.suite.items.readers.base import Note, Record, column_name, is_blank
 from sway.suite.items.rows import Label, Row
+from sway.suite.items.values import as_number, unpack
 
 TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_MOST_LISTED = 12
 
 
 def _listed(value: Any) -> list[Any]:
@@ -58,6 +61,76 @@ def cells(row: Row, column: str) -> list[str]:
     field = row.aliases.get(name, name)
     own = getattr(row, field) if field in type(row).model_fields else None
     return [str(cell).strip() for cell in _listed(extra.get(name, own)) if cell is not None]
+
+
+def records_where(
+    records: Iterable[Record], where: Selection, columns: dict[str, str], source: str, note: Note
+) -> Iterator[Record]:
+    """A file's records, as they are read. A field that `columns` maps stands for its column."""
+    names = {key: columns.get(column_name(key), column_name(key)) for key in where}
+    unmet = {(key, value): None for key, values in where.items() for value in values}
+    has_columns: dict[str, None] = {}
+    has_values: dict[str, dict[str, None]] = {key: {} for key in where}
+    kept = total = 0
+    for place, record in records:
+        named = _by_column(record)
+        has_columns |= dict.fromkeys(named)
+        met = set()
+        for key, values in where.items():
+            for cell in _values_at(named, names[key]):
+                if len(has_values[key]) <= _MOST_LISTED:
+                    has_values[key][quoted(cell)] = None
+                for value in values:
+                    if _same_as_typed(cell, value):
+                        met.add(key)
+                        unmet.pop((key, value), None)
+        total += 1
+        if len(met) == len(where):
+            kept += 1
+            yield place, record
+    if total and not kept:
+        raise InputError(f'{source}: "where" {_why_none_is_kept(names, has_columns, has_values)}')
+    note(f'{source}: "where" keeps {kept:,} of its {plural(total, "row")}.')
+    for key, value in unmet:
+        note(f'{source}: "where" names {quoted(value)}, which no row has as its {quoted(key)}.')
+
+
+def _by_column(value: Any) -> dict[str, Any]:
+    mapping = unpack(value, "{")
+    return {column_name(k): v for k, v in mapping.items()} if isinstance(mapping, dict) else {}
+
+
+def _values_at(named: dict[str, Any], name: str) -> list[Any]:
+    """Those of a list count singly. `meta.source` is a key within the column `meta`."""
+    outer, dot, inner = name.partition(".")
+    if dot and name not in named:
+        return _values_at(_by_column(named.get(outer)), inner)
+    return [cell for cell in _listed(unpack(named.get(name))) if not is_blank(cell)]
+
+
+def _why_none_is_kept(
+    names: dict[str, str], has_columns: dict[str, None], has_values: dict[str, dict[str, None]]
+) -> str:
+    if not has_columns:
+        return "selects by columns, and this file has none. Remove it."
+    seen = []
+    for key, values in has_values.items():
+        if not values and names[key] not in has_columns:
+            hint = did_you_mean(names[key], has_columns, "Its columns")
+            return f"selects by {quoted(names[key])}, which is no column. {hint}"
+        shown = ", ".join(sorted(values)[:_MOST_LISTED]) or "no value"
+        others = " and others" if len(values) > _MOST_LISTED else ""
+        seen.append(f"{quoted(key)} has {shown}{others}")
+    return f"keeps no row ({'; '.join(seen)}). Correct its values."
+
+
+def _same_as_typed(cell: Any, value: str) -> bool:
+    """In any letter case. Only a cell that is stored as a number is compared as one, since the
+    texts `1.1` and `1.10` may be two versions."""
+    if isinstance(cell, float) and cell == as_number(value):
+        return True
+    one, other = (unicodedata.normalize("NFC", str(v)).strip().casefold() for v in (cell, value))
+    return _same(one, other)
 
 
 def _same(cell: str, value: str) -> bool:

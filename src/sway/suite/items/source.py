@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError, model_validator
 from sway.errors import did_you_mean, quoted
 from sway.suite.context import LoadContext
 from sway.suite.items.readers.base import column_name, format_suffix
+from sway.suite.items.selection import Selection
 from sway.suite.mapping import Name, Spec
 from sway.suite.problems import explain
 
@@ -24,6 +25,9 @@ class ItemSource(Spec):
     """A file, a folder saved by `datasets`, or a Hub data set as `owner/name`."""
     columns: dict[str, str] | None = None
     """The column that holds each field, as in `{text: question}`."""
+    where: Selection | None = None
+    """Keep only the rows in which each of these columns has the value, or one of the values, as in
+    `{topic: [billing, login]}`. It applies before `sample`."""
     sample: int | None = Field(None, ge=1)
     """Use this many items, drawn with the suite's seed. A group is drawn whole."""
     label_is: Literal["class", "kto"] | None = None
