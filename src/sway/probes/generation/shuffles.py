@@ -32,7 +32,12 @@ def beats_shuffles(
     labels = codes(item.references or item.question for item in items)
     if not labels.any() and len(rows) > 1:
         return []
-    blocks = np.array_split(rows, math.ceil(len(rows) / scoring.budget.block_for(len(rows))))
+    num_blocks = math.ceil(len(rows) / scoring.budget.block_for(len(rows)))
+    blocks = np.array_split(rows, num_blocks)
+    smallest_p = math.prod(  # no shuffle takes a reference out of its block
+        LabelShuffler(own, np.arange(len(own))).smallest_p(named=True)
+        for own in np.array_split(labels, num_blocks)
+    )
     pairs = [(said, row) for block in blocks for said in block for row in block]
     values = scoring.values(
         context, [answers[said] for said, _ in pairs], [row for _, row in pairs]
@@ -61,7 +66,7 @@ def beats_shuffles(
             method="shuffled_references",
             observed=own,
             draws=draws,
-            smallest_p=LabelShuffler(labels, np.arange(len(rows))).smallest_p(named=True),
+            smallest_p=smallest_p,
             more_data="more items, with different right answers",
         )
     ]
