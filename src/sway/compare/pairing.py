@@ -22,6 +22,8 @@ ROUNDING = 1e-5
 @dataclass(frozen=True, kw_only=True)
 class Paired(Differs):
     items: list[tuple[ItemValue, ItemValue]]
+    scores: tuple[Floats, Floats] | None
+    """How well each run did on each item, if that can be said of single items."""
 
     def value(self, measured: NDArray[Any]) -> float:
         return float(measured.mean() if self.statistic is None else self.statistic(measured))
@@ -64,6 +66,7 @@ def pair(before: ProbeResult, after: ProbeResult) -> Paired | None:
         statistic=statistic,
         inflation=old.inflation,
         items=items,
+        scores=(old.scores(one, labels), old.scores(other, labels)) if old.scores else None,
     )
     return paired if math.isfinite(paired.value(one) - paired.value(other)) else None
 
@@ -109,6 +112,8 @@ def _per_item(result: ProbeResult) -> tuple[PerItem, bool] | None:
     except (InputError, KeyError):  # a kind, or a version of it, that is not installed
         own = None
     values = np.array([item.value for item in result.items])
-    table = own or PerItem(values, values, lambda measured, _: float(measured.mean()))
+    table = own or PerItem(
+        values, values, lambda measured, _: float(measured.mean()), scores=lambda own, _: own
+    )
     recomputed = table.statistic(table.measured, table.labels)
     return (table, own is None) if math.isclose(recomputed, result.raw, abs_tol=1e-9) else None

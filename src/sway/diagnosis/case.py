@@ -10,6 +10,7 @@ import numpy as np
 from sway.models.requests import Columns, LogLikelihood
 from sway.models.views import FT, View
 from sway.probes.base import ProbeContext
+from sway.probes.criteria import SEGMENT_CHECKS
 from sway.probes.symptoms import BadAnswers, Symptoms
 from sway.results.report import Check, Verdict
 from sway.results.text import number
@@ -50,8 +51,11 @@ class Case(Generic[S]):
 
     @property
     def is_bad(self) -> bool:
-        """Not merely in doubt for want of items."""
-        return self.verdict == "fail" or any(check.name == "mostly_right" for check in self.checks)
+        """As a whole, and not merely in doubt for want of items."""
+        failed = {check.name for check in self.checks if check.verdict == "fail"}
+        if self.verdict == "fail" and not failed.issubset(SEGMENT_CHECKS):
+            return True
+        return any(check.name == "mostly_right" for check in self.checks)
 
     def failed(self, *names: str) -> bool:
         return any(check.name in names and check.verdict == "fail" for check in self.checks)

@@ -13,3 +13,7 @@ TRAIN_LESS = (
     "Train for fewer epochs, or take an earlier checkpoint: sway sweep SUITE TRAINING_FOLDER"
 )
 MIX_IN = "Train again with some ordinary data mixed in."
+WORSE_TOPIC = (
+    "Read that topic's items. The training data may have too few like them, or other answers to "
+    "them: add or correct some, and train again."
+)

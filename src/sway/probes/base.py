@@ -17,7 +17,7 @@ from sway.events import Events
 from sway.models.embeddings import SentenceEncoder
 from sway.models.requests import Columns, Request
 from sway.models.views import FT, View
-from sway.probes.criteria import Criterion
+from sway.probes.criteria import Criterion, NoTopicWorse
 from sway.probes.symptoms import Fault, Symptoms
 from sway.results.exhibits import Exhibit
 from sway.results.record import Record
@@ -26,6 +26,7 @@ from sway.results.text import excerpt
 from sway.scorers.base import Scorer
 from sway.scorers.scoring import ScoringContext
 from sway.stats.arrays import Floats, Ints
+from sway.stats.segments import rows_by_name
 from sway.suite.context import LoadContext
 from sway.suite.items import Items
 from sway.suite.items.recording import Recording
@@ -35,6 +36,9 @@ from sway.suite.spec import ProbeSpec
 MOST_UNMEASURED = 0.1
 """Items seldom go unmeasured at random. Up to this share, even if all were bad, a figure on the
 rest is off by less than the interval on a hundred items allows for."""
+
+USUAL_TOLERANCE = 0.05
+"""By so much a share of answers may fall, where the user has set no limit of their own."""
 
 Artifact = bytes | Callable[[Path], object]
 """A small file's content, or a function that writes a file of any size at the given path."""
@@ -160,6 +164,8 @@ class PerItem:
     statistic: Callable[[NDArray[Any], NDArray[Any]], float]
     inflation: float = 1.0
     """How many times the statistic's variance may exceed that of independent items."""
+    scores: Callable[[NDArray[Any], NDArray[Any]], Floats] | None = None
+    """How well it did on each item, so that topics can be compared. Without this, they are not."""
 
 
 class Probe(ProbeSpec):
@@ -208,6 +214,29 @@ class Probe(ProbeSpec):
     def better(self) -> Literal["higher", "lower"] | None:
         """Which way `raw` improves, if either."""
         return "higher"
+
+    @property
+    def topic_tolerance(self) -> float:
+        """By how much one topic may get worse, than under the base or in an earlier run."""
+        return self.min_effect
+
+    def no_topic_worse(
+        self,
+        items: Items[Any],
+        units: Ints,
+        after: Floats,
+        before: Floats | None = None,
+        what: str = "",
+    ) -> NoTopicWorse:
+        """For values of which more is better. Without `before`, `after` is each item's gain."""
+        return NoTopicWorse(
+            topics=items.topics,
+            units=units,
+            after=after,
+            before=before,
+            margin=self.topic_tolerance,
+            what=what,
+        )
 
     @property
     def needs(self) -> Literal["nothing", "model", "fine_tune"]:
@@ -284,6 +313,7 @@ def item_values(items: Items[Any], values: Floats, prefix: str = "") -> list[Ite
             id=prefix + name,
             content=None if name == content else prefix + content,
             text=excerpt(row.plain, 60),
+            topic=row.topic,
             group=row.group and prefix + row.group,
             value=value,
         )
@@ -296,9 +326,4 @@ def item_values(items: Items[Any], values: Floats, prefix: str = "") -> list[Ite
 
 def rows_by_topic(items: Items[Any]) -> dict[str, Ints]:
     """Empty if no item has a topic."""
-    rows: dict[str | None, list[int]] = {}
-    for index, item in enumerate(items):
-        rows.setdefault(item.topic, []).append(index)
-    if list(rows) == [None]:
-        return {}
-    return {topic or "(no topic)": np.array(indices) for topic, indices in rows.items()}
+    return rows_by_name(items.topics)

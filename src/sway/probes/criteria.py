@@ -1,7 +1,8 @@
 """The ways in which a statistic can be judged. Probes state them; the runner applies them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +12,9 @@ from sway.models.requests import Columns, Request
 from sway.stats.arrays import Floats, Ints
 from sway.stats.paired import PairedDifference
 from sway.stats.scales import Scale
+
+SEGMENT_CHECKS = ("topics", "target_topics", "labels")
+"""The checks that find a fault in a part of the items, and say nothing of the whole."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,6 +121,45 @@ class Comparison(Criterion):
     margin_if_chance: float | None = None
     """With this, it need only be not clearly worse. A fall over `margin` then fails if it is
     significant; one that could be chance passes up to this, and warns beyond."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoTopicWorse(Criterion):
+    """No topic is clearly worse than before by more than `margin`, allowing for how many there
+    are. It is left out if the items have fewer than two topics."""
+
+    name: str = "topics"
+    topics: Sequence[str | None]
+    units: Ints
+    after: Floats
+    """Each item's value. NaN, here or in `before`, leaves an item out."""
+    before: Floats | None = None
+    """None if `after` is already the change."""
+    margin: float
+    better: Literal["higher", "lower"] = "higher"
+    what: str = ""
+    """Follows the figures, as "answers that stop" follows "fell from 40 of 40 to 10 of 40"."""
+
+    @cached_property
+    def fall(self) -> Floats:
+        change = self.after if self.before is None else self.after - self.before
+        return -change if self.better == "higher" else change
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoLabelMissed(Criterion):
+    """No label is almost never right, and clearly far behind the others, allowing for how many
+    there are. It is left out unless one is."""
+
+    name: str = "labels"
+    labels: Sequence[str | None]
+    """Each item's right answer, if that can be named."""
+    answers: Sequence[str | None]
+    right: Floats
+    """1 or 0 for each item. NaN leaves it out."""
+    units: Ints
+    base: Floats | None = None
+    """`right` for the base, if only a label that the base mostly gets right is to count."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,6 +20,7 @@ from sway.probes.criteria import (
     Bound,
     Comparison,
     Holds,
+    NoTopicWorse,
     Significant,
     Threshold,
 )
@@ -60,6 +61,7 @@ __all__ = [
     "Match",
     "ModelProbe",
     "NextTokenDivergence",
+    "NoTopicWorse",
     "PairedDifference",
     "PerItem",
     "Probe",

@@ -40,6 +40,8 @@ def show(comparison: Comparison, console: Console) -> None:
                 paired = plural(probe.num_paired, "paired item")
                 line += f" on {paired}; p = {upper_bound(probe.p_adjusted, 2)} after Holm"
             body.append(text_of(line))
+        others = [topic.message for topic in probe.worse_topics]
+        body += [text_of(f"Also: {said}.") for said in others if said not in probe.message]
         if probe.answers:
             body += _answers(probe.answers)
         elif probe.moved_most and (probe.status != "unchanged" or probe.only_flipped):

@@ -42,6 +42,16 @@ class AnswerChanges(Record):
     """Every answer whose value changed: the worse ones first, and the largest change first."""
 
 
+class WorseTopic(Record):
+    topic: str
+    num_items: int
+    worse_by: float
+    """The mean change of its items' values, in the bad direction."""
+    p_adjusted: float
+    """For the claim that this is over the tolerance, by Holm's method across the topics."""
+    message: str
+
+
 class ProbeComparison(Record):
     name: str
     kind: str
@@ -58,6 +68,8 @@ class ProbeComparison(Record):
     p_value: float | None = None
     p_adjusted: float | None = None
     """By Holm's method, across the probes that were tested."""
+    worse_topics: list[WorseTopic] = []
+    """Those that are clearly worse, the clearest first. Any of them makes it a regression."""
     moved_most: list[MovedItem] = []
     answers: AnswerChanges | None = None
     """Null unless both runs hold what the model wrote."""

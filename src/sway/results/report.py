@@ -47,6 +47,7 @@ class ItemValue(Record):
     """A hash of its content, if `id` is not that already."""
     text: str | None = None
     """How it starts."""
+    topic: str | None = None
     group: str | None = None
     value: float
 
@@ -117,6 +118,8 @@ class ProbeResult(Record):
     better: Literal["higher", "lower"] | None = None
     min_effect: float | None = None
     """The smallest change in `raw` that matters."""
+    topic_tolerance: float | None = None
+    """By how much one topic's items may get worse."""
     rounding: Rounding | None = None
     bad_input: bool = False
     """Whether an `error` came from the suite, data or a model rather than from the probe."""

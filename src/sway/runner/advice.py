@@ -4,6 +4,7 @@ import shlex
 
 from sway.probes.advice import REPAIR
 from sway.probes.base import Finding, Probe
+from sway.probes.criteria import SEGMENT_CHECKS
 from sway.results.report import Check, ModelProvenance, Verdict
 from sway.results.text import number
 from sway.suite.models import Models
@@ -16,6 +17,7 @@ def advice_for(probe: Probe, finding: Finding, checks: list[Check], verdict: Ver
     deciding = [check for check in checks if check.verdict == verdict]
     if verdict not in ("fail", "warn"):
         return ""
+    deciding = [check for check in deciding if check.name not in SEGMENT_CHECKS] or deciding
     if deciding[0].name == "measured":  # more items of the same kind would settle nothing
         return finding.advice
     needed = max((check.items_to_settle or 0 for check in deciding), default=0)

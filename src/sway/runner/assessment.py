@@ -66,6 +66,7 @@ def row(probe: Probe, verdict: Verdict, message: str, **found: Any) -> ProbeResu
         message=message,
         better=probe.better,
         min_effect=probe.min_effect,
+        topic_tolerance=probe.topic_tolerance,
         **found,
     )
 

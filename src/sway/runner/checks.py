@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sway.errors import plural
+from sway.errors import listing, plural
 from sway.probes.criteria import (
     BeatsShuffles,
     Bound,
@@ -16,12 +16,15 @@ from sway.probes.criteria import (
     Criterion,
     Holds,
     Near,
+    NoLabelMissed,
     NotClearlyOver,
+    NoTopicWorse,
     Significant,
     Threshold,
 )
 from sway.results.report import Check, Null, Verdict
 from sway.results.text import interval, lower_bound, number, upper_bound
+from sway.runner.segments import missed_labels, topics_of, worse_topics
 from sway.stats.intervals import units_for_limits, units_to_settle
 from sway.stats.scales import LINEAR
 from sway.stats.sequential import FUTILE_P, z_score
@@ -226,6 +229,23 @@ def _holds(criterion: Holds, alpha: float, rng: Rng) -> Check:
         return outcome_of(criterion, "warn", criterion.fails)
     more = criterion.items_to_settle if criterion.otherwise == "warn" else None
     return outcome_of(criterion, criterion.otherwise, criterion.fails, items_to_settle=more)
+
+
+def check_topics(criterion: NoTopicWorse, alpha: float) -> Check | None:
+    if not (topics := topics_of(criterion)):
+        return None
+    if worse := worse_topics(criterion, alpha):
+        return outcome_of(criterion, "fail", listing(topic.message for topic in worse))
+    said = f"none of its {len(topics):,} topics is clearly worse by more than {criterion.margin:g}"
+    sizes = [len(np.unique(criterion.units[rows])) for rows in topics.values()]
+    if small := sum(size < units_for_limits(alpha) for size in sizes):
+        said += f", though {small:,} of them could hardly show it on so few items"
+    return outcome_of(criterion, "pass", said)
+
+
+def check_labels(criterion: NoLabelMissed, alpha: float) -> Check | None:
+    missed = missed_labels(criterion, alpha)
+    return outcome_of(criterion, "fail", listing(missed)) if missed else None
 
 
 def outcome_of(criterion: Criterion, outcome: Verdict | bool, message: str, **more: Any) -> Check:

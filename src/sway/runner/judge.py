@@ -7,6 +7,8 @@ from sway.probes.criteria import (
     BeatsCostlyNull,
     BeatsNullAdapters,
     Criterion,
+    NoLabelMissed,
+    NoTopicWorse,
     Threshold,
 )
 from sway.results.report import Check, Null, worst
@@ -50,6 +52,10 @@ class Judge:
                 return self._null_adapters(criterion)
             case BeatsCostlyNull():
                 return self._costly_null(criterion)
+            case NoTopicWorse():
+                return checks.check_topics(criterion, self._probe.alpha)
+            case NoLabelMissed():
+                return checks.check_labels(criterion, self._probe.alpha)
             case Threshold(fallback=True) if self.calibrating:
                 return None
         return checks.check(criterion, self._probe.alpha, self._context.rng)

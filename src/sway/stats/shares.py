@@ -40,15 +40,27 @@ def net_share_limits(
     z = -float(ndtri(tail))
 
     def excess(net: float, sign: int) -> float:
-        slope = (2 - up + down) * net - up - down
-        likeliest = (math.sqrt(max(slope**2 + 8 * down * net * (1 - net), 0)) - slope) / 4
-        variance = max(2 * likeliest + net * (1 - net), 1e-18) / count
-        return sign * (net - up + down) - z * math.sqrt(variance)
+        return sign * (net - up + down) - z * _net_share_error(up, down, net, count)
 
     low, high = (
         sign if up - down == sign else brentq(excess, up - down, sign, (sign,)) for sign in (-1, 1)
     )
     return float(low), float(high)
+
+
+def net_share_p(changes: Floats, count: float, net: float) -> float:
+    """Tango's one-sided test that the mean of such changes is over `net`."""
+    from scipy.special import ndtr
+
+    up, down = float(np.mean(changes > 0)), float(np.mean(changes < 0))
+    return float(ndtr((net - up + down) / _net_share_error(up, down, net, count)))
+
+
+def _net_share_error(up: float, down: float, net: float, count: float) -> float:
+    """The standard error of `up` less `down`, if in truth that is `net`."""
+    slope = (2 - up + down) * net - up - down
+    likeliest = (math.sqrt(max(slope**2 + 8 * down * net * (1 - net), 0)) - slope) / 4
+    return math.sqrt(max(2 * likeliest + net * (1 - net), 1e-18) / count)
 
 
 def mcnemar_p(changes: Floats, units: Ints) -> float:

@@ -420,8 +420,9 @@ def test_a_gain_that_too_few_items_leave_open_is_no_fail(tmp_path, base_right, v
     ("mistaken", "verdict"),
     [({"billing": "refund", "refund": "billing"}, "warn"), ({"billing": "refund"}, "pass")],
 )
-def test_two_swapped_labels_do_not_pass(tmp_path, mistaken, verdict):
-    items = [row | {"output": mistaken.get(row["output"], row["output"])} for row in rows(100, 0)]
+def test_two_labels_that_are_mostly_swapped_do_not_pass(tmp_path, mistaken, verdict):
+    items = rows(100, 0)
+    items[20:] = [r | {"output": mistaken.get(r["output"], r["output"])} for r in items[20:]]
     result = probe(tmp_path, "task_accuracy", items)
     assert (result.verdict, "swapped" in result.advice) == (verdict, verdict == "warn")
 

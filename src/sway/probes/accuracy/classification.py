@@ -94,6 +94,11 @@ def assess_classes(
         base[1].mean() if base else None,
         (commonest, count / len(rows)),
     )
+    now, was = right * 1.0, base[1] * 1.0 if base else None
+    criteria += probe.good_enough(accuracy, comparison)
+    if was is not None:
+        criteria.append(probe.no_topic_worse(rows, units, now, was))
+    criteria.append(probe.no_label_missed(references, answers, units, now, was))
     hint = order_hint(labels, predicted, names)
     if hint:
         context.events.note(f"{quoted(probe.name)}: {hint}")
@@ -101,7 +106,7 @@ def assess_classes(
     return Finding(
         raw=right.mean(),
         ci_95=limits_of_share(right, units, 0.025),
-        criteria=[*criteria, *probe.good_enough(accuracy, comparison)],
+        criteria=criteria,
         remark="; ".join(remarks),
         advice=hint,
         evidence=ClassificationEvidence(

@@ -1,7 +1,7 @@
 """What `task_accuracy` shares, whatever the model: its limits, and the tests against the base."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import ClassVar, Literal, NamedTuple
 
@@ -10,9 +10,16 @@ from pydantic import Field
 
 from sway.errors import quoted
 from sway.models.requests import Columns, Request
-from sway.probes.advice import TRAIN_MORE
-from sway.probes.base import ModelProbe
-from sway.probes.criteria import BeatsNullAdapters, Comparison, Criterion, Holds, Threshold
+from sway.probes.advice import TRAIN_MORE, WORSE_TOPIC
+from sway.probes.base import USUAL_TOLERANCE, ModelProbe
+from sway.probes.criteria import (
+    BeatsNullAdapters,
+    Comparison,
+    Criterion,
+    Holds,
+    NoLabelMissed,
+    Threshold,
+)
 from sway.results.report import Category
 from sway.results.text import number
 from sway.stats.arrays import Floats, Ints
@@ -23,8 +30,6 @@ from sway.suite.spec import Share
 
 _CEILING = 0.9
 """A base that is this accurate, on too few wrong items for any gain to show, has no room left."""
-_KEPT = 0.05
-"""What a fine-tune may then fall by. It is the usual tolerance for a share of answers."""
 
 
 class Accuracy(NamedTuple):
@@ -57,6 +62,9 @@ class AccuracyFields(ModelProbe):
         '"assert_drop_lte".',
         "assert_drop_lte": "Training has worn away a skill that it did not practise. Mix such "
         "items into the training data.",
+        "topics": WORSE_TOPIC,
+        "labels": "Check that the training data has enough items with that label, spelt as it is "
+        "here, and that it is not swapped with another.",
     }
 
     kind: Literal["task_accuracy"] = "task_accuracy"
@@ -66,6 +74,24 @@ class AccuracyFields(ModelProbe):
     """Turns the question round: accuracy must fall by no more than this from the base's."""
     min_effect: float = Field(0.01, ge=0)
     """The smallest change in accuracy between two runs that matters."""
+
+    @property
+    def topic_tolerance(self) -> float:
+        if self.assert_drop_lte is not None:
+            return self.assert_drop_lte
+        return max(USUAL_TOLERANCE, self.min_effect)
+
+    def no_label_missed(
+        self,
+        labels: Sequence[str | None],
+        answers: Sequence[str | None],
+        units: Ints,
+        right: Floats,
+        before: Floats | None,
+    ) -> NoLabelMissed:
+        """Where it only has to keep what the base can do, it need not learn a label."""
+        base = None if self.assert_drop_lte is None else before
+        return NoLabelMissed(labels=labels, answers=answers, right=right, units=units, base=base)
 
     def at_least(self, value: float, what: str = "accuracy") -> list[Threshold]:
         if (least := self.assert_accuracy_gte) is None:
@@ -124,9 +150,8 @@ class AccuracyFields(ModelProbe):
         room = len(np.unique(units[before < 1])) >= needed
         if room or before.mean() < _CEILING or self.assert_drop_lte is not None:
             return comparison
-        return replace(
-            comparison, name="no_worse", margin=_KEPT if right.sum() < before.sum() else 0
-        )
+        margin = USUAL_TOLERANCE if right.sum() < before.sum() else 0
+        return replace(comparison, name="no_worse", margin=margin)
 
 
 class HeadFields(AccuracyFields):

@@ -52,6 +52,12 @@ def spearman(predicted: Floats, labels: Floats) -> float:
     return float(np.mean(_standard_ranks(predicted) * _standard_ranks(labels)))
 
 
+def rank_agreement(predicted: Floats, labels: Floats) -> Floats:
+    """1 for an item that stands where its label would put it. The mean is the correlation."""
+    x, y = _standard_ranks(predicted), _standard_ranks(labels)
+    return 1 - (x - y) ** 2 / 2
+
+
 def _shares(predicted: Floats, labels: Floats) -> Floats:
     """Each item's influence on the correlation, centred on it, so that it resamples as a mean."""
     x, y = _standard_ranks(predicted), _standard_ranks(labels)
@@ -101,6 +107,9 @@ def assess_numbers(
                 otherwise="warn",
             )
         )
+    if before is not None:
+        now, was = (rank_agreement(own, labels) for own in (predicted, before))
+        criteria.append(probe.no_topic_worse(rows, units, now, was, "in agreement of ranks"))
     worst = np.argsort(-np.abs(errors), kind="stable")[:5].tolist()
     return Finding(
         raw=raw,

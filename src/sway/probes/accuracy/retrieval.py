@@ -92,6 +92,7 @@ class RetrievalAccuracy(AccuracyFields):
         right, before = ft.ranks == 1, base.ranks == 1
         gain = right * 1.0 - before
         comparison = self.more_right(right * 1.0, before * 1.0, self.units, "anchors")
+        topics = self.no_topic_worse(rows, self.units, right * 1.0, before * 1.0)
         criteria: list[Criterion] = [comparison]
         if comparison.margin is None:
             criteria.append(
@@ -111,7 +112,7 @@ class RetrievalAccuracy(AccuracyFields):
         return Finding(
             raw=right.mean(),
             ci_95=limits_of_share(right, self.units, 0.025),
-            criteria=[*criteria, *self.good_enough(accuracy, comparison, "recall")],
+            criteria=[*criteria, *self.good_enough(accuracy, comparison, "recall"), topics],
             remark=f"each anchor chooses among {count:,} positives",
             evidence=RetrievalEvidence(
                 num_items=len(rows),

@@ -92,7 +92,9 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
         if result.statistic != regression.STATISTIC:
             return None
         found = (np.array(result.evidence[name]) for name in ("predictions", "labels"))
-        return PerItem(next(found), next(found), regression.spearman)
+        return PerItem(
+            next(found), next(found), regression.spearman, scores=regression.rank_agreement
+        )
 
     @property
     def statistic(self) -> str:
@@ -134,7 +136,7 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
         if len(compared) < (1 - MOST_UNMEASURED) * len(scores):
             criteria = self._even_at_best(scored)
         else:
-            criteria = [*self._criteria(context, scored), *swapped]
+            criteria = [*self._criteria(context, scored), *self._in_every_segment(scored), *swapped]
         if trial:  # a judge that cannot be trusted can no more fail a model than pass it
             waiting = [replace(one, requires=(controls.NAME, *one.requires)) for one in criteria]
             criteria = [trial.criterion, *waiting]
@@ -227,6 +229,16 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
             constant=constant,
         )
         return [*criteria, *self.good_enough(accuracy, comparison)]
+
+    def _in_every_segment(self, scored: ScoredTranscript) -> list[Criterion]:
+        scoring, now, before = self.scoring, scored.values, scored.base_values
+        criteria: list[Criterion] = []
+        if before is not None:
+            criteria.append(self.no_topic_worse(self.target, self.units, now, before))
+        if not scoring.graded and scoring.scorer.follows_references():
+            said = [score.answer for score in scored.ft]
+            criteria.append(self.no_label_missed(scoring.expected, said, self.units, now, before))
+        return criteria
 
     def _even_at_best(self, scored: ScoredTranscript) -> list[Criterion]:
         """The few items that were judged may be the bad ones, so only such a fail stands as would

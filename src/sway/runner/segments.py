@@ -1,0 +1,99 @@
+"""Which topics clearly got worse, and which labels are almost never right, in plain words."""
+
+from collections import Counter
+
+import numpy as np
+
+from sway.errors import plural, quoted
+from sway.probes.criteria import NoLabelMissed, NoTopicWorse
+from sway.results.comparison import WorseTopic
+from sway.results.text import number
+from sway.stats.arrays import Floats, Ints
+from sway.stats.segments import are_counts, p_fell, p_under, rows_by_name
+
+_ALMOST_NEVER = 0.1
+"""A label that is right no more often than this is as good as missing from the answers."""
+_OF_THE_OTHERS = 0.5
+"""It must also be clearly under this share of the other labels' accuracy. On a hard task, some
+label or other is seldom right by chance."""
+
+
+def topics_of(criterion: NoTopicWorse) -> dict[str, Ints]:
+    """The measured rows of each. Empty with fewer than two, since one topic is the whole."""
+    measured = ~np.isnan(criterion.fall)
+    rows = {name: own[measured[own]] for name, own in rows_by_name(criterion.topics).items()}
+    rows = {name: own for name, own in rows.items() if len(own)}
+    return rows if len(rows) > 1 else {}
+
+
+def worse_topics(criterion: NoTopicWorse, alpha: float) -> list[WorseTopic]:
+    """The clearest first."""
+    if not (topics := topics_of(criterion)):
+        return []
+    fall = np.nan_to_num(criterion.fall)
+    p_values = p_fell(fall, criterion.units, list(topics.values()), criterion.margin)
+    worse = [
+        WorseTopic(
+            topic=name,
+            num_items=len(rows),
+            worse_by=fall[rows].mean(),
+            p_adjusted=p,
+            message=f"topic {quoted(name)} {_how_it_moved(criterion, rows)}",
+        )
+        for (name, rows), p in zip(topics.items(), p_values, strict=True)
+        if p <= alpha
+    ]
+    return sorted(worse, key=lambda topic: (topic.p_adjusted, -topic.worse_by))
+
+
+def _how_it_moved(criterion: NoTopicWorse, rows: Ints) -> str:
+    fall, count, what = criterion.fall[rows], len(rows), criterion.what
+    if criterion.before is None:
+        if not are_counts(fall):
+            return f"got worse by {number(fall.mean(), 2)} {what}".strip()
+        worse, better = np.sum(fall > 0), np.sum(fall < 0)
+        return f"got worse on {worse:,} of {count:,} {what or 'items'}, and better on {better:,}"
+    sides = criterion.before[rows], criterion.after[rows]
+    verb = "fell" if criterion.better == "higher" else "rose"
+    if np.isin(sides, (0, 1)).all():
+        was, now = (f"{side.sum():,.0f} of {count:,}" for side in sides)
+        return f"{verb} from {was} to {now} {what}".strip()
+    was, now = (number(side.mean()) for side in sides)
+    return " ".join(
+        filter(None, [f"{verb} from {was} to {now}", what, f"on {plural(count, 'item')}"])
+    )
+
+
+def missed_labels(criterion: NoLabelMissed, alpha: float) -> list[str]:
+    """A clause for each, the clearest first."""
+    right = criterion.right
+    judged = ~np.isnan(right)
+    names = (label if own else None for label, own in zip(criterion.labels, judged, strict=True))
+    labels = rows_by_name(names, unnamed=None)
+    if len(labels) < 2:
+        return []
+    hits, count = right[judged].sum(), judged.sum()
+    limits = [
+        _OF_THE_OTHERS * (hits - right[rows].sum()) / (count - len(rows))
+        for rows in labels.values()
+    ]
+    p_values = p_under(right, criterion.units, list(labels.values()), limits)
+    missed = [
+        (p, _how_it_is_missed(criterion, label, rows))
+        for (label, rows), p in zip(labels.items(), p_values, strict=True)
+        if p <= alpha and right[rows].mean() <= _ALMOST_NEVER and _is_lost(criterion.base, rows)
+    ]
+    return [said for _, said in sorted(missed)]
+
+
+def _is_lost(base: Floats | None, rows: Ints) -> bool:
+    return base is None or np.nansum(base[rows]) > len(rows) / 2
+
+
+def _how_it_is_missed(criterion: NoLabelMissed, label: str, rows: Ints) -> str:
+    right = criterion.right[rows]
+    said = f"the label {quoted(label)} is right in {right.sum():,.0f} of {len(rows):,} items"
+    instead, times = Counter(criterion.answers[row] for row in rows[right < 1]).most_common(1)[0]
+    if instead in (None, label):
+        return said
+    return f"{said} (it answers {quoted(instead)} in {times:,})"

@@ -1,0 +1,114 @@
+"""A topic that collapses and a label that is never right, in answers that were recorded."""
+
+import json
+
+import pytest
+
+import sway
+from sway.compare.reports import compare
+
+from helpers import harness
+
+LABELS = ["billing", "login", "shipping", "refund", "outage"]
+FELL = 'topic "enterprise" fell from 40 of 40 to 10 of 40'
+
+
+def tickets(enterprise_right=10, **more):
+    """The base gets all 40 of one topic right, and 70% of the rest. The fine-tune gets 90%."""
+    rows = []
+    for n in range(400):
+        own, other = LABELS[n // 3 % 5], LABELS[(n // 3 + 1 + n % 4) % 5]
+        now = n * 7 % 40 < enterprise_right if n < 40 else n % 10 >= 1
+        rows.append(
+            {
+                "topic": "enterprise" if n < 40 else "smb" if n < 200 else "free",
+                "prompt": f"Ticket {n}",
+                "completion": own,
+                "output": own if now else other,
+                "base_output": own if n < 40 or n % 10 >= 3 else other,
+                **{column: value(n) for column, value in more.items()},
+            }
+        )
+    return rows
+
+
+def accuracy(folder, rows, **fields):
+    return harness.run(folder, {"kind": "task_accuracy", "target": rows, **fields})
+
+
+@pytest.mark.parametrize("fields", [{}, {"assert_drop_lte": 0.02}])
+def test_a_topic_that_collapses_fails_although_the_whole_gains(tmp_path, fields):
+    (bad,), (sound,) = (accuracy(tmp_path, tickets(n), **fields).probes for n in (10, 38))
+    assert (bad.verdict, bad.message, bad.checks[0].verdict) == ("fail", FELL, "pass")
+    assert "that topic" in bad.advice
+    assert (sound.verdict, sound.checks[-1].name) == ("pass", "topics")
+
+
+def test_a_topic_may_fall_within_the_tolerance_and_a_group_counts_once(tmp_path):
+    assert accuracy(tmp_path, tickets(28)).verdict == "fail"
+    assert accuracy(tmp_path, tickets(28), assert_drop_lte=0.3).verdict == "pass"
+    assert accuracy(tmp_path, tickets(28), min_effect=0.3).verdict == "pass"
+    (grouped,) = accuracy(tmp_path, tickets(group=lambda n: n // 10)).probes
+    assert (grouped.checks[-1].verdict, "1 of them" in grouped.checks[-1].message) == ("pass", True)
+
+
+def alone(rows, column="output"):
+    return [
+        {k: v for k, v in row.items() if k != "base_output"} | {"output": row[column]}
+        for row in rows
+    ]
+
+
+def test_compare_names_the_topic_even_if_the_baseline_has_no_topics(tmp_path):
+    files = {name: tmp_path / f"{name}.json" for name in ("old", "bad", "sound", "found")}
+    old = accuracy(tmp_path, alone(tickets(), "base_output")).model_dump(mode="json")
+    for item in old["probes"][0]["items"]:
+        del item["topic"]
+    files["old"].write_text(json.dumps(old))
+    accuracy(tmp_path, alone(tickets())).save(files["bad"])
+    accuracy(tmp_path, alone(tickets(38))).save(files["sound"])
+    flags = "--fail-on-regression", "--json", files["found"]
+    assert harness.cli("compare", files["old"], files["sound"], *flags).exit_code == 0
+    result = harness.cli("compare", files["old"], files["bad"], *flags)
+    assert (result.exit_code, FELL.capitalize() in result.stdout) == (1, True)
+    (probe,) = json.loads(files["found"].read_text())["probes"]
+    assert [(t["topic"], t["worse_by"]) for t in probe["worse_topics"]] == [("enterprise", 0.75)]
+    assert "over all items: rose by" in probe["message"]
+    bad = sway.Report.load(files["bad"])
+    assert not compare(bad, bad).regressed
+
+
+def never(label, rows, *columns):
+    lost = dict.fromkeys(columns, "login")
+    return [row | lost if row["completion"] == label else row for row in rows]
+
+
+def test_a_label_that_is_never_right_fails_with_or_without_a_base(tmp_path):
+    rows = never("outage", tickets(40, topic=lambda _: None), "output", "base_output")
+    said = 'the label "outage" is right in 0 of 78 items (it answers "login" in 78)'
+    for items in (rows, alone(rows)):
+        (result,) = accuracy(tmp_path, items, assert_accuracy_gte=0.5).probes
+        assert (result.verdict, result.message.startswith(said)) == ("fail", True)
+        assert "enough items with that label" in result.advice
+
+
+def test_a_skill_that_must_be_kept_need_not_gain_a_label(tmp_path):
+    rows = tickets(40, topic=lambda _: None)
+    for columns, verdict in ((["output"], "fail"), (["output", "base_output"], "pass")):
+        report = accuracy(tmp_path, never("outage", rows, *columns), assert_drop_lte=0.2)
+        assert report.verdict == verdict
+
+
+def test_a_rare_label_or_one_in_a_single_group_proves_nothing(tmp_path):
+    rare = [{"prompt": f"Rare {n}", "completion": "legal", "output": "login"} for n in range(30)]
+    rows = alone(tickets(40))
+    assert accuracy(tmp_path, rows + rare).verdict == "fail"
+    assert accuracy(tmp_path, rows + rare[:4]).verdict == "pass"
+    assert accuracy(tmp_path, rows + [row | {"group": "g"} for row in rare]).verdict == "pass"
+
+
+def test_shuffles_that_cannot_reach_alpha_within_their_blocks_skip(tmp_path):
+    answers = ["yes"] * 149 + ["no"]
+    rows = [{"prompt": f"Is it {n}?", "completion": a, "output": a} for n, a in enumerate(answers)]
+    (result,) = accuracy(tmp_path, rows).probes
+    assert (result.verdict, "cannot go below 0.033" in result.message) == ("skip", True)
