@@ -28,8 +28,8 @@ def winner(passing: Mapping[str, ProbeResult]) -> Winner:
     others = [index for index in range(len(labels)) if index != best]
     ties, corrected = [labels[index] for index in others], None
     table = by_run(results) if others else None
-    if table and table[1].max() > 0:
-        scores, units = table
+    if table and table.units.max() > 0:
+        scores, units = table.values, table.units
         family = [
             (Differs(name=labels[i], before=scores[best], after=scores[i], units=units), _ALPHA)
             for i in others

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,8 +71,15 @@ def pair(before: ProbeResult, after: ProbeResult) -> Paired | None:
     return paired if math.isfinite(paired.value(one) - paired.value(other)) else None
 
 
-def by_run(results: Sequence[ProbeResult]) -> tuple[Floats, Ints] | None:
-    """[runs, shared items] and those items' units, for a statistic that is a mean over items."""
+class Runs(NamedTuple):
+    values: Floats
+    """[runs, shared items]."""
+    units: Ints
+    topics: list[str | None]
+
+
+def by_run(results: Sequence[ProbeResult]) -> Runs | None:
+    """For a statistic that is a mean over items."""
     first = results[0]
     tables = [_per_item(result) for result in results]
     if not all(table and table[1] for table in tables) or len({r.statistic for r in results}) > 1:
@@ -81,10 +88,12 @@ def by_run(results: Sequence[ProbeResult]) -> tuple[Floats, Ints] | None:
     shared = [index for index in range(len(first.items)) if all(index in own for own in where)]
     if not shared:
         return None
-    values = [
-        [r.items[own[i]].value for i in shared] for r, own in zip(results, where, strict=True)
-    ]
-    return np.array(values), _units([(first.items[i], first.items[i]) for i in shared])
+    runs = [[r.items[own[i]] for i in shared] for r, own in zip(results, where, strict=True)]
+    return Runs(
+        np.array([[item.value for item in run] for run in runs]),
+        _units([(item, item) for item in runs[0]]),
+        [new.topic or old.topic for old, new in zip(runs[0], runs[-1], strict=True)],
+    )
 
 
 def _units(items: list[tuple[ItemValue, ItemValue]]) -> Ints:

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sway.compare.pairing import by_run
+from sway.compare.pairing import Runs, by_run
 from sway.compare.reports import differences, significant_change
+from sway.compare.topics import add_worse_topics, worse_between_recipes
 from sway.errors import InputError, plural
 from sway.probes.criteria import Significant
 from sway.results.comparison import Comparison, ProbeComparison
@@ -63,11 +64,13 @@ def compare_recipes(
     if not any(all(sides) for sides in found.values()):
         raise InputError("the two sides share no probe. Run the same suite for both.")
     whole = (len(baseline), len(candidate))
-    probes = [_measured(sides, whole) for sides in found.values()]
-    tested, family = [], []
-    for probe, (_, results) in zip(probes, found.values(), strict=True):
-        if probe.p_value is not None:
+    tables = [by_run([*old, *new]) if old and new else None for old, new in found.values()]
+    probes = [_measured(*two, whole) for two in zip(found.values(), tables, strict=True)]
+    tested, family, runs = [], [], []
+    for probe, (_, results), table in zip(probes, found.values(), tables, strict=True):
+        if table and probe.p_value is not None:
             tested.append((probe, results[0]))
+            runs.append((results[0], table))
             differs = Significant(name=probe.name, p=probe.p_value, holds="", fails="")
             family.append((differs, results[0].alpha))
     for (probe, result), test in zip(tested, judge_family(family, generator), strict=True):
@@ -77,6 +80,8 @@ def compare_recipes(
             probe.status, probe.message = significant_change(change, result, beyond=_VARY)
         else:
             probe.status, probe.message = "unchanged", _no_difference(min(whole))
+    for (probe, _), worse in zip(tested, worse_between_recipes(runs, whole[0]), strict=True):
+        add_worse_topics(probe, worse)
     return Comparison(
         baseline=f"{names[0]} ({plural(whole[0], 'seed')})",
         candidate=f"{names[1]} ({plural(whole[1], 'seed')})",
@@ -86,7 +91,7 @@ def compare_recipes(
     )
 
 
-def _measured(sides: Sides, whole: tuple[int, int]) -> ProbeComparison:
+def _measured(sides: Sides, table: Runs | None, whole: tuple[int, int]) -> ProbeComparison:
     before, after = sides
     either = (after or before)[0]
     raws = [[r.raw for r in side if r.raw is not None] for side in sides]
@@ -112,10 +117,10 @@ def _measured(sides: Sides, whole: tuple[int, int]) -> ProbeComparison:
             f"too few seeds: {whole[0]} and {whole[1]}, where telling a recipe from its seeds' "
             f"luck takes at least {FEWEST_SEEDS} on each side"
         )
-    elif table := by_run([*before, *after]):
-        one, other = np.split(table[0], [whole[0]])
+    elif table:
+        one, other = np.split(table.values, [whole[0]])
         probe.baseline, probe.candidate, probe.num_paired = one.mean(), other.mean(), one.shape[1]
-        probe.p_value = recipe_p(one, other, table[1])
+        probe.p_value = recipe_p(one, other, table.units)
     else:
         probe.message = "its value is no mean over items that all seeds share, so it is not tested"
     return probe

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from sway.compare.answers import answer_changes
 from sway.compare.pairing import Paired, matches, pair
-from sway.compare.topics import with_worse_topics, worse_between_runs
+from sway.compare.topics import add_worse_topics, worse_between_runs
 from sway.errors import InputError, listing, plural, quoted
 from sway.results.comparison import Comparison, MovedItem, ProbeComparison, Status
 from sway.results.report import ProbeResult, Report, judged
@@ -33,25 +33,24 @@ def compare(baseline: Report, candidate: Report) -> Comparison:
         family = [(test, after[key].alpha) for key, test in paired.items()]
         outcomes = judge_family(family, lambda name: generator((name, kinds[name])))
     tests = dict(zip(paired, outcomes, strict=True))
-    worse = worse_between_runs([(after[key], found) for key, found in paired.items()])
-    topics = dict(zip(paired, worse, strict=True))
-    probes = [
-        with_worse_topics(
-            _tested(before[key], after[key], paired[key], tests[key], len(tests)), topics[key]
-        )
+    probes = {
+        key: _tested(before[key], after[key], paired[key], tests[key], len(tests))
         if key in paired
         else _untested(before.get(key), after.get(key))
         for key in before | after
-    ]
+    }
+    topics = worse_between_runs([(after[key], found) for key, found in paired.items()])
+    for key, worse in zip(paired, topics, strict=True):
+        add_worse_topics(probes[key], worse)
     notes = [*differences(baseline, candidate)]
     for key in both:
         notes += _probe_differences(before[key], after[key], shared[key])
     return Comparison(
         baseline=baseline.provenance.ft or baseline.provenance.base,
         candidate=candidate.provenance.ft or candidate.provenance.base,
-        regressed=any(p.status == "regression" for p in probes),
+        regressed=any(p.status == "regression" for p in probes.values()),
         notes=notes,
-        probes=probes,
+        probes=list(probes.values()),
     )
 
 

@@ -1,50 +1,86 @@
-"""Did one topic get worse between two runs, whatever the whole did?"""
+"""Did one topic get worse between two runs or two recipes, whatever the whole did?"""
 
 from collections.abc import Sequence
 
-from sway.compare.pairing import Paired
+from sway.compare.pairing import Paired, Runs
 from sway.errors import listing
 from sway.probes.criteria import NoTopicWorse
 from sway.results.comparison import ProbeComparison, WorseTopic
 from sway.results.report import ProbeResult
 from sway.runner.segments import topics_of, worse_topics
+from sway.stats.arrays import Floats, Ints, codes
+from sway.stats.seeds import recipe_p
 
 
 def worse_between_runs(probes: Sequence[tuple[ProbeResult, Paired]]) -> list[list[WorseTopic]]:
-    """For each probe's newer result. The tests of the whole are two-sided, and so spend half of
-    alpha on false regressions. The topics of all probes share the other half."""
-    criteria = [_criterion(result, paired) for result, paired in probes]
-    parts = 2 * sum(bool(criterion and topics_of(criterion)) for criterion in criteria)
+    """For each probe's newer result. Older reports have no topics, so either run's will do."""
+    criteria = [
+        _criterion(result, [b.topic or a.topic for a, b in two.items], two.units, two.scores)
+        for result, two in probes
+    ]
+    parts = _parts_of_alpha(criteria)
     return [
-        worse_topics(criterion, result.alpha / parts) if criterion and parts else []
+        worse_topics(criterion, result.alpha / parts) if criterion else []
         for (result, _), criterion in zip(probes, criteria, strict=True)
     ]
 
 
-def _criterion(result: ProbeResult, paired: Paired) -> NoTopicWorse | None:
-    """Older reports have no topics, so an item takes its topic from either run."""
-    if paired.scores is None or result.better is None:
+def worse_between_recipes(
+    probes: Sequence[tuple[ProbeResult, Runs]], baseline_seeds: int
+) -> list[list[WorseTopic]]:
+    """A topic must be worse on the seeds' mean, and also by more than the seeds differ."""
+    sides = [(runs.values[:baseline_seeds], runs.values[baseline_seeds:]) for _, runs in probes]
+    criteria = [
+        _criterion(result, runs.topics, runs.units, (old.mean(0), new.mean(0)))
+        for (result, runs), (old, new) in zip(probes, sides, strict=True)
+    ]
+    parts = _parts_of_alpha(criteria)
+    return [
+        _beyond_seeds(criterion, old, new, result.alpha / parts) if criterion else []
+        for (result, _), criterion, (old, new) in zip(probes, criteria, sides, strict=True)
+    ]
+
+
+def _beyond_seeds(
+    criterion: NoTopicWorse, old: Floats, new: Floats, alpha: float
+) -> list[WorseTopic]:
+    topics, worse = topics_of(criterion), worse_topics(criterion, alpha)
+    forgiven = new + (criterion.margin if criterion.better == "higher" else -criterion.margin)
+    for topic in worse:
+        rows = topics[topic.topic]
+        one_sided = recipe_p(old[:, rows], forgiven[:, rows], codes(criterion.units[rows])) / 2
+        topic.p_adjusted = max(topic.p_adjusted, one_sided * len(topics))
+    return [topic for topic in worse if topic.p_adjusted <= alpha]
+
+
+def _criterion(
+    result: ProbeResult, topics: list[str | None], units: Ints, scores: tuple[Floats, Floats] | None
+) -> NoTopicWorse | None:
+    if scores is None or result.better is None:
         return None
-    return NoTopicWorse(
-        topics=[new.topic or old.topic for old, new in paired.items],
-        units=paired.units,
-        before=paired.scores[0],
-        after=paired.scores[1],
-        margin=tolerance_of(result),
+    criterion = NoTopicWorse(
+        topics=topics,
+        units=units,
+        before=scores[0],
+        after=scores[1],
+        margin=max(result.min_effect or 0, result.topic_tolerance or 0),
         better=result.better,
     )
+    return criterion if topics_of(criterion) else None
 
 
-def tolerance_of(result: ProbeResult) -> float:
-    return max(result.min_effect or 0, result.topic_tolerance or 0)
+def _parts_of_alpha(criteria: Sequence[NoTopicWorse | None]) -> int:
+    """The tests of the whole are two-sided, and so spend half of alpha on false regressions. The
+    topics of all the probes share the other half."""
+    return 2 * sum(criterion is not None for criterion in criteria)
 
 
-def with_worse_topics(probe: ProbeComparison, worse: list[WorseTopic]) -> ProbeComparison:
+def add_worse_topics(probe: ProbeComparison, worse: list[WorseTopic]) -> None:
     if not worse:
-        return probe
+        return
     named = listing(topic.message for topic in worse)
-    message = f"{named}; over all items: {probe.message}"
     if probe.status == "regression":
-        message = f"{probe.message}; {named}"
-    found = {"status": "regression", "message": message, "worse_topics": worse}
-    return probe.model_copy(update=found)
+        probe.message = f"{probe.message}; {named}"
+    else:
+        probe.message = f"{named}; over all items: {probe.message}"
+    probe.status, probe.worse_topics = "regression", worse

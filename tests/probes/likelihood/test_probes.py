@@ -125,8 +125,19 @@ def test_a_thousand_topics_find_the_one_that_is_damaged():
     rows = [{"text": f"text {n}", "topic": f"t{n // 12}"} for n in range(12_000)]
     probe = Forgetting.model_construct(texts=harness.items(rows), alpha=0.01)
     loss = rng.normal(0, 0.05, len(rows)) + 5 * (np.arange(len(rows)) // 12 == 7)
-    topics = probe._topics(loss, 0.1, SimpleNamespace(rng=lambda _: rng))
+    topics = probe._topics(loss, 0.1)
     assert [topic.topic for topic in topics if topic.p_value <= 0.01] == ["t7"]
+
+
+def test_many_small_topics_do_not_stop_a_model_whose_loss_is_within_the_tolerance():
+    rng = np.random.default_rng(0)
+    rows = [{"text": f"text {n}", "topic": f"t{n // 3}"} for n in range(450)]
+    probe = Forgetting.model_construct(texts=harness.items(rows), alpha=0.01)
+    loss = rng.normal(0.03, 0.2, len(rows))
+    topics = probe._topics(loss, 0.1)
+    assert (loss.reshape(-1, 3).min(1) > 0.1).any()
+    assert min(topic.p_value for topic in topics) > 0.01
+    assert not probe._small_but_over(loss, 0.1, topics)
 
 
 def test_target_lift_fails_if_the_control_gains_as_much_and_skips_on_few_items(on_topic, tmp_path):
@@ -214,6 +225,16 @@ def test_one_damaged_topic_among_healthy_ones_fails_forgetting(train, tmp_path):
     scaled = {"kind": "adapter_ablation", "target": bank[:10], "texts": texts, "lambdas": [1]}
     checks = judge(tmp_path, adapter, scaled | {"tolerance": 0.3}).checks
     assert [c.verdict for c in checks if c.name in ("tolerance", "topics")] == ["pass", "fail"]
+    target = [{"text": text, "topic": "kitchen"} for text in HELD_OUT] + GENERAL[50:65]
+    mended = train(bank + MORE, steps=100, config=roomy())
+    lifts = [
+        judge(tmp_path, a, {"kind": "target_lift", "target": target}) for a in (adapter, mended)
+    ]
+    assert [(r.checks[-1].name, r.checks[-1].verdict) for r in lifts] == [
+        ("topics", "fail"),
+        ("topics", "pass"),
+    ]
+    assert lifts[0].checks[-1].message.startswith('topic "bank" got worse by')
     few = judge(tmp_path, adapter, {**FORGETTING, "texts": texts[:-13], "tolerance": 0.3})
     assert (few.verdict, "too few to be sure" in few.message) == ("warn", True)
 

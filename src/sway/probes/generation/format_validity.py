@@ -101,6 +101,10 @@ class FormatValidity(GenerationProbe):
     def questions(self) -> Items[Question]:
         return self.prompts
 
+    @property
+    def topic_tolerance(self) -> float:
+        return round(1 - self.assert_valid_gte, 12)
+
     @cached_property
     def _validator(self) -> Validator:
         return Validator(schema=self.schema, regex=self.regex, json=self.format == "json")
@@ -133,16 +137,18 @@ class FormatValidity(GenerationProbe):
             own += ["broken"] if was > now else ["fixed"] if now > was else []
         reasons = [f"{reason}: {count:,}" for reason, count in evidence.faults.items()]
         reasons += [f"{evidence.unfinished:,} of those did not stop"] if evidence.unfinished else []
-        limit = round(1 - self.assert_valid_gte, 12)
+        what, limit = "the share of invalid answers", self.topic_tolerance
+        criteria = [self.share_within("assert_valid_gte", what, 1 - valid, limit)]
+        if before:
+            was_valid = np.array(before, float)
+            criteria.append(
+                self.no_topic_worse(self.prompts, self.units, valid, was_valid, "valid")
+            )
         runs_on = bool(evidence.unfinished > np.sum(valid < 1) / 2)
         return Finding(
             raw=valid.mean(),
             ci_95=limits_of_share(valid, self.units, 0.025),
-            criteria=[
-                self.share_within(
-                    "assert_valid_gte", "the share of invalid answers", 1 - valid, limit
-                )
-            ],
+            criteria=criteria,
             remark=f"{evidence.valid:,} of {plural(len(valid), 'answer')} are valid"
             + (f" ({'; '.join(reasons)})" if reasons else ""),
             advice=RUNS_ON if runs_on else "",

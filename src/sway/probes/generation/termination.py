@@ -86,6 +86,10 @@ class Termination(GenerationProbe):
     def questions(self) -> Items[Question]:
         return self.prompts
 
+    @property
+    def topic_tolerance(self) -> float:
+        return self.tolerance
+
     @cached_property
     def _endings(self) -> tuple[EndToken, LogLikelihood | None]:
         """One answered item shows the end token. Those with right answers show its probability."""
@@ -161,14 +165,20 @@ class Termination(GenerationProbe):
         if not seen.any():
             return shown
         share = bad[seen].mean()
+        criteria = [
+            self.share_within("tolerance", f"the {self.statistic}", bad, self.tolerance),
+            no_rambling,
+        ]
+        if written.base:
+            stopped = np.array([answer.finish == "stop" for answer in written.base], float)
+            criteria.append(
+                self.no_topic_worse(self.prompts, self.units, 1 - bad, stopped, "answers that stop")
+            )
         return replace(
             shown,
             raw=share,
             ci_95=limits_of_share(bad[seen], self.units[seen], 0.025),
-            criteria=[
-                self.share_within("tolerance", f"the {self.statistic}", bad, self.tolerance),
-                no_rambling,
-            ],
+            criteria=criteria,
             symptoms=self._symptoms(written, endings, end) if share > self.tolerance else None,
         )
 

@@ -1,6 +1,7 @@
 """`adapter_ablation`: is the adapter's strength right?"""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar, Literal, NamedTuple, Self
 
@@ -9,9 +10,9 @@ from pydantic import Field, NonNegativeFloat, ValidationInfo, model_validator
 
 from sway.models.requests import Columns, NextTokenDivergence, Request
 from sway.models.views import View
-from sway.probes.advice import REPAIR, TOO_LITTLE, TRAIN_MORE
-from sway.probes.base import Evidence, Finding, ProbeContext
-from sway.probes.criteria import Comparison, Criterion, Holds
+from sway.probes.advice import REPAIR, TOO_LITTLE, TRAIN_MORE, WORSE_TOPIC
+from sway.probes.base import USUAL_TOLERANCE, Evidence, Finding, ProbeContext
+from sway.probes.criteria import Comparison, Criterion, Holds, NoTopicWorse
 from sway.probes.generation.common import DECODING, GenerationFields
 from sway.probes.likelihood.retention import RetentionProbe
 from sway.probes.likelihood.tempering import rise_in_loss
@@ -55,6 +56,7 @@ class AblationEvidence(Evidence):
 
 class _Judged(NamedTuple):
     helps: Criterion
+    topics: NoTopicWorse
     best: float
     better: float | None
     remark: str
@@ -75,6 +77,7 @@ class AdapterAblation(RetentionProbe, GenerationFields):
         "assert_gain_gte": f"No strength will make up for so little learning. {TRAIN_MORE}",
         "tolerance": _FORGETS,
         "topics": _FORGETS,
+        "target_topics": WORSE_TOPIC,
         "strength": "Multiply lora_alpha in adapter_config.json by that λ, and run the "
         "suite again.",
     }
@@ -160,6 +163,7 @@ class AdapterAblation(RetentionProbe, GenerationFields):
                 judged.helps,
                 *self._gains_enough(target[lambdas.index(1)]),
                 *kept.criteria,
+                replace(judged.topics, name="target_topics"),
                 Holds(
                     name="strength",
                     condition=judged.better is None,
@@ -219,8 +223,9 @@ class AdapterAblation(RetentionProbe, GenerationFields):
             fails=f"λ = 1 shows no sign of helping the target (it {at_one})",
             unsure=f"λ = 1 helps the target (on these, it {at_one})",
         )
+        topics = self.no_topic_worse(self.target, self.target.units, gain[1], what="nats a token")
         return _Judged(
-            helps, best, better, "" if best in (1, better) else f"λ = {best:g} scores best"
+            helps, topics, best, better, "" if best in (1, better) else f"λ = {best:g} scores best"
         )
 
     def _accuracy(
@@ -258,7 +263,11 @@ class AdapterAblation(RetentionProbe, GenerationFields):
             remark = f"λ = {best:g} scores best, with accuracy {said[best]} against {said[1]} at 1"
         at_one = f"λ = 1 has accuracy {said[1]}, where the base has {said[0]}"
         helps = Comparison(name="gain", difference=gain(1, 0), said=at_one)
-        return _Judged(helps, best, better, remark, [scores[scale].mean() for scale in lambdas])
+        topics = self.no_topic_worse(self.target, self.units, scores[1], scores[0])
+        topics = replace(topics, margin=USUAL_TOLERANCE)  # its own tolerance is in nats
+        return _Judged(
+            helps, topics, best, better, remark, [scores[scale].mean() for scale in lambdas]
+        )
 
     def _clearly_better(
         self,

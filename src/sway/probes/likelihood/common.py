@@ -28,6 +28,8 @@ from sway.suite.items import Item, Items, load_items
 from sway.suite.problems import Located
 
 UNITS_TO_SEE_DISASTERS = 100
+USUAL_RISE = 0.1
+"""By so many nats a token a loss may rise, where the user has set no limit of their own."""
 
 GENERAL_PACK = Path(__file__).with_name("general.json")
 

@@ -11,8 +11,15 @@ from sway.errors import InputError, plural
 from sway.models.requests import Preference
 from sway.probes.accuracy import new_head
 from sway.probes.accuracy.rewards import RewardEvidence, assess_rewards, reward_head
-from sway.probes.advice import TRAIN_MORE
-from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, TooLittleData, item_values
+from sway.probes.advice import TRAIN_MORE, WORSE_TOPIC
+from sway.probes.base import (
+    USUAL_TOLERANCE,
+    CalibratedEvidence,
+    Finding,
+    ProbeContext,
+    TooLittleData,
+    item_values,
+)
 from sway.probes.criteria import BeatsNullAdapters, Significant, Threshold
 from sway.probes.likelihood.common import LikelihoodProbe, completions
 from sway.results.exhibits import Table
@@ -87,6 +94,7 @@ class PreferenceFlip(LikelihoodProbe):
     advice: ClassVar = {
         "": 'It has not learned to prefer the chosen answers. Check that "chosen" and '
         f'"rejected" are not swapped. {TRAIN_MORE}',
+        "topics": WORSE_TOPIC,
         **new_head.ADVICE,
     }
 
@@ -99,6 +107,10 @@ class PreferenceFlip(LikelihoodProbe):
     """For a reward model: pass even if nothing shows that more than its head has learned."""
     min_effect: float = Field(0.02, ge=0)
     """The smallest change in flip rate between two runs that matters."""
+
+    @property
+    def topic_tolerance(self) -> float:
+        return max(USUAL_TOLERANCE, self.min_effect)
 
     def measurements(self) -> tuple[Preference]:
         pairs = [
@@ -173,6 +185,7 @@ class PreferenceFlip(LikelihoodProbe):
                     value=rate,
                     limit=self.assert_flip_rate_gte,
                 ),
+                self.no_topic_worse(self.triples, units, right * 1.0, 1.0 - wrong, "pairs right"),
             ],
             items=list(compress(item_values(self.triples, right.astype(float)), wrong)),
             evidence=PreferenceFlipEvidence(

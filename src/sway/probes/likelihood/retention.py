@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from pydantic import Field
 
 from sway.errors import listing, quoted
 from sway.models.requests import LogLikelihood
 from sway.probes.base import Probe, ProbeContext, rows_by_topic
-from sway.probes.criteria import Bound, Criterion, Holds
+from sway.probes.criteria import Bound, Criterion, Holds, NoTopicWorse
 from sway.probes.generation.spillover import Spillover
 from sway.probes.likelihood.common import (
     UNITS_TO_SEE_DISASTERS,
+    USUAL_RISE,
     LikelihoodProbe,
     TopicMean,
     general_pack,
@@ -19,9 +21,9 @@ from sway.probes.likelihood.common import (
 )
 from sway.results.report import ProbeResult
 from sway.results.text import number
-from sway.stats.arrays import Floats
-from sway.stats.intervals import MeanBootstrap, bootstrap_mean, mean_limits, units_for_limits
-from sway.stats.multiplicity import holm
+from sway.stats.arrays import Floats, Ints
+from sway.stats.intervals import mean_limits, units_for_limits
+from sway.stats.segments import p_fell
 from sway.suite.items import Item, Items
 
 BEYOND_ANSWERS = 1.0
@@ -30,9 +32,6 @@ of its probability, which shows in longer text."""
 _TO_LOSE = 2
 """The base must get so many times a spillover probe's tolerance right. Otherwise that probe would
 pass a model that has lost half of what its base knew."""
-_FINELY_TESTED, _ROUGH_TAIL = 20, 0.025
-"""A p that survives Holm's correction takes more resamples the more topics there are. So only the
-worst topics get them, and the others keep a rough p, which is never smaller than 1 in 2,000."""
 
 
 class TopicLoss(TopicMean):
@@ -58,7 +57,7 @@ class RetentionProbe(LikelihoodProbe):
 
     texts: Items[Item] = Field(default_factory=general_pack)
     """What the model should still predict as well as before. Unset: the built-in general pack."""
-    tolerance: float = Field(0.1, ge=0)
+    tolerance: float = Field(USUAL_RISE, ge=0)
     """The accepted rise in loss on `texts`, in nats a token, once each model has its own
     temperature."""
     answers_decide: bool = True
@@ -67,6 +66,10 @@ class RetentionProbe(LikelihoodProbe):
     @property
     def retention(self) -> LogLikelihood:
         return LogLikelihood(items=self.texts, truncate=self.truncate, tempered=True)
+
+    @property
+    def topic_tolerance(self) -> float:
+        return self.tolerance
 
     def witnesses(self, others: Sequence[Probe]) -> list[Probe]:
         """The pack only stands in for ordinary use. The user's own texts matter in themselves."""
@@ -78,24 +81,22 @@ class RetentionProbe(LikelihoodProbe):
     def retained(self, loss: Floats, context: ProbeContext) -> Retained:
         decided_by, remarks = self._hear_the_answers(loss, context)
         limit = BEYOND_ANSWERS if decided_by else self.tolerance
-        topics, rows = self._topics(loss, limit, context), rows_by_topic(self.texts)
+        topics = self._topics(loss, limit)
         damaged = [topic for topic in topics if topic.p_value <= self.alpha]
         untestable = [
-            topic
-            for topic in topics
-            if 1 < topic.num_items < units_for_limits(self.alpha)
-            and loss[rows[topic.topic]].min() > limit
-            and topic not in damaged
+            one for one in self._small_but_over(loss, limit, topics) if one not in damaged
         ]
         if len(topics) > 1 and topics[0].mean > limit and not (damaged or untestable):
             remarks.append(f"{_named(topics[:1])} rose most, which could be chance")
         criteria = [
             self._within(limit, loss, context),
-            Holds(
-                name="topics",
-                condition=not damaged,
-                holds="no topic is clearly over the limit",
-                fails=f"the loss rose by more than {limit:g} on {_named(damaged)}",
+            NoTopicWorse(
+                topics=self.texts.topics,
+                units=self.texts.units,
+                after=loss,
+                margin=limit,
+                better="lower",
+                what=f"nats a token (the limit is {limit:g})",
             ),
             Holds(
                 name="small_topics",
@@ -137,27 +138,27 @@ class RetentionProbe(LikelihoodProbe):
             units_for_pass=UNITS_TO_SEE_DISASTERS,
         )
 
-    def _topics(self, loss: Floats, limit: float, context: ProbeContext) -> list[TopicLoss]:
+    def _topics(self, loss: Floats, limit: float) -> list[TopicLoss]:
         means, rows = topic_means(self.texts, loss), rows_by_topic(self.texts)
-
-        def test(topic: str, tail: float) -> MeanBootstrap:
-            sample = loss[rows[topic]], self.texts.units[rows[topic]]
-            return bootstrap_mean(sample, context.rng(f"topic {topic}"), tail)
-
-        def weakness(topic: str) -> tuple[float, float]:
-            found = test(topic, _ROUGH_TAIL)
-            p[topic] = found.p_above(limit)
-            return p[topic], (limit - found.mean) / max(found.error, 1e-300)
-
-        p: dict[str, float] = {}
-        suspects = list(rows) if len(rows) <= _FINELY_TESTED else sorted(rows, key=weakness)
-        for topic in suspects[:_FINELY_TESTED]:
-            p[topic] = test(topic, self.alpha / len(means)).p_above(limit)
-        p_values = [p[entry.topic] for entry in means]
+        p_values = p_fell(loss, self.texts.units, [rows[one.topic] for one in means], limit)
         return [
-            TopicLoss(**entry.model_dump(), p_value=p)
-            for entry, p in zip(means, holm(p_values), strict=True)
+            TopicLoss(**one.model_dump(), p_value=p) for one, p in zip(means, p_values, strict=True)
         ]
+
+    def _small_but_over(
+        self, loss: Floats, limit: float, topics: list[TopicLoss]
+    ) -> list[TopicLoss]:
+        """Topics too small for a test, all of whose items are over the limit; unless so many items
+        elsewhere are over it that some small topic would be, by chance."""
+        rows, over = rows_by_topic(self.texts), loss > limit
+        small = [one for one in topics if 1 < one.num_items < units_for_limits(self.alpha)]
+
+        def stands_out(own: Ints) -> bool:
+            elsewhere = (over.sum() - len(own)) / max(len(over) - len(own), 1)
+            chance = elsewhere ** len(np.unique(self.texts.units[own]))
+            return bool(over[own].all() and chance * len(small) <= self.alpha)
+
+        return [one for one in small if stands_out(rows[one.topic])]
 
 
 def _could_show_loss(probe: Probe, result: ProbeResult) -> bool:

@@ -8,10 +8,16 @@ import numpy as np
 from pydantic import Field
 
 from sway.models.requests import Columns, LogLikelihood
-from sway.probes.advice import REPAIR, TOO_LITTLE
+from sway.probes.advice import REPAIR, TOO_LITTLE, WORSE_TOPIC
 from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, item_values
 from sway.probes.criteria import BeatsNullAdapters, Criterion, Holds, Threshold
-from sway.probes.likelihood.common import LikelihoodProbe, TopicMean, topic_bars, topic_means
+from sway.probes.likelihood.common import (
+    USUAL_RISE,
+    LikelihoodProbe,
+    TopicMean,
+    topic_bars,
+    topic_means,
+)
 from sway.probes.likelihood.scrambling import scrambled_sample
 from sway.probes.symptoms import LittleGain
 from sway.results.causes import Cause
@@ -65,6 +71,7 @@ class TargetLift(LikelihoodProbe):
     takes_a_baseline: ClassVar[bool] = True
     advice: ClassVar = {
         "": TOO_LITTLE,
+        "topics": WORSE_TOPIC,
         "word_order": "It has learned which words occur, but not how they follow one another. "
         "Read a sample of the training data: its words, lines or columns may be out of order.",
         "end_token": "The end token was probably left out of the loss, as happens when it "
@@ -81,6 +88,10 @@ class TargetLift(LikelihoodProbe):
     """The least mean gain, in nats a token."""
     min_effect: float = Field(0.01, ge=0)
     """The smallest change in mean gain between two runs that matters."""
+
+    @property
+    def topic_tolerance(self) -> float:
+        return max(USUAL_RISE, self.min_effect)
 
     def measurements(self) -> list[LogLikelihood]:
         return [self.likelihood(items) for items in (self.target, self.control) if items]
@@ -133,6 +144,9 @@ class TargetLift(LikelihoodProbe):
             criteria.insert(1, self._still_ends(ends, self.target.units[columns["ends"]], context))
         scrambled_gain, in_order = self._word_order(context, columns)
         criteria += in_order
+        criteria.append(
+            self.no_topic_worse(self.target, self.target.units, gain, what="nats a token")
+        )
         if len(gain) > 1 and gain.mean() > 0 and 0.5 < (part := shared / gain.mean()) <= 1:
             format_only = f"{part:.0%} of the gain is on tokens that every answer shares"
             remark = "; ".join(filter(None, [remark, format_only]))

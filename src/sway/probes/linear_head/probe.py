@@ -10,7 +10,14 @@ import numpy as np
 from sway.errors import listing, plural, quoted
 from sway.models.requests import Request
 from sway.probes.advice import TRAIN_MORE
-from sway.probes.base import Finding, PerItem, ProbeContext, TooLittleData, item_values
+from sway.probes.base import (
+    USUAL_TOLERANCE,
+    Finding,
+    PerItem,
+    ProbeContext,
+    TooLittleData,
+    item_values,
+)
 from sway.probes.criteria import Criterion, Holds, Significant, Threshold
 from sway.probes.linear_head import features, rivals
 from sway.probes.linear_head.advice import recommend
@@ -69,7 +76,17 @@ class LinearHead(LinearHeadFields):
         def statistic(measured: Ints, _: object) -> float:
             return macro_f1(*np.searchsorted(np.unique(measured), measured.T))
 
-        return PerItem(pairs, np.zeros(len(pairs)), statistic, inflation=2)  # as for its interval
+        return PerItem(
+            pairs,
+            np.zeros(len(pairs)),
+            statistic,
+            inflation=2,  # as for its interval
+            scores=lambda measured, _: (measured[:, 0] == measured[:, 1]) * 1.0,
+        )
+
+    @property
+    def topic_tolerance(self) -> float:
+        return max(USUAL_TOLERANCE, self.min_effect)
 
     def assess(self, context: ProbeContext) -> Finding:
         study = Study(self, context)
@@ -161,6 +178,7 @@ class LinearHead(LinearHeadFields):
                 fails=f"{said}: no clear gain",
                 warns_if_near=True,
             )
+            yield self.no_topic_worse(self.pool, self.pool.units, change, what="rows")
 
     def _conditions(self, found: LinearHeadEvidence) -> Iterator[Criterion]:
         for name, what, value in (
