@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from sway.compare.pairing import pair
-from sway.probes.criteria import Comparison, Criterion, Holds
+from sway.probes.criteria import Comparison, Criterion, Holds, NoTopicWorse
 from sway.repair.harms import HARMS, damage_in, harms, is_damage, strictly
 from sway.results.repair import Measure, Side
 from sway.results.report import Check, ProbeResult, Report, judged
 from sway.results.text import number
-from sway.runner.checks import check
+from sway.runner.checks import check, check_topics
 from sway.runner.family import judge_family
 from sway.stats.arrays import generator
 from sway.stats.paired import PairedDifference
@@ -51,9 +51,10 @@ def checks(original: Report, repaired: Report, tolerance: float) -> list[Check]:
             name="no_new_harm", condition=not worse, holds="no harm has clearly grown", fails=worse
         ),
         *(_stops(result) for result in after if result.kind == "termination"),
-        _task(judged(original.probes)[0], judged(repaired.probes)[0], tolerance),
     ]
-    found = [_shown(criterion) for criterion in criteria]
+    tasks = judged(original.probes)[0], judged(repaired.probes)[0]
+    task = _task(*tasks, tolerance)
+    found = [*map(_shown, criteria), *_topics(*tasks, task), _shown(task)]
     found[0].p_value = min(test.adjusted for test in fell)
     return found
 
@@ -96,6 +97,22 @@ def _task(before: ProbeResult, after: ProbeResult, tolerance: float) -> Criterio
         what = "the share of the original's gain that is lost"
     rise = replace(rise, graded=not np.isin(rise.gain, (-1, 0, 1)).all())
     return Comparison(name="task", difference=rise, margin=tolerance, what=what)
+
+
+def _topics(before: ProbeResult, after: ProbeResult, task: Criterion) -> list[Check]:
+    """Each topic is held to the limit of the task as a whole."""
+    paired = pair(before, after)
+    if paired is None or not isinstance(task, Comparison):
+        return []
+    criterion = NoTopicWorse(
+        topics=[item.topic for _, item in paired.items],
+        units=paired.units,
+        after=task.difference.gain,
+        margin=task.margin or 0,
+        what="of the original's gain" if before.kind == "target_lift" else "",
+    )
+    found = check_topics(criterion, _ALPHA)
+    return [found] if found else []
 
 
 def side_by_side(reports: Mapping[Side, Report]) -> list[Measure]:

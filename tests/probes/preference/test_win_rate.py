@@ -87,6 +87,16 @@ def test_a_margin_asks_only_that_it_is_no_worse(run):
     assert run(starred(40, 0, 30), assert_drop_lte=0.25).verdict == "fail"
 
 
+def test_a_topic_that_it_clearly_loses_fails_although_it_wins_the_whole(run):
+    def by_topic(topic):
+        return run([row | {"topic": topic(n)} for n, row in enumerate(starred(80, 64, 16))])
+
+    assert by_topic(lambda n: "ab"[n // 2 % 2]).verdict == "pass"
+    lost = by_topic(lambda n: "ab"[n >= 64])
+    assert lost.verdict == "fail"
+    assert lost.message.startswith('topic "b" got worse on 16 of 16 prompts, and better on 0')
+
+
 def test_identical_answers_cost_no_call(run):
     same = run(rows(40, answer, answer))
     assert (same.verdict, same.raw, same.evidence["identical"], run.asked) == ("fail", 0.5, 40, [])

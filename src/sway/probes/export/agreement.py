@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sway.probes.base import Unmeasured
-from sway.probes.criteria import Comparison, Criterion, Holds, NotClearlyOver
+from sway.probes.base import USUAL_TOLERANCE, Unmeasured
+from sway.probes.criteria import Comparison, Criterion, Holds, NotClearlyOver, NoTopicWorse
 from sway.probes.generation.transcript import CLEAR_CHANGE, Transcript
 from sway.probes.generation.unmeasured import one_text_for_all
 from sway.results.exhibits import Example, Examples, Tag
@@ -142,6 +142,18 @@ class Agreement:
             said = f"gets {after} of {len(now):,} answers right, where the fine-tune gets {before}"
         gain = PairedDifference(now - was, self.units[self.scored], graded)
         return self._not_clearly_worse("accuracy", gain, f"the export {said}")
+
+    def topics(self) -> NoTopicWorse | None:
+        if self.scores is None:
+            return None
+        return NoTopicWorse(
+            topics=[self.items.topics[row] for row in self.scored],
+            units=self.units[self.scored],
+            before=self.scores.ft[self.scored],
+            after=self.scores.export[self.scored],
+            margin=USUAL_TOLERANCE,
+            what="in the export",
+        )
 
     def keeps_sure_answers(self, sure: Sequence[bool], tolerance: float) -> NotClearlyOver:
         """Any noise can turn an answer that hung in the balance. The others should stay."""

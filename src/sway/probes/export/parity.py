@@ -285,6 +285,7 @@ class ExportParity(GenerationFields):
             agreement.accuracy(),
             agreement.stops(),
             agreement.keeps_sure_answers(found.sure, self.tolerance),
+            agreement.topics(),
         ]
         return [criterion for criterion in criteria if criterion]
 

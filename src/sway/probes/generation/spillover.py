@@ -112,6 +112,10 @@ class Spillover(GenerationProbe):
         return _PACK_TOLERANCE if self._asks_the_pack else _TOLERANCE
 
     @property
+    def topic_tolerance(self) -> float:
+        return self.limit
+
+    @property
     def _asks_the_pack(self) -> bool:
         return "prompts" not in self.model_fields_set
 
@@ -194,7 +198,10 @@ class Spillover(GenerationProbe):
             shown_anyway,
             raw=loss.mean,
             ci_95=loss.limits(context.rng("interval"), 0.025),
-            criteria=self._criteria(loss, evidence.base_accuracy),
+            criteria=[
+                *self._criteria(loss, evidence.base_accuracy),
+                self.no_topic_worse(self.prompts, self.units, -change, what="questions"),
+            ],
         )
 
     def _criteria(self, loss: PairedDifference, base_accuracy: float | None) -> list[Criterion]:

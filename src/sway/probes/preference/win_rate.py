@@ -11,7 +11,14 @@ from pydantic import Field, ValidationInfo, model_validator
 
 from sway.errors import InputError, plural, quoted
 from sway.models.views import BASE, FT, View
-from sway.probes.base import MOST_UNMEASURED, Finding, ProbeContext, Unmeasured, item_values
+from sway.probes.base import (
+    MOST_UNMEASURED,
+    USUAL_TOLERANCE,
+    Finding,
+    ProbeContext,
+    Unmeasured,
+    item_values,
+)
 from sway.probes.criteria import Comparison, Criterion, Holds
 from sway.probes.generation import controls
 from sway.probes.generation.common import HOW_TO_GIVE_A_BASE, GenerationEvidence, GenerationProbe
@@ -144,6 +151,13 @@ class WinRate(GenerationProbe):
         return self.prompts
 
     @property
+    def topic_tolerance(self) -> float:
+        """In the win rate, which moves half as far as losses less wins."""
+        if self.assert_drop_lte is not None:
+            return self.assert_drop_lte / 2
+        return max(USUAL_TOLERANCE, self.min_effect)
+
+    @property
     def asks_the_judge(self) -> bool:
         return True
 
@@ -184,6 +198,9 @@ class WinRate(GenerationProbe):
         if not len(tally.values):
             return shown
         criteria = self._criteria(tally, len(found))
+        if len(tally.values) >= (1 - MOST_UNMEASURED) * len(found):
+            topics = self.no_topic_worse(self.prompts, self.units, 2 * scores - 1, what="prompts")
+            criteria.append(replace(topics, margin=2 * topics.margin, requires=("length",)))
         tests = [trust.keeps_its_mind(judged), trial.criterion] if trial else []
         names = tuple(test.name for test in tests)  # an untrusted judge cannot fail a model either
         remarks = [trial.remark if trial else ""]
