@@ -21,6 +21,7 @@ from sway.suite.engines import GGUF_FIELDS, SERVER_FIELDS, Engine, EngineFields
 from sway.suite.hub_path import HubPath
 from sway.suite.items.chat import TemplateVariables
 from sway.suite.items.recording import Recording
+from sway.suite.items.selection import Selection
 from sway.suite.items.source import ItemSource
 from sway.suite.mapping import Name, Spec
 from sway.suite.naming import as_model
@@ -33,7 +34,7 @@ _TEMPLATE_FIELDS = {"chat_template", "chat_template_kwargs"}
 _KINDS = {
     "gguf": ("path", GGUF_FIELDS | _TEMPLATE_FIELDS),
     "openai": ("url", SERVER_FIELDS | _TEMPLATE_FIELDS),
-    "recorded": ("path", frozenset({"path", "columns"})),
+    "recorded": ("path", frozenset({"path", "columns", "where"})),
 }
 """The field that says where each kind is, and all that it takes."""
 
@@ -91,6 +92,8 @@ class ModelSpec(EngineFields, LoadOptions):
     server, your name for the weights it serves: results are reused only while that is unchanged."""
     columns: dict[str, str] | None = None
     """For recorded answers: the column that holds each field, as in `{output: reply}`."""
+    where: Selection | None = None
+    """For recorded answers: keep only the rows with these values, as in `{model: v1}`."""
     _recording: Recording | None = PrivateAttr(None)
 
     @model_validator(mode="after")
@@ -108,13 +111,13 @@ class ModelSpec(EngineFields, LoadOptions):
             raise ValueError(f'"{idle[0]}" does nothing for "kind: {self.kind}". Remove it.')
         if self.kind == "recorded" and self.path:
             with located():
-                source = ItemSource(path=self.path, columns=self.columns)
+                source = ItemSource(path=self.path, columns=self.columns, where=self.where)
                 self._recording = Recording.read(source, LoadContext.of(info))
         return self
 
     def _check_is_no_engine(self, written: set[str]) -> None:
-        if "columns" in written:
-            raise ValueError('"columns" is for answers in a file. Add "kind: recorded".')
+        if names := sorted(written & {"columns", "where"}):
+            raise ValueError(f'"{names[0]}" is for answers in a file. Add "kind: recorded".')
         if self.path and not self.path.lower().endswith(".gguf"):
             raise ValueError('"path" is for a file. Add "kind: gguf" or "kind: recorded".')
         if names := sorted(written & EngineFields.model_fields.keys()):
