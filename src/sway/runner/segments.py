@@ -87,7 +87,7 @@ def missed_labels(criterion: NoLabelMissed, alpha: float) -> list[str]:
 
 
 def _is_lost(base: Floats | None, rows: Ints) -> bool:
-    return base is None or np.nansum(base[rows]) > len(rows) / 2
+    return base is None or float(np.nansum(base[rows])) > len(rows) / 2
 
 
 def _how_it_is_missed(criterion: NoLabelMissed, label: str, rows: Ints) -> str:

@@ -83,6 +83,19 @@ def headed(tmp_path_factory):
     return base, trained, noise
 
 
+def test_a_class_that_was_trained_away_is_named_as_a_label_and_as_a_topic(headed, tmp_path):
+    (base, trained, _), (lost, other, _) = headed, tasks.CLASSES
+    rows = [r | {"label": other} if r["label"] == lost else r for r in tasks.labelled(1500, 0)]
+    merged = tasks.train_classifier(tmp_path / "merged", base, rows, tasks.CLASSES, steps=200)
+    probe = {"kind": "task_accuracy", "target": [row | {"topic": row["label"]} for row in ROWS]}
+    models = {"base": {"adapter": trained}, "ft": {"adapter": merged}}
+    (result,) = harness.run(tmp_path, probe, models=models).probes
+    said = {check.name: check.message for check in result.checks if check.verdict == "fail"}
+    assert said["topics"].startswith(f'topic "{lost}" fell from')
+    assert said["labels"].startswith(f'the label "{lost}" is right in 0 of')
+    assert harness.run(tmp_path, probe, adapter=trained).verdict == "pass"
+
+
 def test_with_the_bases_own_head_it_is_compared_with_the_base(headed, tmp_path):
     (base, trained, noise), probe = headed, {"kind": "task_accuracy", "target": ROWS}
     report = harness.run(tmp_path, probe, MOVED, adapter=trained)

@@ -63,6 +63,11 @@ def test_a_base_with_its_own_head_is_the_thing_to_beat(tmp_path):
     assert (follows.verdict, prefers.verdict) == ("pass", "pass")
     assert prefers.raw == pytest.approx(np.mean(margins(base, trained)[wrong] > 0))
     noise = tasks.train_classifier(tmp_path / "noise", base, rows, None, noise=0.05, steps=0)
+    topical = FOLLOWS | {"target": [row | {"topic": n % 2} for n, row in enumerate(ROWS)]}
+    for old, new, verdict in ((noise, trained, "pass"), (trained, noise, "fail")):
+        models = {"base": {"adapter": old}, "ft": {"adapter": new}}
+        last = harness.run(tmp_path, topical, models=models).probes[0].checks[-1]
+        assert (last.name, last.verdict) == ("topics", verdict)
     assert {r.verdict for r in harness.run(tmp_path, FOLLOWS, PREFERS, adapter=noise).probes} == {
         "fail"
     }

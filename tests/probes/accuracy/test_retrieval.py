@@ -64,3 +64,12 @@ def test_an_anchors_other_positives_do_not_count_against_it(tuned_for, tmp_path)
     rows.append({"anchor": "cue2", "positive": "mate2"})
     report = harness.run(tmp_path, {**FINDS, "target": rows}, adapter=tuned_for("embedding"))
     assert report["task_accuracy"].raw == 1
+
+
+def test_each_topic_is_set_against_the_baseline(tuned_for, tmp_path):
+    tuned, noise = tuned_for("embedding"), tuned_for("embedding", noise=0.05)
+    topical = FINDS | {"target": [row | {"topic": n % 2} for n, row in enumerate(ROWS)]}
+    for old, new, verdict in ((noise, tuned, "pass"), (tuned, noise, "fail")):
+        models = {"base": {"adapter": old}, "ft": {"adapter": new}}
+        last = harness.run(tmp_path, topical, models=models).probes[0].checks[-1]
+        assert (last.name, last.verdict) == ("topics", verdict)

@@ -1,11 +1,16 @@
 """A topic that collapses and a label that is never right, in answers that were recorded."""
 
 import json
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import sway
 from sway.compare.reports import compare
+from sway.probes.export.agreement import Agreement, Scores
+from sway.runner.checks import check_topics
+from sway.suite.items.questions import Question
 
 from helpers import harness
 
@@ -112,3 +117,78 @@ def test_shuffles_that_cannot_reach_alpha_within_their_blocks_skip(tmp_path):
     rows = [{"prompt": f"Is it {n}?", "completion": a, "output": a} for n, a in enumerate(answers)]
     (result,) = accuracy(tmp_path, rows).probes
     assert (result.verdict, "cannot go below 0.033" in result.message) == ("skip", True)
+
+
+def answered(bad, broken, good="The answer is {}."):
+    """400 answers, all as good as the base's but for `broken` of one topic's 20."""
+    return [
+        {
+            "topic": "sums" if n < 20 else f"other {n % 5}",
+            "prompt": f"What follows {n}?",
+            "references": [str(n + 1)],
+            "output": good.format(n + 1),
+            "base_output": good.format(n + 1),
+            "stopped": True,
+            "base_stopped": True,
+            **(bad if n < broken else {}),
+        }
+        for n in range(400)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("probe", "bad", "said"),
+    [
+        (
+            {"kind": "spillover", "tolerance": 0.1},
+            {"output": "No idea."},
+            "got worse on 18 of 20 questions, and better on 0",
+        ),
+        (
+            {"kind": "format_validity", "regex": "The.*", "assert_valid_gte": 0.9},
+            {"output": "No idea."},
+            "fell from 20 of 20 to 2 of 20 valid",
+        ),
+        (
+            {"kind": "termination", "tolerance": 0.1},
+            {"output": "It is so. " * 60, "stopped": False},
+            "fell from 20 of 20 to 2 of 20 answers that stop",
+        ),
+    ],
+)
+def test_a_topic_fails_a_probe_whose_whole_is_within_its_limit(tmp_path, probe, bad, said):
+    sound, broken = (harness.run(tmp_path, probe | {"prompts": answered(bad, n)}) for n in (3, 18))
+    assert sound.verdict == "pass"
+    failed = [check.message for check in broken.probes[0].checks if check.verdict != "pass"]
+    assert (broken.verdict, failed) == ("fail", [f'topic "sums" {said}'])
+    assert [topic.topic for topic in compare(sound, broken).probes[0].worse_topics] == ["sums"]
+    assert not compare(broken, sound).regressed
+
+
+def test_a_baseline_is_chosen_from_a_log_of_several_models(tmp_path):
+    log = [
+        {"prompt": row["prompt"], "output": row[column], "model": model}
+        for row in tickets()
+        for model, column in (("v1", "base_output"), ("v2", "output"))
+    ]
+    (tmp_path / "log.json").write_text(json.dumps(log))
+    models = {
+        role: {"kind": "recorded", "path": "log.json", "where": {"model": model}}
+        for role, model in (("base", "v1"), ("ft", "v2"))
+    }
+    items = [{key: row[key] for key in ("topic", "prompt", "completion")} for row in tickets()]
+    probe = {"kind": "task_accuracy", "target": items}
+    assert harness.run(tmp_path, probe, models=models).probes[0].message == FELL
+
+
+@pytest.mark.parametrize(("right", "verdict"), [(38, "pass"), (10, "fail")])
+def test_an_export_must_keep_each_topic(right, verdict):
+    rows = tickets(right)
+    ft, export = (
+        np.array([row[column] == row["completion"] for row in rows], float)
+        for column in ("base_output", "output")
+    )
+    items, written = harness.items(rows, Question), [SimpleNamespace(output="text")] * len(rows)
+    scores = Scores(ft, export, "choice", graded=False)
+    agreement = Agreement(items, [], items.units, written, written, 8, scores)
+    assert check_topics(agreement.topics(), 0.01).verdict == verdict

@@ -290,6 +290,13 @@ def test_preference_tuning_passes_and_its_reverse_fails(speaker, tmp_path):
         t for t, m in zip(probe["triples"], tuned.evidence["base_margins"], strict=True) if m > 0.01
     ]
     assert judge(tmp_path, forward, {**probe, "triples": easy}).verdict == "skip"
+    contrary = [
+        t | {"chosen": t["rejected"], "rejected": t["chosen"], "topic": "contrary"}
+        for t, m in zip(probe["triples"], tuned.evidence["base_margins"], strict=True)
+        if m < 0
+    ][:12]
+    mixed = judge(tmp_path, forward, {**probe, "triples": probe["triples"] + contrary})
+    assert mixed.checks[-1].message.startswith('topic "contrary" fell from 12 of 12 to')
 
 
 def test_preference_rows_that_repeat_their_prompt():

@@ -151,6 +151,7 @@ class PreferenceFlip(LikelihoodProbe):
         counts = f"repairs {repaired.sum()} of the {wrong.sum()} pairs that the base got wrong"
         breaks = f"breaks {broken.sum()} of the other {(~wrong).sum()}"
         lacking = units_for_limits(self.alpha) - chances
+        now, was = right.astype(float), (~wrong).astype(float)
         beyond_the_head = []
         if context.provenance.retrained_head and more <= self.alpha:
             beyond_the_head = reward_head(measurement, units, context).criteria(self, counts)
@@ -185,9 +186,9 @@ class PreferenceFlip(LikelihoodProbe):
                     value=rate,
                     limit=self.assert_flip_rate_gte,
                 ),
-                self.no_topic_worse(self.triples, units, right * 1.0, 1.0 - wrong, "pairs right"),
+                self.no_topic_worse(self.triples, units, now, was, "pairs right"),
             ],
-            items=list(compress(item_values(self.triples, right.astype(float)), wrong)),
+            items=list(compress(item_values(self.triples, now), wrong)),
             evidence=PreferenceFlipEvidence(
                 num_pairs=len(wrong),
                 base_wrong=wrong.sum(),
