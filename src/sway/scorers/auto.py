@@ -46,10 +46,11 @@ def is_label_set(references: Sequence[str]) -> bool:
     return 2 * len(set(labels)) <= len(labels) or 2 * named >= len(labels)
 
 
-def _calls(target: Target) -> bool:
-    calls = read_calls(target.references[0]).calls
-    named = bool(calls) and not any(call.positional for call in calls)
-    return target.calls or named or bool(calls and target.tools)
+def calls(target: Target) -> bool:
+    """Whether its first right answer is a call."""
+    found = read_calls(target.references[0]).calls
+    named = bool(found) and not any(call.positional for call in found)
+    return target.calls or named or bool(found and target.tools)
 
 
 def choose(items: Sequence[Sample]) -> tuple[str, Extract | None]:
@@ -77,8 +78,8 @@ def choose_match(targets: Sequence[Target]) -> str:
 
     if not texts:
         return "exact"
-    with_tools = sum(bool(target.tools) or _calls(target) for target in targets)
-    if 2 * with_tools >= len(texts) and any(map(_calls, targets)):
+    with_tools = sum(bool(target.tools) or calls(target) for target in targets)
+    if 2 * with_tools >= len(texts) and any(map(calls, targets)):
         return "tool_call"
     if sum(bool(target.choices) for target in targets) >= MOST * len(texts):
         return "choice"

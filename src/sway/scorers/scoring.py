@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from sway.scorers import auto
 from sway.scorers.base import Cost, Sample, Score, Scorer, ScorerContext
+from sway.scorers.by_turn import CALLS, LAST, ByTurn, Part, kinds_of_turn
 from sway.scorers.choosing import AUTO, name_and_options
 from sway.scorers.function import Function, names_a_function
 from sway.scorers.reading.answer import Answer
@@ -55,6 +56,39 @@ def sample_of(item: Question) -> Sample:
     return Sample(tuple(item.conversation), item.target, item.columns, "")
 
 
+class _Choice(NamedTuple):
+    name: str
+    extract: Extract | None
+    rows: list[int]
+
+
+def _choices(samples: Sequence[Sample], match: str) -> list[_Choice]:
+    """The scorers that `match` stands for. In chats, a named one is for the last turns and those
+    like them; but one that reads any text is for all that are no call."""
+    kinds = {} if match == CALLS else kinds_of_turn(samples)
+    if len(kinds) < 2:
+        chosen = auto.choose(samples) if match == AUTO else (match, None)
+        return [_Choice(*chosen, list(range(len(samples))))]
+    picked = {
+        kind: auto.choose([samples[row] for row in rows])
+        for kind, rows in kinds.items()
+        if match == AUTO or all(samples[row].references for row in rows)
+    }
+    if match != AUTO:
+        named = scorer_class(match)
+        reads_any = named.cost == "model" or named.graded or named is Function
+        own = LAST if LAST in kinds else CALLS
+        like_last = picked.get(own, (match, None))[0]
+        for kind in kinds:
+            if kind == own or (kind != CALLS and (reads_any or picked[kind][0] == like_last)):
+                picked[kind] = match, None
+    found: dict[tuple[str, bool], _Choice] = {}
+    for kind, (name, extract) in picked.items():
+        found.setdefault((name, bool(extract)), _Choice(name, extract, [])).rows.extend(kinds[kind])
+    named_first = sorted(found.values(), key=lambda choice: choice.name != match)
+    return [choice._replace(rows=sorted(choice.rows)) for choice in named_first]
+
+
 @dataclass(frozen=True)
 class Scoring:
     name: str
@@ -63,21 +97,34 @@ class Scoring:
     """Finds the part of an answer that is scored, where the references mark theirs."""
 
     @classmethod
-    def of(cls, items: Items[Question], match: str | dict[str, Any] = AUTO, **offered: Any) -> Self:
+    def of(
+        cls, items: Items[Question], match: str | dict[str, Any] = AUTO, **offered: Any
+    ) -> "Scoring":
         """Of the `offered` options, the scorer gets those that it has."""
         samples, (name, options) = list(map(sample_of, items)), name_and_options(match)
-        if names_a_function(name):
-            function = Function(samples, name)
-            return cls(function.title, function)
-        extract = None
-        if name == AUTO:
-            name, extract = auto.choose(samples)
-        if extract:
-            samples = [replace(one, target=shortened(one.target, extract)) for one in samples]
-        kind = scorer_class(name)
-        taken = {key: offered[key] for key in offered.keys() & kind.Options.model_fields.keys()}
-        scorer = kind(samples, kind.Options.model_validate(taken | options))
-        return cls(name, scorer, extract or str)
+
+        def scoring(choice: _Choice, own: list[Sample]) -> Scoring:
+            if names_a_function(choice.name):
+                function = Function(own, choice.name)
+                return cls(function.title, function)
+            if choice.extract:
+                own = [replace(one, target=shortened(one.target, choice.extract)) for one in own]
+            kind = scorer_class(choice.name)
+            taken = {key: offered[key] for key in offered.keys() & kind.Options.model_fields.keys()}
+            written = options if choice.name == name else {}
+            scorer = kind(own, kind.Options.model_validate(taken | written))
+            return cls(choice.name, scorer, choice.extract or str)
+
+        choices = _choices(samples, name)
+        scorings = [scoring(choice, [samples[row] for row in choice.rows]) for choice in choices]
+        if len(scorings) == 1:
+            return scorings[0]
+        parts = [
+            Part(choice.rows, own.scorer, own.final_answer)
+            for choice, own in zip(choices, scorings, strict=True)
+        ]
+        names = sorted({own.name for own in scorings})
+        return cls(" and ".join(names), ByTurn(parts, has_calls=CALLS in names))
 
     @property
     def graded(self) -> bool:
@@ -102,7 +149,13 @@ class Scoring:
     ) -> list[Score]:
         """Each answer as one to the item in its row. Thinking that never ends is no answer."""
         items = self.scorer.items
-        own = items if rows is None else [items[row] for row in rows]
+        if rows is None:
+            own = [
+                replace(item, conversation=answer.history) if answer.history else item
+                for item, answer in zip(items, answers, strict=True)
+            ]
+        else:
+            own = [items[row] for row in rows]
         samples = [
             item.answered(self.final_answer(answer.text))
             for item, answer in zip(own, answers, strict=True)

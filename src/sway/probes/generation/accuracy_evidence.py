@@ -6,6 +6,7 @@ from sway.probes.base import (
     CalibratedEvidence,
     rows_by_topic,
 )
+from sway.probes.generation.chats import CallsInChats, TurnAccuracy
 from sway.probes.generation.common import (
     GenerationEvidence,
 )
@@ -43,6 +44,10 @@ class TaskAccuracyEvidence(GenerationEvidence, CalibratedEvidence):
     """Answers of the fine-tune that looped or were cut off."""
     base_unfinished: int | None
     by_topic: list[TopicAccuracy]
+    by_turn: list[TurnAccuracy] = []
+    """Empty unless the items ask for different turns of their chats."""
+    calls: CallsInChats | None = None
+    """For chats of several turns in which tools are called."""
     confusions: list[Confusion]
     stages: dict[str, int]
     """For `tool_call`: how many answers fall off at each stage."""
@@ -81,6 +86,16 @@ def tables(evidence: TaskAccuracyEvidence) -> list[Exhibit]:
             title="Where tool calls fall off",
             columns=["stage", "answers"],
             rows=[[stage.replace("_", " "), count] for stage, count in evidence.stages.items()],
+        ),
+        Table(
+            title="What goes wrong with calls",
+            columns=["it", "turns"],
+            rows=[[*fault] for fault in evidence.calls.faults.items()] if evidence.calls else [],
+        ),
+        Table(
+            title="Accuracy by turn",
+            columns=["turn", "items", "base", "fine-tune"],
+            rows=[[t.turn, t.num_items, t.base_accuracy, t.accuracy] for t in evidence.by_turn],
         ),
         Table(
             title="Accuracy by topic",

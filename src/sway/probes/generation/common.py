@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from pydantic import (
     PrivateAttr,
     StringConstraints,
     ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -23,6 +25,7 @@ from sway.models.requests import DEFAULT_NEW_TOKENS, Generate, Request
 from sway.models.views import BASE, FT, View
 from sway.probes.base import Evidence, ModelProbe, ProbeContext, Unmeasured
 from sway.probes.criteria import Bound, Criterion, Holds
+from sway.probes.generation import own_history
 from sway.probes.generation.transcript import Transcript
 from sway.probes.generation.unmeasured import blank, not_written, one_text_for_all
 from sway.results.record import Record
@@ -32,8 +35,10 @@ from sway.stats.arrays import Floats, Ints, effective_units
 from sway.stats.shares import limits_of_share
 from sway.suite.context import LoadContext
 from sway.suite.items import Item, Items
+from sway.suite.items.conversations import Chats, HasAnswer, turn_by_turn
 from sway.suite.items.questions import Question, is_recorded
 from sway.suite.items.recording import Recording
+from sway.suite.problems import located
 
 DECODING = ("max_new_tokens", "stop", "temperature", "top_p")
 _LONGEST = 8
@@ -203,13 +208,62 @@ def _has_unseen_context(item: Question) -> bool:
     return not any(start in turn.plain for turn in item.conversation)
 
 
+def _recorded(items: Items[Question], context: LoadContext) -> dict[str, HasAnswer | None]:
+    """The models that cannot be asked, as `turn_by_turn` takes them."""
+    found: dict[str, HasAnswer | None] = {}
+    models = context.models
+    if is_recorded(items) and not context.has_fine_tune:
+        found["output"] = None
+    elif models and models.recording:
+        found["output"] = models.recording.holds
+    if any(item.base_output for item in items):
+        found["base_output"] = None
+    elif models and models.baseline and models.baseline.recording:
+        found["base_output"] = models.baseline.recording.holds
+    return found
+
+
+def _is_the_recording(items: Items[Question], recording: Recording | None) -> bool:
+    """One file may hold both the items and the answers that the suite names."""
+    place = Path(items.places[0]).resolve()
+    return recording is not None and str(place).startswith(str(Path(recording.name).resolve()))
+
+
 class GenerationProbe(GenerationFields):
     """A probe of the answers of the fine-tune and of its base, whatever kind of model each is."""
 
     takes_a_baseline: ClassVar[bool] = True
 
+    turns: Literal["all", "last"] = "all"
+    """The assistant's turns to judge in a chat: all that were trained on, or only the last."""
+    history: Literal["reference", "own"] = "reference"
+    """What a model reads as its earlier answers in a chat: those in the file, or its own. Tool
+    calls and their results are always the file's."""
+
     _recordings: dict[View, Recording] = PrivateAttr(default_factory=dict)
     _runs_the_base: bool = PrivateAttr(True)
+
+    @field_validator("*")
+    @classmethod
+    def _ask_each_turn(cls, value: Any, info: ValidationInfo) -> Any:
+        asked = "prompts" if "prompts" in cls.model_fields else "target"
+        if info.field_name != asked or not isinstance(value, Items):
+            return value
+        context, earlier = LoadContext.of(info), info.data.get("turns") == "all"
+        with located():
+            return turn_by_turn(value, _recorded(value, context), context.note, earlier=earlier)
+
+    @cached_property
+    def chats(self) -> Chats:
+        return Chats.of(self.questions)
+
+    @model_validator(mode="after")
+    def _has_a_history(self, info: ValidationInfo) -> Self:
+        if self.history == "own" and self.turns == "last":
+            raise ValueError('"history: own" has the model write every turn. Remove "turns".')
+        if self.history == "own" and not self.chats.has_several_turns:
+            self.note_idle(["history"], self.model_fields_set, LoadContext.of(info).note)
+        return self
 
     @model_validator(mode="after")
     def _find_who_answers(self, info: ValidationInfo) -> Self:
@@ -217,7 +271,9 @@ class GenerationProbe(GenerationFields):
         context, name, items = LoadContext.of(info), f"probe {quoted(self.name)}", self.questions
         if is_recorded(items) and not context.has_fine_tune:
             self._recordings[FT] = Recording.in_columns(items, "output", "stopped")
-        elif any(item.output for item in items):
+        elif any(item.output for item in items) and not _is_the_recording(
+            items, context.models.recording
+        ):
             context.note(f'{name} asks {context.models.ft}, and ignores the "output" in its items.')
         has_one = context.has_model if FT in self._recordings else context.has_base
         left_blank = not has_one and any(item.base_output is not None for item in items)
@@ -254,9 +310,47 @@ class GenerationProbe(GenerationFields):
 
     def transcript(self, context: ProbeContext) -> Transcript:
         views = [FT, BASE] if self.has_base else [FT]
-        ft, *base = map(read_answers, context.measure_views(self.seeded(context), views))
+        if self.history == "own":
+            ft, *base = (self._in_turn(context, view) for view in views)
+        else:
+            ft, *base = map(read_answers, context.measure_views(self.seeded(context), views))
         self.decoding(context)  # while the fine-tune is loaded: a judge may take its place
         return Transcript(self.questions, ft, base[0] if base else None)
+
+    def _has_own_history(self, context: ProbeContext, view: View) -> bool:
+        return self.history == "own" and self.can_write_on(context, view)
+
+    def _in_turn(self, context: ProbeContext, view: View) -> list[Answer]:
+        def write(request: Generate) -> list[Answer]:
+            return read_answers(context.measure(request, view))
+
+        def write_on(request: Generate, cut: Sequence[Answer]) -> list[Answer]:
+            tokens = _THINKING_TOKENS if any(one.unclosed for one in cut) else DEFAULT_NEW_TOKENS
+            has_more_room = tokens > max(len(one.token_ids) for one in cut)
+            return write(request.with_room(tokens)) if has_more_room else list(cut)
+
+        if not self._has_own_history(context, view):
+            whose = "base" if view == BASE else "fine-tune"
+            context.events.note(
+                f'{quoted(self.name)}: "history: own" does nothing for the {whose}, whose answers '
+                "are recorded."
+            )
+            return write(self.seeded(context))
+        finish = None if self.max_new_tokens else write_on
+        return own_history.answers_in_turn(
+            self.seeded(context), self.questions, self.chats, write, finish
+        )
+
+    def longer(
+        self, context: ProbeContext, view: View, rows: Sequence[int], tokens: int
+    ) -> list[Answer]:
+        if not self._has_own_history(context, view):
+            return super().longer(context, view, rows, tokens)
+        before = self._in_turn(context, view)
+        histories = [before[row].history for row in rows]
+        request = own_history.asking(self.seeded(context).with_room(tokens), rows, histories)
+        answers = zip(read_answers(context.measure(request, view)), histories, strict=True)
+        return [replace(answer, history=history) for answer, history in answers]
 
     def unmeasured(self, context: ProbeContext) -> Sequence[Unmeasured]:
         written = self.transcript(context)
@@ -269,7 +363,10 @@ class GenerationProbe(GenerationFields):
 
     def decoding(self, context: ProbeContext) -> Decoding | None:
         """None if the model does not say how it wrote."""
-        columns = context.measure(self.seeded(context))
+        request = self.seeded(context)
+        if self._has_own_history(context, FT):
+            request = request.on(np.array(own_history.rounds(self.chats)[0]))
+        columns = context.measure(request)
         if "max_new_tokens" not in columns:
             return None
         ids = columns["stop_tokens"][0].tolist()
@@ -291,7 +388,7 @@ class GenerationProbe(GenerationFields):
         if self.num_units < len(written.ft):
             context.events.note(
                 f"{len(written.ft):,} items are as sure as {effective_units(self.units):,.0f} "
-                "independent ones, since those with the same group or prompt may go together."
+                "independent ones, since those with the same chat, group or prompt may go together."
             )
         if unclosed:
             fix = ' Raise "max_new_tokens".' if decoding else ""

@@ -9,10 +9,11 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
-from sway.errors import InputError, first_line, plural
+from sway.errors import InputError, first_line, plural, quoted
 from sway.probes.advice import TRAIN_MORE
 from sway.probes.base import Finding, ProbeContext, item_values
 from sway.probes.generation.common import RUNS_ON, GenerationEvidence, GenerationProbe
+from sway.probes.generation.transcript import Transcript
 from sway.probes.generation.unmeasured import one_text_for_all
 from sway.probes.generation.validity import Validator
 from sway.probes.symptoms import WrongAnswers
@@ -78,6 +79,7 @@ class FormatValidity(GenerationProbe):
     category: ClassVar[Category] = "adherence"
     evidence_type: ClassVar = FormatValidityEvidence
     statistic: ClassVar = "share of answers that are valid"
+    version: ClassVar = 2
     advice: ClassVar = {
         "": 'Read the invalid answers. If they were cut off, raise "max_new_tokens"; if '
         f"not, it has not learned the format well enough. {TRAIN_MORE}",
@@ -118,8 +120,30 @@ class FormatValidity(GenerationProbe):
         assert self._validator  # which refuses a bad schema or pattern
         return self
 
+    def _in_the_format(self, context: ProbeContext) -> list[int]:
+        """The rows to judge. A chat may ask back, or call a tool, before it gives its result."""
+
+        def wants_it(item: Question) -> bool:
+            valid = (self._validator.fault(text) is None for text in item.target.references)
+            return not item.target.references or (not item.target.calls and any(valid))
+
+        turns = enumerate(zip(self.prompts, self.chats.is_last, strict=True))
+        rows = [row for row, (item, last) in turns if last or wants_it(item)]
+        if others := len(self.prompts) - len(rows):
+            context.events.note(
+                f"{quoted(self.name)} leaves out {plural(others, 'earlier turn')} whose right "
+                "answer is a call, or is not in the format itself."
+            )
+        return rows
+
     def assess(self, context: ProbeContext) -> Finding:
-        written = self.transcript(context)
+        rows = self._in_the_format(context)
+        written, units = self.transcript(context), self.units[rows]
+        written = Transcript(
+            self.prompts.take(rows),
+            [written.ft[row] for row in rows],
+            written.base and [written.base[row] for row in rows],
+        )
         faults = [self._validator.fault(answer.text) for answer in written.ft]
         valid = np.array([fault is None for fault in faults], float)
         before = [self._validator.fault(answer.text) is None for answer in written.base or ()]
@@ -137,25 +161,25 @@ class FormatValidity(GenerationProbe):
             own += ["broken"] if was > now else ["fixed"] if now > was else []
         reasons = [f"{reason}: {count:,}" for reason, count in evidence.faults.items()]
         reasons += [f"{evidence.unfinished:,} of those did not stop"] if evidence.unfinished else []
+        invalid = np.full(len(self.prompts), np.nan)
+        invalid[rows] = 1 - valid
         what, limit = "the share of invalid answers", self.topic_tolerance
-        criteria = [self.share_within("assert_valid_gte", what, 1 - valid, limit)]
+        criteria = [self.share_within("assert_valid_gte", what, invalid, limit)]
         if before:
             was_valid = np.array(before, float)
-            criteria.append(
-                self.no_topic_worse(self.prompts, self.units, valid, was_valid, "valid")
-            )
+            criteria.append(self.no_topic_worse(written.items, units, valid, was_valid, "valid"))
         runs_on = bool(evidence.unfinished > np.sum(valid < 1) / 2)
         return Finding(
             raw=valid.mean(),
-            ci_95=limits_of_share(valid, self.units, 0.025),
+            ci_95=limits_of_share(valid, units, 0.025),
             criteria=criteria,
             remark=f"{evidence.valid:,} of {plural(len(valid), 'answer')} are valid"
             + (f" ({'; '.join(reasons)})" if reasons else ""),
             advice=RUNS_ON if runs_on else "",
-            symptoms=WrongAnswers(self.prompts, runs_on),
+            symptoms=WrongAnswers(written.items, runs_on),
             unmeasured=one_text_for_all(written),
             evidence=evidence,
-            items=item_values(self.prompts, valid),
+            items=item_values(written.items, valid),
             exhibits=[written.examples(tags, [": ".join(f or ()) for f in faults], ("invalid",))],
             artifacts=written.artifacts(valid),
         )

@@ -26,6 +26,9 @@ def beats_shuffles(
     """One of the `rows` stands for each unit. Empty if all have the same right answer."""
     if not scoring.scorer.follows_references():
         return []
+    # A chat's last turn stands for it, since its first may be the same in all.
+    turns = [sum(t.role == "assistant" for t in item.conversation) for item in scoring.scorer.items]
+    rows = rows[np.argsort(-np.array(turns)[rows], kind="stable")]
     rows = context.rng("blocks").permutation(rows[np.unique(units[rows], return_index=True)[1]])
     rows = rows[: scoring.budget.most_items]
     items = [scoring.scorer.items[row] for row in rows]

@@ -28,7 +28,7 @@ from sway.probes.criteria import (
     Comparison,
     Criterion,
 )
-from sway.probes.generation import controls
+from sway.probes.generation import chats, controls
 from sway.probes.generation.accuracy_evidence import TaskAccuracyEvidence, by_topic, tables
 from sway.probes.generation.common import (
     HOW_TO_GIVE_A_BASE,
@@ -68,6 +68,7 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
     version: ClassVar = 2
     advice: ClassVar = {
         **AccuracyFields.advice,
+        **chats.ADVICE,
         controls.NAME: controls.ADVICE,
         "swapped": "Check that those two are not swapped in the training data, or in these items.",
         "assert_drop_lte": "Training has worn away a skill that it did not practise. Mix "
@@ -111,7 +112,10 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
         scored = self._scored(context)
         scores, written, judged = scored.values, scored.written, scored.judged
         trial = controls.Trial.of(context, self.scoring, written.ft)
-        evidence = self._evidence(context, scored, trial)
+        whole = chats.ScoredChats(scored, self.units, self.alpha, self.assert_accuracy_gte)
+        evidence = self._evidence(context, scored, trial).model_copy(
+            update={"by_turn": whole.by_turn, "calls": whole.calls}
+        )
         wrong = [written.ft[row] for row in np.flatnonzero(scores < 1)]
         runs_on = _unfinished(wrong) > len(wrong) / 2
         reasons = [score.reason for score in scored.ft]
@@ -140,6 +144,8 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
         if trial:  # a judge that cannot be trusted can no more fail a model than pass it
             waiting = [replace(one, requires=(controls.NAME, *one.requires)) for one in criteria]
             criteria = [trial.criterion, *waiting]
+        if self.assert_drop_lte is None:
+            criteria = [*whole.calls_hold(), *criteria, *whole.every_turn()]
         return replace(
             shown,
             raw=scores[judged].mean(),

@@ -31,9 +31,10 @@ class Conversations:
         self.turns: list[Turn] = []
         self._places: dict[tuple[str, ...], int] = {}
 
-    def example(self, item: Question, **fields: Any) -> Example:
-        """`fields` are those that the item cannot give: `id`, the answers, `tags` and `note`."""
-        chat = item.conversation
+    def example(self, item: Question, history: Sequence[Message] = (), **fields: Any) -> Example:
+        """`fields` are those that the item cannot give: `id`, the answers, `tags` and `note`.
+        `history` is what the fine-tune was given, if that held its own earlier answers."""
+        chat = list(history) or item.conversation
         asked = max((n for n, turn in enumerate(chat) if turn.role == "user"), default=None)
         before, after = ([], chat) if asked is None else (chat[:asked], chat[asked + 1 :])
         references = list(dict.fromkeys(item.target.references))
@@ -107,6 +108,7 @@ class Transcript:
             rows.append(
                 chats.example(
                     item,
+                    answer.history,
                     id=self.items.ids[index],
                     base=self.base[index].output if self.base else None,
                     ft=answer.output,

@@ -8,6 +8,7 @@ import numpy as np
 
 from sway.models.requests import Columns, Finish
 from sway.scorers.reading.call_formats import read_calls
+from sway.suite.items.chat import Message
 from sway.suite.items.end_tokens import without_end_tokens
 from sway.suite.items.thinking import closes_thinking, opens_thinking, split_thinking
 
@@ -27,6 +28,8 @@ class Answer:
     token_ids: Sequence[int] = ()
     stop_assumed: bool = False
     """It was recorded with no word on how it ended."""
+    history: tuple[Message, ...] = ()
+    """What the model was given, if that held its own earlier answers in the place of the item's."""
 
 
 def read_answers(columns: Columns) -> list[Answer]:

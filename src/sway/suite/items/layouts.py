@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby
 from typing import Any
 
-from sway.suite.items import programs
+from sway.suite.items import logs, programs
 from sway.suite.items.chat import as_function_tools, as_turns
 from sway.suite.items.turns import Turn, has_own_tool_roles, is_chat, loss_of, normal_turns
 from sway.suite.items.values import as_number, as_text, is_numpy_print, unpack
@@ -40,7 +40,7 @@ SECOND_TEXTS = {"text_pair", "sentence2", "hypothesis", "question2", "text2", "t
 
 COLUMNS = (
     "query", "history", "article", "summary", "message_1", "message_2", "segments",
-    "anchor", "sentence", "sentence1", "premise", "question1", "text1", "text_a",
+    "anchor", "sentence", "sentence1", "premise", "question1", "text1", "text_a", "request",
 )  # fmt: skip
 """Names that mark a table's header row."""
 
@@ -60,6 +60,8 @@ class Source:
 
 def before_aliases(record: Record, source: Source) -> None:
     """The layouts that are told apart by a column's own name."""
+    if logs.unwrap(record, source.note):
+        raise LeftOut("requests that failed are left out")
     _refuse_media(record)
     _refuse_numpy(record)
     programs.solution(record, source.mapped, source.note)

@@ -7,16 +7,17 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, TypeVar, cast
+from typing import Annotated, Any, ClassVar, Self, TypeVar, cast
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
 from sway.suite.context import LoadContext
-from sway.suite.items import Item, Items, answer_keys, multiple_choice, programs
+from sway.suite.items import Item, Items, answer_keys, logs, multiple_choice, programs
 from sway.suite.items.end_tokens import without_end_tokens
 from sway.suite.items.finish_reasons import is_natural_end
 from sway.suite.items.rows import FromJson, Message, Text, unpack
 from sway.suite.items.thinking import split_thinking
+from sway.suite.items.turns import names_a_role
 from sway.suite.problems import located
 
 RECORDED = ("output", "base_output", "stopped", "base_stopped", "score")
@@ -94,6 +95,8 @@ class Question(Item):
     def adapt(
         cls, record: dict[str, Any], mapped: Collection[str], note: Callable[[str], None]
     ) -> dict[str, Any]:
+        if logs.unwrap(record, note):
+            note("some requests failed, and have their error as their answer")
         answer_keys.to_references(record)
         for name in filter(record.__contains__, _ANSWERS):
             if _are_texts(record[name]):
@@ -111,7 +114,7 @@ class Question(Item):
             record["references"] = list(
                 map(_text, listed if isinstance(listed, list) else [listed])
             )
-        return record | {name: _text(record[name]) for name in RECORDED[:2] if name in record}
+        return record | {name: _written(record[name]) for name in RECORDED[:2] if name in record}
 
     def content(self) -> str:
         """Without what was recorded, so that two models' answers to it can be paired."""
@@ -129,6 +132,21 @@ class Question(Item):
         if turns[-1].role == "user" or not scored or not scored[-1]:
             return turns, None
         return turns[: scored[-1]], turns[scored[-1]]
+
+    def changed(self, **fields: Any) -> Self:
+        """A copy that, unlike `model_copy`'s, has forgotten what it had worked out."""
+        own = {name: getattr(self, name) for name in type(self).model_fields}
+        return cast(Self, self.model_construct(**own | fields))
+
+    @property
+    def ends_a_chat(self) -> bool:
+        """Whether its right answer is a turn among messages, and no text beside a prompt."""
+        return self._parts[1] is not None and not isinstance(self.completion, str)
+
+    @property
+    def turn(self) -> int:
+        """Which of the assistant's turns it asks for, counted from 1."""
+        return 1 + sum(turn.role == "assistant" for turn in self.conversation)
 
     @property
     def asked(self) -> Item:
@@ -216,6 +234,11 @@ def _text(value: Any) -> Any:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value
 
 
+def _written(value: Any) -> Any:
+    """What a model wrote. A trace stays a list of messages, as JSON."""
+    return _text(logs.with_bad_calls_as_text(value) if names_a_role(value) else value)
+
+
 def is_recorded(items: Items[Question]) -> bool:
     return any(getattr(item, name) is not None for item in items for name in RECORDED[:4])
 
@@ -284,9 +307,7 @@ def with_options_lettered(items: Items[Asked], context: LoadContext) -> Items[As
         list(listed.values()), lambda text: context.note(f"{source}: {text}.")
     )
     for row, update in zip(listed, updates, strict=True):
-        kind = type(rows[row])
-        own = {name: getattr(rows[row], name) for name in kind.model_fields}
-        rows[row] = cast(Asked, kind.model_construct(**own | update))
+        rows[row] = rows[row].changed(**update)
     return Items(rows, items.places, items.meta)
 
 

@@ -4,12 +4,14 @@ import json
 import re
 import unicodedata
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 from pydantic import model_validator
 
 from sway.errors import InputError, quoted
 from sway.suite.context import LoadContext
+from sway.suite.items.conversations import after_the_prompt, trace_of, turn_by_turn
 from sway.suite.items.load import Items, first_columns, load_items
 from sway.suite.items.questions import Question, with_options_lettered
 from sway.suite.items.rows import Item
@@ -53,6 +55,14 @@ class Recording:
     name: str
     answers: tuple[RecordedAnswer, ...]
 
+    @cached_property
+    def _keys(self) -> set[tuple[str | None, str | None]]:
+        return {(None, one.prompt) if one.prompt else (one.id, None) for one in self.answers}
+
+    def holds(self, asked: Item) -> bool:
+        """Whether it has an answer to this prompt, be that a blank one."""
+        return (asked.id, None) in self._keys or (None, prompt_key(asked)) in self._keys
+
     @classmethod
     def in_columns(cls, items: Items[Question], output: str, stopped: str) -> Self:
         answers = (
@@ -67,9 +77,11 @@ class Recording:
     def read(cls, source: ItemSource, context: LoadContext) -> Self:
         """The answers are in `output`. A log that has none holds them as a training file would."""
         rows = load_items(source.model_dump(exclude_none=True), _RecordedRow, context)
-        outputs = [row.output for row in rows]
-        if any(outputs):  # so that its prompts are those of the same file as items
+        if any(row.output for row in rows):  # so that its prompts are those of the file as items
+            _refuse_lone_traces(rows)
             rows = with_options_lettered(rows, LoadContext())
+            rows = turn_by_turn(rows, {"output": None}, lambda text: None)
+        outputs = [row.output for row in rows]
         if all(output is None for output in outputs):
             _refuse_rival_columns(source, context, rows[0])
             outputs = list(map(_own_answer, rows))
@@ -91,6 +103,16 @@ def _own_answer(row: Question) -> str | None:
     """Its completion or last turn. Its `references` are never what a model wrote."""
     written = row.written_answers
     return written[0] if len(written) > len(row.references or ()) else None
+
+
+def _refuse_lone_traces(rows: Items[_RecordedRow]) -> None:
+    for row, place in zip(rows, rows.places, strict=True):
+        trace = None if row.target.references else trace_of(row, "output", place)
+        if trace and any(turn.calls for turn in after_the_prompt(row, trace)[:-1]):
+            raise InputError(
+                f'{place}: "output" is a trace with tool calls, and the row has nothing to set '
+                'them against. Add the right chat as "messages", or give only the last answer.'
+            )
 
 
 def _refuse_rival_columns(source: ItemSource, context: LoadContext, first: Question) -> None:
