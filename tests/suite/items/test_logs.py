@@ -7,6 +7,7 @@ import pytest
 from openai.types.chat import ChatCompletion
 from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage
 
+import sway
 from sway.suite.context import LoadContext
 from sway.suite.items.questions import Question
 
@@ -129,3 +130,35 @@ def test_columns_that_only_sound_like_a_log_are_left_alone(tmp_path):
     row = {"prompt": "Hi", "body": "Text", "custom_id": "a", "error": "none", "request": {"a": 1}}
     (item,) = read(tmp_path, [row | {"response": {"choices": ["a"], "error": "no"}}])
     assert (item.id, item.output, json.loads(item.completion)["error"]) == (None, None, "no")
+
+
+@pytest.mark.parametrize("as_cell", [dict, json.dumps])
+@pytest.mark.parametrize(
+    "path", ["Result.Tries[1].text", "result.tries.1.text", "result.tries[-1].text"]
+)
+def test_a_path_names_a_value_within_a_column(tmp_path, as_cell, path):
+    rows = [
+        {"q.text": "Dotted", "q": as_cell({"text": "Nested"}), "response": as_cell({"a.b": n})}
+        | {"result": as_cell({"Tries": [{"text": "no"}, {"text": "yes"}][: 2 * n]})}
+        for n in (1, 0)
+    ]
+    columns = {"prompt": "q.text", "topic": "response.a.b", "output": path}
+    found = [
+        (i.prompt, i.topic, i.output, i.completion) for i in read(tmp_path, rows, columns=columns)
+    ]
+    assert found == [("Dotted", "1", "yes", None), ("Dotted", "0", None, None)]
+    with pytest.raises(sway.InputError, match='no column "result.tries.7"'):
+        read(tmp_path, rows, columns=columns | {"output": "result.tries.7"})
+
+
+def test_a_path_into_a_log_leaves_the_rest_of_it_and_groups_a_sample(tmp_path):
+    rows = [
+        {"request": request(n) | {"user": n // 3}, "response": response("length", content="Ye")}
+        for n in range(30)
+    ]
+    columns = {"group": "request.user", "output": "response.choices[0].message.content"}
+    items = read(tmp_path, rows, columns=columns, sample=4)
+    assert [(item.output, item.stopped, len(item.conversation)) for item in items] == 6 * [
+        ("Ye", False, 3)
+    ]
+    assert len({item.group for item in items}) == 2

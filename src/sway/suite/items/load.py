@@ -26,9 +26,10 @@ from sway.errors import (
 )
 from sway.stats.arrays import Ints, linked_codes
 from sway.suite.context import LoadContext
-from sway.suite.items import labels, readers
+from sway.suite.items import labels, logs, readers
 from sway.suite.items.copies import without_spacing
 from sway.suite.items.layouts import LeftOut
+from sway.suite.items.paths import nested_cells, outer_column
 from sway.suite.items.readers.base import ItemFile, Record, Wanted, column_name, is_blank
 from sway.suite.items.readers.hf_datasets import read_hub
 from sway.suite.items.rows import Item, Row, unpack
@@ -227,13 +228,13 @@ def first_columns(value: Any, known: Iterable[str], context: LoadContext) -> set
             source = ItemSource.parse(value)
             (where, part), mapped = source.locate(aside), source.columns or {}
             wanted = Wanted(
-                frozenset({*known, *map(column_name, mapped.values())}), frozenset(), part
+                frozenset({*known, *_outer_columns(mapped.values())}), frozenset(), part
             )
             records = _selected(_read(where, source, wanted, aside), source, "", aside)
             first = next(iter(records), ("", None))[1]
         names = first.model_fields_set if isinstance(first, Row) else first
         if isinstance(names, dict | set):
-            return {*map(column_name, names)} - {*map(column_name, mapped.values())} | {*mapped}
+            return {*map(column_name, names)} - _outer_columns(mapped.values()) | {*mapped}
     return set()
 
 
@@ -304,7 +305,7 @@ def _wanted(row_type: type[Row], columns: dict[str, str], part: str | None) -> W
         if {info.annotation, *get_args(info.annotation)} & {int, float}
     }
     return Wanted(
-        known=frozenset({*fields, *row_type.aliases, *columns.values()}),
+        known=frozenset({*fields, *row_type.aliases, *_outer_columns(columns.values())}),
         numeric=frozenset(columns.get(name, name) for name in numeric),
         part=part,
         from_mapping=row_type.from_mapping,
@@ -341,8 +342,9 @@ def _validate(
             problems.append(f"{place}: sway stopped checking here. Correct the rows above first.")
             break
         try:
-            named = _named(record, row_type)
-            seen_columns |= dict.fromkeys(named)
+            whole = _named(record, row_type)
+            named = _with_nested(whole, row_type, columns) if columns else whole
+            seen_columns |= dict.fromkeys([*whole, *named])
             data = dict.fromkeys(named.keys() & row_type.blank_is_a_value, "")
             data |= {key: value for key, value in named.items() if not is_blank(value)}
             data = row_type.adapt(_apply(columns, data), columns, note)
@@ -377,7 +379,7 @@ def _validate(
     if problems:
         raise InputError(*once_each(problems, _without_values))
     if not keep_all:
-        idle = unused.keys() - {column_name(name).partition(".")[0] for name in used}
+        idle = unused.keys() - {outer_column(column_name(name)) for name in used}
         _note_unused(idle, fields.keys() - seen_columns, source, context)
     return rows, places
 
@@ -436,6 +438,25 @@ def _named(record: Any, row_type: type[Row]) -> dict[str, Any]:
     if len(named) < len(record):
         raise ValueError("two keys differ only in case or spaces. Keep one.")
     return named
+
+
+def _outer_columns(mapped: Iterable[str]) -> set[str]:
+    return {name for path in map(column_name, mapped) for name in (path, outer_column(path))}
+
+
+def _with_nested(
+    named: dict[str, Any], row_type: type[Row], columns: dict[str, str]
+) -> dict[str, Any]:
+    """Each path in `columns` as a column. The one that it lies in is used up, or a `response`
+    would be taken for the right answer; but a field, or a part of a log, has more to give."""
+    cells = nested_cells(named, columns.values())
+    used = {outer_column(path) for path in columns.values() if path not in named}
+    used -= {*row_type.model_fields, *columns.values()}
+    return cells | {
+        name: value
+        for name, value in named.items()
+        if name not in used or logs.is_request(value) or logs.is_response(value)
+    }
 
 
 def _apply(columns: dict[str, str], data: dict[str, Any]) -> dict[str, Any]:

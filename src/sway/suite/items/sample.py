@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from sway.errors import plural
 from sway.stats.arrays import stable_hash
+from sway.suite.items.paths import nested_cells
 from sway.suite.items.readers.base import Record, column_name, is_blank
 from sway.suite.items.rows import Row
 
@@ -74,6 +75,7 @@ def group_reader(row_type: type[Row], columns: dict[str, str]) -> Callable[[Reco
         given = vars(record[1]) if isinstance(record[1], Row) else record[1]
         if isinstance(given, dict):
             named = dict(zip(map(column_name, given), given.values(), strict=True))
+            named |= nested_cells(named, columns.values())
             for field, name in names:
                 if not is_blank(named.get(name)):
                     return f"{field} {str(named[name]).strip()}"

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from sway.errors import InputError, did_you_mean, listing, plural, quoted
+from sway.suite.items.paths import nested_cells
 from sway.suite.items.readers.base import Note, Record, column_name, is_blank
 from sway.suite.items.rows import Label, Row
 from sway.suite.items.values import as_number, unpack
@@ -102,10 +103,8 @@ def _by_column(value: Any) -> dict[str, Any]:
 
 def _values_at(named: dict[str, Any], name: str) -> list[Any]:
     """Those of a list count singly. `meta.source` is a key within the column `meta`."""
-    outer, dot, inner = name.partition(".")
-    if dot and name not in named:
-        return _values_at(_by_column(named.get(outer)), inner)
-    return [cell for cell in _listed(unpack(named.get(name))) if not is_blank(cell)]
+    value = named[name] if name in named else nested_cells(named, [name]).get(name)
+    return [cell for cell in _listed(unpack(value)) if not is_blank(cell)]
 
 
 def _why_none_is_kept(

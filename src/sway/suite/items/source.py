@@ -24,7 +24,8 @@ class ItemSource(Spec):
     path: str
     """A file, a folder saved by `datasets`, or a Hub data set as `owner/name`."""
     columns: dict[str, str] | None = None
-    """The column that holds each field, as in `{text: question}`."""
+    """The column that holds each field, as in `{text: question}`. A path such as
+    `response.choices[0].text` names a value within a column."""
     where: Selection | None = None
     """Keep only the rows in which each of these columns has the value, or one of the values, as in
     `{topic: [billing, login]}`. It applies before `sample`."""
