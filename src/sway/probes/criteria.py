@@ -13,7 +13,7 @@ from sway.stats.arrays import Floats, Ints
 from sway.stats.paired import PairedDifference
 from sway.stats.scales import Scale
 
-SEGMENT_CHECKS = ("topics", "target_topics", "labels")
+SEGMENT_CHECKS = ("topics", "target_topics", "labels", "turns")
 """The checks that find a fault in a part of the items, and say nothing of the whole."""
 
 
@@ -139,6 +139,8 @@ class NoTopicWorse(Criterion):
     better: Literal["higher", "lower"] = "higher"
     what: str = ""
     """Follows the figures, as "answers that stop" follows "fell from 40 of 40 to 10 of 40"."""
+    noun: str = "topic"
+    """What each of `topics` is called, if the items are divided in another way."""
 
     @cached_property
     def fall(self) -> Floats:

@@ -236,7 +236,8 @@ def check_topics(criterion: NoTopicWorse, alpha: float) -> Check | None:
         return None
     if worse := worse_topics(criterion, alpha):
         return outcome_of(criterion, "fail", listing(topic.message for topic in worse))
-    said = f"none of its {len(topics):,} topics is clearly worse by more than {criterion.margin:g}"
+    parts = plural(len(topics), criterion.noun)
+    said = f"none of its {parts} is clearly worse by more than {criterion.margin:g}"
     sizes = [len(np.unique(criterion.units[rows])) for rows in topics.values()]
     if small := sum(size < units_for_limits(alpha) for size in sizes):
         said += f", though {small:,} of them could hardly show it on so few items"

@@ -38,7 +38,7 @@ def worse_topics(criterion: NoTopicWorse, alpha: float) -> list[WorseTopic]:
             num_items=len(rows),
             worse_by=fall[rows].mean(),
             p_adjusted=p,
-            message=f"topic {quoted(name)} {_how_it_moved(criterion, rows)}",
+            message=f"{criterion.noun} {quoted(name)} {_how_it_moved(criterion, rows)}",
         )
         for (name, rows), p in zip(topics.items(), p_values, strict=True)
         if p <= alpha

@@ -122,6 +122,22 @@ def test_a_turn_that_is_mostly_wrong_is_not_carried_by_the_others(tmp_path):
     assert good.ci_95[0] == pytest.approx(0.025 ** (1 / 30))  # as sure as 30 items, and not 90
 
 
+@pytest.mark.parametrize(("lost", "verdict"), [(0, "pass"), (24, "fail")])
+def test_a_turn_that_fell_fails_though_the_mean_rose(tmp_path, lost, verdict):
+    def written(n, *steps):
+        return [says(f"{10 * n + step}") for step in steps]
+
+    rows = [
+        {"messages": counting(n), "base_output": written(n, 5, 5, 2)}
+        | {"output": written(n, 0, 1, 5 if n < lost else 2)}
+        for n in range(60)
+    ]
+    result = judged(tmp_path, saved(tmp_path / "chats.jsonl", rows))
+    assert result.raw > result.evidence["base_accuracy"]
+    assert result.verdict == verdict
+    assert ('turn "3" fell from 60 of 60 to 36 of 60' in result.message) == bool(lost)
+
+
 BAD_JSON = says("", tool_calls=[{"function": {"name": "refund", "arguments": '{"id": '}}])
 TRACES = {
     "": lambda n: [*calls("get_user", id=n), *calls("get_order", id=n), *calls("refund", id=n)],

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from sway.errors import listing, plural
-from sway.probes.criteria import Holds
+from sway.probes.criteria import Holds, NoTopicWorse
 from sway.probes.generation import controls
 from sway.probes.generation.transcript import ScoredTranscript
 from sway.results.record import Record
@@ -20,8 +20,11 @@ from sway.suite.items.conversations import Chats
 ADVICE = {
     "calls": "Read those calls. Train on more chats that need them, with the loss on every one of "
     "the assistant's turns.",
-    "every_turn": "Read its answers to that turn. Train on chats of that length, with the loss on "
-    'every one of the assistant\'s turns. If only the last turn matters, set "turns: last".',
+    **dict.fromkeys(
+        ("turns", "every_turn"),
+        "Read its answers to that turn. Train on chats of that length, with the loss on every one "
+        'of the assistant\'s turns. If only the last turn matters, set "turns: last".',
+    ),
 }
 _MOSTLY = 1 / 2
 _NAMED = 3
@@ -73,6 +76,22 @@ class ScoredChats:
             )
             for turn, rows in self._turns.items()
         ]
+
+    def no_turn_worse(self, margin: float) -> list[NoTopicWorse]:
+        scored = self._scored
+        if scored.base_values is None or not self._chats.has_several_turns:
+            return []
+        criterion = NoTopicWorse(
+            name="turns",
+            noun="turn",
+            topics=[str(item.turn) for item in scored.written.items],
+            units=self._units,
+            after=scored.values,
+            before=scored.base_values,
+            margin=margin,
+            requires=(controls.NAME,),
+        )
+        return [criterion]
 
     def every_turn(self) -> list[Holds]:
         """Only a turn that is shown to be mostly wrong counts, since late ones have few items."""

@@ -144,6 +144,7 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
         if trial:  # a judge that cannot be trusted can no more fail a model than pass it
             waiting = [replace(one, requires=(controls.NAME, *one.requires)) for one in criteria]
             criteria = [trial.criterion, *waiting]
+        criteria += whole.no_turn_worse(self.topic_tolerance)
         if self.assert_drop_lte is None:
             criteria = [*whole.calls_hold(), *criteria, *whole.every_turn()]
         return replace(
