@@ -39,6 +39,23 @@ class HeldOut:
     """The kind that tells by log-likelihood whether they were learned, and its field for them."""
     questions: Items[Question] | None = None
     """The same items, if each has a right answer for what the model writes to be checked with."""
+    recorded: bool = False
+    """Whether the fine-tune or the base is known only by its answers to them."""
+
+
+def read_answered(name: str, flag: str, sample: int | None = None) -> HeldOut:
+    """Items whose `output` is what the fine-tune answered, and so never the right answer."""
+    try:
+        items = load_items(name, Question, LoadContext(sample=sample))
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}") from None
+    if not any(item.output for item in items):
+        raise InputError(
+            f'{name}: no item has an "output", so there are no answers to judge. Add them, or '
+            "name the model: an adapter, a server's URL, or a file of its answers."
+        )
+    checkable = all(item.target.references for item in items)
+    return HeldOut(name, items, TARGET, items if checkable else None)
 
 
 def read_heldout(name: str, flag: str, sample: int | None = None) -> HeldOut:

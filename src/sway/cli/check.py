@@ -6,10 +6,10 @@ import typer
 from sway.cli.command import command
 from sway.cli.flags import (
     DATA_HELP,
-    AdapterArgument,
     Gate,
     JudgeFlag,
     Labels,
+    ModelArgument,
     ModelFlags,
     RunFlags,
     Sample,
@@ -25,7 +25,7 @@ from sway.errors import InputError
 @command
 @led_by_rank_zero
 def check(
-    adapter: AdapterArgument,
+    fine_tune: ModelArgument = None,
     data: Annotated[
         str | None,
         typer.Option("--data", metavar="F", help=DATA_HELP),
@@ -65,7 +65,7 @@ def check(
     model: ModelFlags,
     flags: RunFlags,
 ) -> int:
-    """Get a first opinion on an adapter, with no suite.
+    """Get a first opinion on an adapter, a server or recorded answers, with no suite.
 
     Are its answers right, does it stop, and did it break anything? Without --gate, it exits 0
     whatever it finds.
@@ -74,14 +74,14 @@ def check(
     from sway.cli.execution import execute
     from sway.cli.starter import Starter
     from sway.render.opinion import Opinion
-    from sway.suite.context import adapter_argument
     from sway.suite.load import suite_from_flags
 
     if exported_base is not None and export is None:
         raise InputError("--exported-base is the base of an export. Also pass --export.")
     if rubric is not None and judge is None:
         raise InputError("--rubric is read by a judge. Also pass --judge.")
-    models = model.as_models(adapter_argument(adapter), trust_remote_code=flags.trust_remote_code)
+    models = model.with_fine_tune(fine_tune, data, trust_remote_code=flags.trust_remote_code)
+    data = data or models.get("ft", {}).get("path")
     starter = Starter(
         "sway check",
         models,
@@ -91,6 +91,7 @@ def check(
         labels=labels,
         sample=sample,
         single_purpose=single_purpose,
+        hosts=flags.allow_host or (),
     )
     entries = [entry for entry in starter.entries if entry.enabled]
     if judge is not None:
@@ -109,6 +110,6 @@ def check(
         "sway check", {"models": models, "defaults": presets.DEFAULTS, "suite": probes}, sample
     )
     suite = replace(suite, notes=(*suite.notes, *starter.warnings))
-    opinion = Opinion({entry.name: entry.question for entry in entries})
+    opinion = Opinion({entry.name: starter.question(entry) for entry in entries})
     report, code = execute(suite, flags, show=opinion.show_rest, show_result=opinion.show_result)
     return as_gate(report, code) if gate else code

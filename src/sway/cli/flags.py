@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 _CONFIGS = ("adapter_config.json", "config.json")
+_WEIGHTS = (".gguf", ".safetensors", ".bin", ".pt", ".npz")
 
 Seed = Annotated[int, typer.Option("--seed", metavar="N", help="Seeds everything random.")]
 
@@ -16,6 +17,15 @@ AdapterArgument = Annotated[
     str,
     typer.Argument(
         metavar="ADAPTER", help="A folder, a Hub id, or hf://OWNER/NAME@REVISION/SUBFOLDER."
+    ),
+]
+ModelArgument = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="[MODEL]",
+        help="An adapter's folder or Hub id, a server's URL or \"{url: URL, model: NAME}\", or a "
+        'file of recorded answers. Unset: the "output" in --data is judged.',
+        show_default=False,
     ),
 ]
 Labels = Annotated[
@@ -79,7 +89,7 @@ Base = Annotated[
         "--base",
         metavar="B",
         help="The base model, if not the one the adapter names. Or a baseline to compare with: an "
-        "earlier adapter's folder, or a file of recorded answers.",
+        "earlier adapter's folder, a server, or a file of recorded answers.",
     ),
 ]
 JudgeFlag = Annotated[
@@ -179,8 +189,26 @@ class ModelFlags:
         models = {}
         if self.base is not None:
             baseline = _baseline(self.base)
-            models["base"] = baseline if adapter or "path" in baseline else {"base": self.base}
+            models["base"] = baseline if adapter or "kind" in baseline else {"base": self.base}
         return {**models, "ft": {key: value for key, value in ft.items() if value is not None}}
+
+    def with_fine_tune(
+        self, name: str | None, data: str | None, *, trust_remote_code: bool = False
+    ) -> dict[str, Any]:
+        """The same for a fine-tune of any kind. With no `name`, its answers are in `data`."""
+        from sway.suite.context import adapter_argument
+
+        elsewhere = None if name is None else _elsewhere(name, "the model")
+        if name is not None and (elsewhere is None or (data is None and name.endswith(".json"))):
+            return self.as_models(adapter_argument(name), trust_remote_code=trust_remote_code)
+        options = self.as_models(None, trust_remote_code=trust_remote_code)["ft"]
+        base = {} if self.base is None else _baseline(self.base)
+        if elsewhere is None and (base.get("kind") == "recorded" or "adapter" in base):
+            elsewhere = {"kind": "recorded", "path": data}  # a baseline needs a named fine-tune
+        ft = elsewhere or {}
+        # The options go to a model that can use them: one that sway loads, or else a server.
+        min(ft, base, key=_distance).update(options)
+        return {side: own for side, own in (("base", base), ("ft", ft)) if own}
 
 
 def judge_entry(name: str, *, trust_remote_code: bool) -> dict[str, Any]:
@@ -198,9 +226,30 @@ def judge_entry(name: str, *, trust_remote_code: bool) -> dict[str, Any]:
     return judge
 
 
-def _baseline(name: str) -> dict[str, str]:
+def _distance(model: dict[str, Any]) -> tuple[bool, bool, bool]:
+    return not model, model.get("kind") == "recorded", "kind" in model
+
+
+def _elsewhere(name: str, flag: str) -> dict[str, Any] | None:
+    """A server, or a file of answers."""
+    from sway.errors import InputError
+    from sway.suite.context import LoadContext
+    from sway.suite.naming import as_model
+
+    if os.path.isfile(name):  # noqa: PTH113 - any name
+        is_a_model = name.lower().endswith((*_WEIGHTS, *_CONFIGS))
+        return None if is_a_model else {"kind": "recorded", "path": name}
+    if not name.lstrip().lower().startswith(("{", "http:", "https:", "localhost:", "127.0.0.1:")):
+        return None
+    try:
+        return dict(as_model(name, LoadContext()))
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}") from None
+
+
+def _baseline(name: str) -> dict[str, Any]:
     """A folder or a Hub id is the base, unless it holds only an adapter."""
-    if os.path.isfile(name) and not name.lower().endswith(".gguf"):  # noqa: PTH113 - any name
-        return {"kind": "recorded", "path": name}
+    if elsewhere := _elsewhere(name, "--base"):
+        return elsewhere
     adapter, whole = (os.path.exists(f"{name}/{file}") for file in _CONFIGS)  # noqa: PTH110
     return {"adapter": name} if adapter and not whole else {"base": name}

@@ -9,8 +9,9 @@ import typer
 from sway.cli.command import command
 from sway.cli.flags import (
     DATA_HELP,
-    AdapterArgument,
+    AllowHost,
     Labels,
+    ModelArgument,
     ModelFlags,
     Sample,
     SinglePurpose,
@@ -25,7 +26,8 @@ _MODELS = ("adapter", "base", "path")
 
 @command
 def init(
-    adapter: AdapterArgument,
+    fine_tune: ModelArgument = None,
+    *,
     data: Annotated[str, typer.Option("--data", metavar="F", help=DATA_HELP)],
     train: Train = None,
     out: Annotated[Path, typer.Option("--out", metavar="F", help="The suite to write.")] = Path(
@@ -34,10 +36,10 @@ def init(
     labels: Labels = None,
     sample: Sample = None,
     single_purpose: SinglePurpose = False,
-    *,
+    allow_host: AllowHost = None,
     model: ModelFlags,
 ) -> None:
-    """Write a commented suite for an adapter. Never overwrites a file."""
+    """Write a suite for an adapter, a server or recorded answers. Never overwrites a file."""
     import jinja2
 
     from sway import presets
@@ -46,20 +48,22 @@ def init(
     from sway.models.locating import check_local_files
     from sway.results.text import printable
     from sway.suite import registry, yaml_tree
-    from sway.suite.context import LoadContext, adapter_argument
+    from sway.suite.context import LoadContext
     from sway.suite.load import build_suite
     from sway.suite.schema import suite_schema
 
     if os.path.lexists(out):
         raise InputError(f"{out}: this already exists. Move it, or name another file with --out.")
+    models = model.with_fine_tune(fine_tune, data)
     starter = Starter(
         "sway init",
-        model.as_models(adapter_argument(adapter)),
+        models,
         data=data,
         train=train,
         labels=labels,
         sample=sample,
         single_purpose=single_purpose,
+        hosts=allow_host or (),
     )
     check_writable(out)
 
@@ -88,8 +92,9 @@ def init(
     text = template.render(
         written=written,
         schema=_SCHEMA_FILE,
-        models=model.as_models(adapter_argument(adapter)),
-        entries=[*starter.entries, presets.NULLS],
+        models=models,
+        entries=[*starter.entries, presets.NULLS] if starter.has_weights else starter.entries,
+        question=starter.question,
         plain_text=not all(getattr(i, "is_chat", None) or isinstance(i.prompt, list) for i in rows),
     )
     suite = build_suite(yaml_tree.parse(text, str(out)), LoadContext(str(out), out.parent), "")
@@ -100,4 +105,5 @@ def init(
 
     for warning in (*suite.notes, *starter.warnings):
         typer.echo(printable(f"warning: {warning}"), err=True)
-    typer.echo(printable(f"Wrote {out}. Run it with: sway run {shlex.quote(str(out))}"))
+    hosts = [word for host in allow_host or () for word in ("--allow-host", host)]
+    typer.echo(printable(f"Wrote {out}. Run it with: sway run {shlex.join([str(out), *hosts])}"))

@@ -1,14 +1,16 @@
 """From the flags of `check` and `init` to the starter suite."""
 
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 from sway import presets
+from sway.cli.abilities import Abilities, LeftOut
 from sway.errors import InputError, listing
-from sway.heldout import HeldOut, read_heldout
+from sway.heldout import TRIPLES, HeldOut, read_answered, read_heldout
 from sway.models.locating import task_of
 from sway.suite.load import models_from_flags
-
-_ASK_THE_BASE_MORE = {"spillover", "target_lift", "preference_flip", "forgetting"}
 
 
 class Starter:
@@ -23,12 +25,25 @@ class Starter:
         labels: str | None,
         sample: int | None,
         single_purpose: bool,
+        hosts: Collection[str] = (),
     ) -> None:
-        task = task_of(models_from_flags(command, models))
+        ft, base = models.get("ft", {}), models.get("base", {})
+        is_elsewhere = "adapter" not in ft or "kind" in base
+        if is_elsewhere and data is None and not ft.keys() & {"url", "path", "adapter"}:
+            raise InputError("there is nothing to judge. Name an adapter, or give --data FILE.")
+        if is_elsewhere and data is None:
+            raise InputError(
+                "a server or recorded answers can be judged only on held-out items. Give them "
+                "with --data FILE."
+            )
+        named = models_from_flags(command, models)
+        task = task_of(named)
         if labels is not None and task not in (None, "classification"):
             raise InputError("--labels names a classifier's outputs, and this is none. Remove it.")
         self.heldout: HeldOut | None = None
         self.warnings: list[str] = []
+        self.has_base = True
+        self.has_weights = "adapter" in ft
         self.writes_text = task in (None, "causal", "seq2seq")
         if task and not self.writes_text:
             self.entries = presets.for_other_task(task, data, prompts, labels)
@@ -37,24 +52,50 @@ class Starter:
                     "leakage is left out, and --train is not read, since this model writes no text."
                 )
             return
-        self.heldout = None if data is None else read_heldout(data, "--data", sample)
+        if data is not None:
+            in_data = not named.ft or ft.get("path") == data
+            found = (read_answered if in_data else read_heldout)(data, "--data", sample)
+            recorded = in_data or any(own.recording for own in named.both)
+            self.heldout = replace(found, recorded=recorded)
         trained = None if train is None else read_heldout(train, "--train", sample)
         self.entries = presets.for_language_model(
             self.heldout, prompts=prompts, train=trained, single_purpose=single_purpose
         )
-        if models.get("base", {}).get("kind") == "recorded":
-            self._keep_what_a_recording_answers()
         if trained:
             self._check_training_data(trained)
+        if is_elsewhere:
+            self._keep_what_can_run(Abilities(command, models, sample, hosts))
 
-    def _keep_what_a_recording_answers(self) -> None:
-        if self.heldout is None:
-            raise InputError("--base holds answers to held-out items. Also pass those as --data.")
-        beyond = [entry for entry in self.entries if entry.kind in _ASK_THE_BASE_MORE]
-        self.entries = [entry for entry in self.entries if entry not in beyond]
-        self.warnings.append(
-            f"Left out {', '.join(entry.kind for entry in beyond)}, since --base holds only "
-            "answers to --data. To learn what else changed, also run this without --base."
+    def _keep_what_can_run(self, abilities: Abilities) -> None:
+        assert self.heldout is not None
+        entries, probes, left_out = [], [], defaultdict(list)
+        if not (self.has_weights or self.heldout.questions or self.heldout.learning == TRIPLES):
+            self.entries.insert(0, presets.stops(self.heldout.source))  # it needs only prompts
+        for entry in self.entries:
+            try:
+                probe = abilities.probe(entry)
+            except LeftOut as reason:
+                if entry.enabled:
+                    left_out[str(reason)].append(entry.kind)
+                continue
+            entries.append(entry)
+            if entry.enabled and (probe.needs != "nothing" or probe.recordings()):
+                probes.append(probe)
+        said = [f"Left out {', '.join(kinds)}, since {why}." for why, kinds in left_out.items()]
+        if not probes:
+            raise InputError(
+                "no probe can run. Recorded answers must be to most items of --data, and each "
+                'needs its item\'s prompt or "id".',
+                *said,
+            )
+        self.has_base = all(getattr(probe, "has_base", True) for probe in probes)
+        self.entries = entries
+        self.warnings += said
+
+    def question(self, entry: presets.Entry) -> str:
+        compares = entry.name == presets.accurate(None).name
+        return (
+            "Does it get the answers right?" if compares and not self.has_base else entry.question
         )
 
     def _check_training_data(self, trained: HeldOut) -> None:

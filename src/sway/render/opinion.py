@@ -43,9 +43,7 @@ class Opinion:
             _show(console, "Did it learn what it was trained on?", Text(_NO_DATA))
         show_subjects(report, console)
         show_notes(report.notes, console)
-        console.print(
-            "\nTo go further, `sway init ADAPTER --data FILE` writes a suite.", style="dim"
-        )
+        console.print("\nTo go further, `sway init MODEL --data FILE` writes a suite.", style="dim")
         console.print(
             Text(printable(self._in_a_sentence(report)), f"bold {STYLES[report.verdict]}")
         )

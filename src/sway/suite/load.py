@@ -131,7 +131,7 @@ def build_suite(
         line = getattr(entries, "lines", {}).get(index)
         place = f"{context.source}:{line}" if line else context.source
         try:
-            probes.append(_probe(entry, defaults, context, place))
+            probes.append(checked_probe(entry, defaults, context, place))
         except InputError as error:
             problems += error.problems
         name = entry.get("name") if isinstance(entry, dict) else None
@@ -154,7 +154,7 @@ def build_suite(
     return Suite(context.source, digest, models, defaults, tuple(probes), notes, files)
 
 
-def _probe(entry: Any, defaults: Defaults, context: LoadContext, place: str) -> ProbeSpec:
+def checked_probe(entry: Any, defaults: Defaults, context: LoadContext, place: str) -> ProbeSpec:
     if not isinstance(entry, dict):
         raise InputError(f'{place}: a probe is a mapping. Give it a "name" and a "kind".')
     subject = f"probe {quoted(entry['name'])}" if isinstance(entry.get("name"), str) else "probe"
