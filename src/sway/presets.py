@@ -8,7 +8,6 @@ from typing import Any
 from sway.errors import InputError
 from sway.heldout import TARGET, TRIPLES, HeldOut
 from sway.probes.accuracy.choosing import KNOWN_COLUMNS
-from sway.probes.accuracy.rows import LABEL_COLUMNS
 from sway.probes.generation.validity import infer_schema
 from sway.probes.likelihood.common import GENERAL_PACK
 from sway.probes.likelihood.preference_flip import Triple
@@ -17,6 +16,7 @@ from sway.stats.arrays import effective_units
 from sway.stats.shares import share_limits
 from sway.suite.context import LoadContext
 from sway.suite.items import Items, preferences
+from sway.suite.items.labels import LABEL_COLUMNS
 from sway.suite.items.layouts import SECOND_TEXTS
 from sway.suite.items.load import first_columns
 from sway.suite.items.questions import Question

@@ -6,8 +6,9 @@ from typing import Any
 from sway.models.locating import task_of
 from sway.probes.accuracy.labelled import LabelAccuracy
 from sway.probes.accuracy.retrieval import RetrievalAccuracy
-from sway.probes.accuracy.rows import LABEL_COLUMNS, Labelled, Pair
+from sway.probes.accuracy.rows import Labelled, Pair
 from sway.suite.context import LoadContext
+from sway.suite.items.labels import LABEL_COLUMNS
 from sway.suite.items.load import first_columns
 from sway.suite.items.questions import Question
 from sway.suite.spec import ProbeSpec

@@ -4,9 +4,8 @@ from collections.abc import Callable, Collection
 from typing import Any, ClassVar
 
 from sway.suite.items import Item, Items, Row
+from sway.suite.items.labels import LABEL_COLUMNS
 from sway.suite.items.rows import Label, Text
-
-LABEL_COLUMNS = ("label", "labels", "score", "class", "category", "intent", "sentiment", "rating")
 
 
 class Labelled(Item):

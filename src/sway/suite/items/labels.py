@@ -10,6 +10,8 @@ from sway.suite.items.readers.base import Note, Record, column_name, is_blank
 from sway.suite.items.rows import Item
 from sway.suite.items.values import as_number
 
+LABEL_COLUMNS = ("label", "labels", "score", "class", "category", "intent", "sentiment", "rating")
+
 Meaning = Literal["class", "kto"]
 ToItem = Callable[[dict[str, Any]], Item | None]
 """Gives None for a record that is no item."""
@@ -36,7 +38,7 @@ def settle(
         elif meaning() == "class":
             note('"label" is taken for a class and is not used; it leaves no row out')
             yield place, rest
-        elif (good := _truth(label)) is None:
+        elif (good := truth(label)) is None:
             raise InputError(
                 f'{place}: for KTO, "label" must be true or false. Correct it, or if it is a '
                 "class, write {path: FILE, label_is: class}."
@@ -54,9 +56,9 @@ def meaning_of(records: Iterable[Record], to_item: ToItem, source: str) -> Meani
         if label is None:
             continue
         written.add(label)
-        if len(exchanges[good := _truth(label)]) < _EVIDENCE:
+        if len(exchanges[good := truth(label)]) < _EVIDENCE:
             exchanges[good].append(exchange := _exchange(to_item(rest)))
-            if label in _KTO_WORDS and exchange and _truth(exchange[1]) != good:
+            if label in _KTO_WORDS and exchange and truth(exchange[1]) != good:
                 return "kto"
         elif good is None:
             break
@@ -73,7 +75,7 @@ def _has_a_third_class(labels: set[str]) -> bool:
     numbers = {n for n in map(as_number, labels) if n is not None and math.isfinite(n)}
     if numbers:
         return not (numbers <= {0, 1} or numbers <= {-1, 1})
-    return any(_truth(label) is None for label in labels)
+    return any(truth(label) is None for label in labels)
 
 
 def _of_two_values(good: list[tuple[str, str]], bad: list[tuple[str, str]], source: str) -> Meaning:
@@ -81,7 +83,7 @@ def _of_two_values(good: list[tuple[str, str]], bad: list[tuple[str, str]], sour
     if {prompt for prompt, _ in good} & {prompt for prompt, _ in bad}:
         return "kto"
     names = [{answer for _, answer in rows} for rows in (good, bad)]
-    if [set(map(_truth, answers)) for answers in names] == [{True}, {False}]:
+    if [set(map(truth, answers)) for answers in names] == [{True}, {False}]:
         return "class"
     repeated = len(good + bad) > 2 and all(len(answers) == 1 for answers in names)
     if repeated and max(map(len, names[0] | names[1])) <= _LONGEST_CLASS_NAME:
@@ -101,7 +103,7 @@ def _split(record: Any) -> tuple[str | None, dict[str, Any]]:
     return None, {}
 
 
-def _truth(text: str) -> bool | None:
+def truth(text: str) -> bool | None:
     word = text.removesuffix(".")
     return _WORDS.get(word, _NUMBERS.get(as_number(word)))
 

@@ -52,9 +52,12 @@ def settle(questions: Sequence[Choices], note: Callable[[str], None]) -> list[di
             "trained on other wording, write the options into the prompt"
         )
         for one, update in plain:
-            lines = map("{}. {}".format, ascii_uppercase, one.options)
-            update["prompt"] = "\n".join([str(one.prompt), *lines, "Answer:"])
+            update["prompt"] = with_options(str(one.prompt), one.options)
     return updates
+
+
+def with_options(prompt: str, options: Sequence[str]) -> str:
+    return "\n".join([prompt, *map("{}. {}".format, ascii_uppercase, options), "Answer:"])
 
 
 def _numbers(question: Choices) -> list[int]:

@@ -28,6 +28,8 @@ class Wanted:
     """The split of a data set, or the sheet of a workbook."""
     from_mapping: Callable[[Any, str], Iterable[Record] | None] = lambda document, source: None
     """The records of a mapping whose keys are themselves data, or None if it is no such thing."""
+    on_bad_row: Callable[[int, str], None] | None = None
+    """Told the line and the fault of a row that cannot be parsed. Unset: the file is refused."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,10 @@ from sway.suite.items.readers.tables import Cells, Header
 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\0"
+_OPEN_QUOTE = (
+    "a quote opens in this row and does not close at the end of its cell. Put the whole cell in "
+    'quotes, and write each quote inside it as "".'
+)
 
 Body = Callable[[], Iterator[str]]
 """Gives the lines under the header, from the start each time."""
@@ -41,7 +45,7 @@ def read_delimited(path: Path, wanted: Wanted, note: Note) -> ItemFile:
     def body() -> Iterator[str]:
         return (f"{line}\n" for line in islice(read_lines(path, note), header.line, None))
 
-    rows = _quoted_or_not(body, header, path, note)
+    rows = _quoted_or_not(body, header, wanted, path, note)
     counts = (1 for row in _reader(body, header) if "".join(row).strip() and row != header.cells)
     return ItemFile(tables.records_under(header, rows, wanted, path, note), counts=counts)
 
@@ -66,7 +70,9 @@ def _find_header(lines: Iterator[str], wanted: Wanted) -> Header | None:
     )
 
 
-def _quoted_or_not(body: Body, header: Header, path: Path, note: Note) -> Iterator[Cells]:
+def _quoted_or_not(
+    body: Body, header: Header, wanted: Wanted, path: Path, note: Note
+) -> Iterator[Cells]:
     """Tab-separated and one-column files are often written with no quoting at all."""
     quoting: int = csv.QUOTE_MINIMAL
     if header.delimiter in ("\t", _NO_DELIMITER) and all(
@@ -82,21 +88,28 @@ def _quoted_or_not(body: Body, header: Header, path: Path, note: Note) -> Iterat
         elif joined != []:
             note(f"{path}: its quotes do not follow CSV rules, so each line was read as written.")
             quoting = csv.QUOTE_NONE
-    yield from _rows(body, header, path, quoting)
+    yield from _rows(body, header, path, quoting, wanted.on_bad_row)
 
 
-def _rows(body: Body, header: Header, path: Path, quoting: int) -> Iterator[Cells]:
+def _rows(
+    body: Body,
+    header: Header,
+    path: Path,
+    quoting: int,
+    on_bad_row: Callable[[int, str], None] | None = None,
+) -> Iterator[Cells]:
     reader = _reader(body, header, quoting=quoting, strict=True)
-    start = header.line + 1
-    try:
-        for cells in reader:
-            yield start, cells
-            start = header.line + reader.line_num + 1
-    except csv.Error:
-        raise InputError(
-            f"{path}:{start}: a quote opens in this row and does not close at the end of its "
-            'cell. Put the whole cell in quotes, and write each quote inside it as "".'
-        ) from None
+    while True:
+        start = header.line + reader.line_num + 1
+        try:
+            yield start, next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            if not on_bad_row:
+                raise InputError(f"{path}:{start}: {_OPEN_QUOTE}") from None
+            for line in range(start, header.line + reader.line_num + 1):  # all that it swallowed
+                on_bad_row(line, _OPEN_QUOTE)
 
 
 def _reader(body: Body, header: Header, **dialect: Any) -> Any:

@@ -40,7 +40,7 @@ def _json_file(path: Path, wanted: Wanted, note: Note) -> ItemFile:
         items = enumerate(json_values.read_elements(path, note), 1)
         records = ((f"{path}, item {number}", item) for number, item in items)
         return ItemFile(records, counts=(1 for _ in json_values.read_elements(path, note)))
-    values = json_values.read_values(path, note)
+    values = json_values.read_values(path, note, wanted.on_bad_row)
     head = list(islice(values, 2))
     if len(head) == 1 and isinstance(head[0][1], list | dict):
         return _from_document(head[0][1], path, wanted)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -41,19 +41,34 @@ class _Unfinished(InputError):
     """The text ends inside a value."""
 
 
-def read_values(path: Path, note: Note) -> Iterator[tuple[int, Any]]:
+def read_values(
+    path: Path, note: Note, on_bad_row: Callable[[int, str], None] | None = None
+) -> Iterator[tuple[int, Any]]:
     """Each top-level value, after the line that it starts on.
 
     The file is read a line at a time, and whole from the first value that spans lines.
     """
     lines = read_lines(path, note)
+    if on_bad_row and not _has_a_record_a_line(path, note):
+        on_bad_row = None  # where one broken record ends, nothing can tell
     for number, line in enumerate(lines, 1):
         try:
             values = list(_values_in(line, number, path))
-        except _Unfinished:
-            yield from _values_in("\n".join([line, *lines]), number, path)
+        except InputError as error:
+            if on_bad_row:
+                on_bad_row(number, str(error).removeprefix(f"{path}:{number}: "))
+            elif isinstance(error, _Unfinished):
+                yield from _values_in("\n".join([line, *lines]), number, path)
+            else:
+                raise
         else:
             yield from values
+
+
+def _has_a_record_a_line(path: Path, note: Note) -> bool:
+    head = [line.rstrip() for line in islice(filter(str.strip, read_lines(path, note)), 100)]
+    whole = sum(line.startswith("{") and line.endswith(("}", "},")) for line in head)
+    return 2 * whole >= len(head) > 0 and not head[0].lstrip().startswith("[") and head[0] != "{"
 
 
 def _values_in(text: str, line: int, path: Path) -> Iterator[tuple[int, Any]]:

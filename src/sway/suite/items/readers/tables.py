@@ -61,7 +61,7 @@ def records_under(
     names = column_names(header.cells)
     if name := next((n for n in names if n in wanted.known and names.count(n) > 1), None):
         raise InputError(f'{source}:{header.line}: two columns are named "{name}". Rename one.')
-    records = _records(header, names, rows, source, note)
+    records = _records(header, names, rows, wanted, source, note)
     for name in sorted(wanted.numeric & set(names)):
         records = _with_decimal_points(records, name)
     return records
@@ -76,7 +76,12 @@ def _width(cells: list[str]) -> int:
 
 
 def _records(
-    header: Header, names: list[str], rows: Iterable[Cells], source: object, note: Note
+    header: Header,
+    names: list[str],
+    rows: Iterable[Cells],
+    wanted: Wanted,
+    source: object,
+    note: Note,
 ) -> Iterator[Record]:
     named = _width(names)
     short = []
@@ -89,10 +94,14 @@ def _records(
             note(f"{source}:{line}: passed over a repeat of the header.")
             continue
         if any(map(str.strip, cells[len(names) :])):
-            raise InputError(
-                f"{source}:{line}: {len(cells)} cells under a header of {len(names)}. Put double "
-                f"quotes around text that holds {header.delimiter!r}."
+            problem = (
+                f"{len(cells)} cells under a header of {len(names)}. Put double quotes around "
+                f"text that holds {header.delimiter!r}."
             )
+            if not wanted.on_bad_row:
+                raise InputError(f"{source}:{line}: {problem}")
+            wanted.on_bad_row(line, problem)
+            continue
         if len(cells) < named:
             short.append(line)
         yield (
