@@ -1,0 +1,1 @@
+"""What can be learned from a training file without a model."""
