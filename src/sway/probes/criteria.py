@@ -242,6 +242,8 @@ class Bound(Criterion):
     units: int
     units_for_pass: int = 0
     """With fewer units, rare disasters go unseen, and a pass becomes a warn."""
+    if_better: str = ""
+    """What to say in the place of a `value` under 0, where that is a gain."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -55,8 +55,10 @@ def _comparison(criterion: Comparison, alpha: float, rng: Rng) -> Check:
             return outcome_of(criterion, "pass", criterion.said)
         unsure = f"{criterion.said}: add items to tell if that is chance"
         return outcome_of(criterion, "warn", unsure)
+    if_better = criterion.said or f"it does better on balance, by {number(gain.mean)}"
     if criterion.margin == 0:  # which no sample could show, so it means no fall on these items
-        said = criterion.said or f"{criterion.what} is {number(fall.mean)}"
+        stated = criterion.said or f"{criterion.what} is {number(fall.mean)}"
+        said = if_better if fall.mean < 0 else stated
         held = fall.mean <= 0
         return outcome_of(criterion, held, said if held else f"{said}, and no fall is allowed")
     if criterion.margin is not None:
@@ -67,6 +69,7 @@ def _comparison(criterion: Comparison, alpha: float, rng: Rng) -> Check:
             limit=criterion.margin,
             limits=lambda tail: fall.limits(rng("limits"), tail),
             units=units,
+            if_better=if_better,
         )
         return check(no_worse, alpha, rng)
     worse = fall.p_above_zero(rng("worse"), alpha) <= alpha
@@ -184,7 +187,8 @@ def _threshold(criterion: Threshold, alpha: float, rng: Rng) -> Check:
 @check.register
 def _bound(criterion: Bound, alpha: float, rng: Rng) -> Check:
     units = criterion.units
-    stated = f"{criterion.what} is {number(criterion.value)}"
+    gained = bool(criterion.if_better) and criterion.value < 0
+    stated = criterion.if_better if gained else f"{criterion.what} is {number(criterion.value)}"
     limit = f"the limit of {criterion.limit:g}"
     verdict: Verdict
     finding, more = None, None
@@ -201,6 +205,8 @@ def _bound(criterion: Bound, alpha: float, rng: Rng) -> Check:
     elif not high <= criterion.limit:
         finite = math.isfinite(low) and math.isfinite(high)
         spread = f"could be {interval((low, high))}" if finite else "rests on a few items"
+        if finite and criterion.if_better and low < 0:
+            spread = f"{'it could be worse by' if gained else 'could be'} up to {upper_bound(high)}"
         verdict, finding = "warn", f"{stated} but {spread}, so {limit} is in doubt"
         message = f"{finding}: add items to settle it"
         more = max(
@@ -213,11 +219,11 @@ def _bound(criterion: Bound, alpha: float, rng: Rng) -> Check:
             f"{stated}, within {limit}, but {units} items can miss a rare disaster: "
             f"add {criterion.units_for_pass - units} more"
         )
+    elif gained and high <= 0:
+        verdict, message = "pass", f"{stated} ({sure} it is no worse)"
     else:
-        verdict, message = (
-            "pass",
-            f"{stated} ({sure} it is at most {upper_bound(high)}), within {limit}",
-        )
+        at_most = f"{'worse by ' if gained else ''}at most {upper_bound(high)}"
+        verdict, message = "pass", f"{stated} ({sure} it is {at_most}), within {limit}"
     return outcome_of(criterion, verdict, message, finding=finding, items_to_settle=more)
 
 

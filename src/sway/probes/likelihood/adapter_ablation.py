@@ -14,6 +14,7 @@ from sway.probes.advice import REPAIR, TOO_LITTLE, TRAIN_MORE, WORSE_TOPIC
 from sway.probes.base import USUAL_TOLERANCE, Evidence, Finding, ProbeContext
 from sway.probes.criteria import Comparison, Criterion, Holds, NoTopicWorse
 from sway.probes.generation.common import DECODING, GenerationFields
+from sway.probes.likelihood.common import likelier
 from sway.probes.likelihood.retention import RetentionProbe
 from sway.probes.likelihood.tempering import rise_in_loss
 from sway.results.exhibits import Curves, Series, Table
@@ -193,14 +194,14 @@ class AdapterAblation(RetentionProbe, GenerationFields):
 
     def _gains_enough(self, at_one: Columns) -> list[Holds]:
         gain, least = at_one["gain"].mean(), self.assert_gain_gte
-        said = f"λ = 1 gains {number(gain, 2)} nats a token"
+        said = f"λ = 1 makes a typical token {likelier(gain)}"
         if least is not None:
-            fails = f"{said}, under {least:g} (assert_gain_gte)"
+            fails = f"{said}, which is a gain under {least:g} (assert_gain_gte)"
         elif self._by_accuracy or gain <= 0:
             return []
         else:
             least = -_LEAST_SHARE * (at_one["base"] / at_one["tokens"]).mean()
-            fails = f"it has barely learned: {said}, under {_LEAST_SHARE:.0%} of the base's loss"
+            fails = f"it has barely learned: {said}, saving under {_LEAST_SHARE:.0%} of its loss"
         return [Holds(name="assert_gain_gte", condition=gain >= least, holds=said, fails=fails)]
 
     def _likelihood(
@@ -214,7 +215,7 @@ class AdapterAblation(RetentionProbe, GenerationFields):
 
         best = max(allowed, key=lambda scale: gain[scale].mean())
         better = self._clearly_better(gain, allowed, p_better, WORTHWHILE)
-        at_one = f"gains {number(gain[1].mean(), 2)} nats a token"
+        at_one = f"makes a typical token {likelier(gain[1].mean())}"
         helps = self.above_zero(
             "gain",
             (gain[1], self.target.units),

@@ -14,7 +14,7 @@ from sway.probes.base import ModelProbe, ProbeContext, rows_by_topic
 from sway.probes.criteria import Significant
 from sway.results.exhibits import Bars
 from sway.results.record import Record
-from sway.results.text import excerpt
+from sway.results.text import excerpt, number
 from sway.stats.arrays import Floats
 from sway.stats.intervals import (
     Sample,
@@ -102,6 +102,13 @@ class LikelihoodProbe(ModelProbe):
             smallest_p=0.5**units,
             more_data=plural(units_for_limits(self.alpha) - units, "more independent item"),
         )
+
+
+def likelier(gain: float) -> str:
+    """A gain in nats a token, for a reader who has not met nats: "a token is ..."."""
+    if (ratio := np.exp(gain)) >= 2:
+        return f"{number(ratio, 2)} times as likely"
+    return f"{number(100 * abs(ratio - 1), 2)}% {'likelier' if gain >= 0 else 'less likely'}"
 
 
 def topic_means(items: Items[Any], values: Floats) -> list[TopicMean]:

@@ -136,6 +136,7 @@ class RetentionProbe(LikelihoodProbe):
             limits=lambda tail: mean_limits(loss, units, context.rng("limits"), tail),
             units=int(units.max()) + 1,
             units_for_pass=UNITS_TO_SEE_DISASTERS,
+            if_better=f"the loss fell by {number(-loss.mean())}",
         )
 
     def _topics(self, loss: Floats, limit: float) -> list[TopicLoss]:

@@ -15,6 +15,7 @@ from sway.probes.likelihood.common import (
     USUAL_RISE,
     LikelihoodProbe,
     TopicMean,
+    likelier,
     topic_bars,
     topic_means,
 )
@@ -61,7 +62,7 @@ class TargetLiftEvidence(CalibratedEvidence):
 
 
 class TargetLift(LikelihoodProbe):
-    """Did the adapter learn what it was trained on? Needs held-out items of that kind."""
+    """Did it learn what it was trained on? Needs held-out items of that kind."""
 
     category: ClassVar[Category] = "attribution"
     evidence_type: ClassVar[type[TargetLiftEvidence]] = TargetLiftEvidence
@@ -99,7 +100,7 @@ class TargetLift(LikelihoodProbe):
     def assess(self, context: ProbeContext) -> Finding:
         columns = context.measure(self.likelihood(self.target))
         gain = columns["gain"]
-        sample, mean = (gain, self.target.units), number(gain.mean(), 2)
+        sample, said = (gain, self.target.units), f"a typical token is {likelier(gain.mean())}"
         spread = mean_interval(*sample, context.rng("interval"))
         how = "worse" if spread and spread[1] < 0 else "no better than chance can explain"
         criteria: list[Criterion] = [
@@ -107,9 +108,9 @@ class TargetLift(LikelihoodProbe):
                 "gain",
                 sample,
                 context,
-                holds=f"predicts the target better, by {mean} nats a token",
-                fails=f"predicts the target {how} (gain {mean} nats a token)",
-                unsure=f"it predicts the target better (on these, by {mean} nats a token)",
+                holds=f"predicts the target better: {said}",
+                fails=f"predicts the target {how} ({said})",
+                unsure=f"it predicts the target better (on these, {said})",
             ),
             BeatsNullAdapters(
                 claim="gains",
@@ -123,7 +124,7 @@ class TargetLift(LikelihoodProbe):
         if self.control:
             control = context.measure(self.likelihood(self.control))["gain"]
             control_gain, control_by_topic = control.mean(), topic_means(self.control, control)
-            remark = f"the control gained {number(control_gain, 2)}"
+            remark = f"a typical token of the control is {likelier(control_gain)}"
             criteria.append(
                 self.above_zero(
                     "control",
@@ -198,8 +199,8 @@ class TargetLift(LikelihoodProbe):
                 name="word_order",
                 condition=not (lost and excess.p_above(0) <= self.alpha),
                 holds="does not gain far more on the target's words shuffled",
-                fails=f"gains {number(gain.mean(), 2)} nats a token on the target with its words "
-                f"shuffled, and only {number(own.mean(), 2)} on the target itself",
+                fails=f"a typical token is {likelier(gain.mean())} with the target's words "
+                f"shuffled, but {likelier(own.mean())} in the target itself",
             )
         ]
 
