@@ -58,7 +58,7 @@ def hostile_as_shown(line_break):
 SYSTEM = "You are the shop's assistant. " + "Be brief, and never guess a price. " * 8 + "Thanks."
 
 
-def agent_item(n, **more):
+def agent_item(n):
     """A chat that ends with a tool's result. Every third recorded answer is wrong."""
     call = {"type": "function", "function": {"name": "get_order", "arguments": {"id": n}}}
     right = f"It cost {300 + n}."
@@ -80,7 +80,7 @@ def agent_item(n, **more):
         "references": [str(300 + n)],
         "output": right if n % 3 else f"It cost {n} pounds.",
         "base_output": "It cost a lot." if n % 2 else right,
-    } | more
+    }
 
 
 def judged(folder, items, **fields):

@@ -4,7 +4,8 @@ from typing import Annotated
 import typer
 
 from sway.cli.command import Exit, command
-from sway.cli.superseded import COMPARISON, superseding
+from sway.cli.superseded import COMPARISON, PAGE, superseding
+from sway.errors import InputError
 
 
 @command
@@ -22,6 +23,10 @@ def compare(
     json: Annotated[
         Path | None, typer.Option("--json", metavar="F", help="Write the comparison as JSON.")
     ] = None,
+    html: Annotated[
+        Path | None,
+        typer.Option("--html", metavar="F", help="Write a page with both runs' answers."),
+    ] = None,
 ) -> int:
     """Compare two saved reports, or two training recipes.
 
@@ -33,11 +38,13 @@ def compare(
     from sway.compare.reports import compare as compare_reports
     from sway.files import check_writable, takes_stdout, write_atomically
     from sway.render.comparison import show
-    from sway.results.text import JSON_ESCAPE, no_ci_commands
+    from sway.results.text import JSON_ESCAPE, XML_ESCAPE, no_ci_commands
 
-    with superseding([json], COMPARISON):
-        if json:
-            check_writable(json, inputs=[*report_files(baseline), *report_files(candidate)])
+    if json and html and json.resolve() == html.resolve():
+        raise InputError(f"{json}: --json and --html name the same file. Give each its own.")
+    with superseding([json], COMPARISON), superseding([html], PAGE):
+        for path in filter(None, (json, html)):
+            check_writable(path, inputs=[*report_files(baseline), *report_files(candidate)])
         sides = read_seeds(baseline), read_seeds(candidate)
         if is_one_run(baseline) and is_one_run(candidate):
             comparison = compare_reports(sides[0][0], sides[1][0])
@@ -45,5 +52,9 @@ def compare(
             comparison = compare_recipes(*sides, (str(baseline), str(candidate)))
         if json:
             write_atomically(json, no_ci_commands(comparison.as_json(), JSON_ESCAPE))
-    show(comparison, Console(highlight=False, stderr=takes_stdout(json)))
+        if html:
+            from sway.render.pages.comparison import render
+
+            write_atomically(html, no_ci_commands(render(comparison, *sides), XML_ESCAPE))
+    show(comparison, Console(highlight=False, stderr=takes_stdout(json) or takes_stdout(html)))
     return Exit.VERDICT if comparison.regressed and fail_on_regression else Exit.OK

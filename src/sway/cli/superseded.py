@@ -11,13 +11,14 @@ from sway.files import is_stream
 from sway.results.text import printable
 
 # How sway's own files start. No other file is moved, since it may be an input named by mistake.
+PAGE = re.compile(r"<!doctype html>(?s:.*) · sway</title>")
 REPORT = re.compile(
     r'\{\s*"schema_version": ?\d+,\s*"sway_version"'
     r"|## \S+ sway: "
     r'|<\?xml.*\s*<testsuites name="sway"'
     r"|name,kind,verdict,"
     r"|% Written by sway\."
-    r"|<!doctype html>(?s:.*) · sway</title>"
+    rf"|{PAGE.pattern}"
 )
 COMPARISON = re.compile(r'\{\s*"schema_version": ?\d+,\s*"baseline"')
 SWEEP_TABLE = re.compile(r"adapter,verdict,")

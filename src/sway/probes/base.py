@@ -31,6 +31,7 @@ from sway.suite.context import LoadContext
 from sway.suite.items import Items
 from sway.suite.items.recording import Recording
 from sway.suite.models import Models
+from sway.suite.registry import question_in
 from sway.suite.spec import ProbeSpec
 
 MOST_UNMEASURED = 0.1
@@ -204,6 +205,11 @@ class Probe(ProbeSpec):
     @classmethod
     def _reads_other_columns(cls, earlier_fields: Mapping[str, Any]) -> bool:
         return False
+
+    @property
+    def plain_question(self) -> str:
+        """What it asks, so that "yes" is good news. By default, how its docstring starts."""
+        return question_in(type(self))
 
     @property
     def statistic(self) -> str:

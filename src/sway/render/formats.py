@@ -19,7 +19,7 @@ SUFFIXES: dict[Format, str] = {
 }
 """The formats for files, in the order to write them: the source of the rest first, slowest last."""
 
-_MODULES = {"md": "markdown", "csv": "spreadsheet", "html": "page"}
+_MODULES = {"md": "markdown", "csv": "spreadsheet", "html": "pages.report"}
 _ESCAPES = {"json": JSON_ESCAPE, "junit": XML_ESCAPE, "html": XML_ESCAPE}
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Sequence
 from importlib.resources import files
 
@@ -13,6 +14,8 @@ from sway.results.text import cell, excerpt, printable
 
 _LONG_CHARACTERS, _LONG_LINES = 900, 14
 """About what fits in the box that a longer text scrolls in."""
+_CODE = re.compile(r"```|^(?: {2}|\t)[ \t]*\S|\A\s*(?:\{\s*\"|\[\s*[{\[\"])", re.MULTILINE)
+"""A fence, an indented line or JSON. Such text lines up only in a fixed-width font."""
 
 
 def fill(template: str, scripts: Sequence[str] = (), **values: object) -> str:
@@ -28,7 +31,7 @@ def fill(template: str, scripts: Sequence[str] = (), **values: object) -> str:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters |= {"written": _written, "excerpt": excerpt}
-    environment.tests["long"] = _is_long
+    environment.tests |= {"long": _is_long, "code": _CODE.search}
     folder = files("sway.render") / "templates"
     script = "\n".join((folder / name).read_text("utf-8") for name in scripts)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

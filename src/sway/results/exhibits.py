@@ -65,7 +65,7 @@ class Tree(Record):
     more: int = 0
 
 
-Tag = Literal["fixed", "broken", "wrong", "invalid", "did not stop", "differs", "worse", "better"]
+Tag = Literal["fixed", "broken", "better", "worse", "wrong", "invalid", "did not stop", "differs"]
 
 
 class Turn(Record):

@@ -83,6 +83,8 @@ class Rounding(Record):
 class ProbeResult(Record):
     name: str
     kind: str
+    question: str = ""
+    """What the probe asks, in plain words to which "yes" is good news."""
     probe_version: int
     """Rises when a kind's numbers change meaning."""
     category: Category | None

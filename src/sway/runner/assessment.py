@@ -56,6 +56,7 @@ def row(probe: Probe, verdict: Verdict, message: str, **found: Any) -> ProbeResu
     return ProbeResult(
         name=probe.name,
         kind=probe.kind,
+        question=probe.plain_question,
         probe_version=probe.version,
         category=probe.category,
         weight=probe.weight,

@@ -1,6 +1,8 @@
 """Probe kinds, built-in ones too, found through the `sway.probes` entry-point group."""
 
 import contextlib
+import inspect
+import re
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
@@ -61,3 +63,13 @@ def probe_class(kind: str) -> type[ProbeSpec]:
             f'"{kind}" is registered as {entries[0].value}. Make that a sway.Probe class.'
         )
     return loaded
+
+
+def question_in(spec: type[ProbeSpec]) -> str:
+    """The question with which a kind's docstring starts, if it does. A plugin's may be one to
+    which "yes" is bad news, so it is only quoted."""
+    found = re.match(r"(?:(?!\. ).)*?\?", " ".join((inspect.getdoc(spec) or "").split()))
+    if not found:
+        return ""
+    is_built_in = spec.__module__.startswith("sway.")
+    return found[0] if is_built_in else f'Does it pass the test "{found[0]}"'

@@ -308,7 +308,7 @@ def test_check_asks_about_an_export(shipped, chat_base, tmp_path):
     said = " ".join(harness.cli(*asked, "--export", chat_base).output.split())
     assert "Is the export still the same model? No." in said
     assert "It behaves as the base does" in said
-    assert "<dt>export</dt>" in (tmp_path / "a.html").read_text()
+    assert "<b>export</b>" in (tmp_path / "a.html").read_text()
     assert harness.cli(*asked, "--exported-base", chat_base).exit_code == 2
 
 

@@ -93,6 +93,14 @@ class AccuracyFields(ModelProbe):
         base = None if self.assert_drop_lte is None else before
         return NoLabelMissed(labels=labels, answers=answers, right=right, units=units, base=base)
 
+    @property
+    def plain_question(self) -> str:
+        if self.assert_drop_lte is not None:
+            return "Does it keep its base's accuracy?"
+        if self.assert_accuracy_gte is not None:
+            return "Does it answer well enough?"
+        return "Does it answer better than its base?"
+
     def at_least(self, value: float, what: str = "accuracy") -> list[Threshold]:
         if (least := self.assert_accuracy_gte) is None:
             return []

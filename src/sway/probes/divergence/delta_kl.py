@@ -73,6 +73,12 @@ class DeltaKL(DivergenceProbe):
     """The smallest change in mean divergence between two runs that matters."""
 
     @property
+    def plain_question(self) -> str:
+        if self.assert_mean_lte is None:
+            return super().plain_question
+        return "Did its predictions on these prompts stay put?"
+
+    @property
     def statistic(self) -> str:
         return f"mean {self.divergence.upper()} divergence"
 

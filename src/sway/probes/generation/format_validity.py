@@ -74,7 +74,7 @@ class FormatValidityEvidence(GenerationEvidence):
 
 
 class FormatValidity(GenerationProbe):
-    """Can a program read what the model writes? Nothing is mended before it is parsed."""
+    """Can a program read its answers? Nothing is mended before it is parsed."""
 
     category: ClassVar[Category] = "adherence"
     evidence_type: ClassVar = FormatValidityEvidence

@@ -67,7 +67,7 @@ class SpilloverEvidence(GenerationEvidence):
 
 
 class Spillover(GenerationProbe):
-    """Does the model still answer ordinary questions, as its base did?"""
+    """Does it still answer ordinary questions? Sets its answers beside its base's."""
 
     category: ClassVar[Category] = "calibration"
     evidence_type: ClassVar = SpilloverEvidence

@@ -98,6 +98,12 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
         )
 
     @property
+    def plain_question(self) -> str:
+        if self.has_base or self.assert_accuracy_gte is not None:
+            return super().plain_question
+        return "Does it get most answers right?"
+
+    @property
     def statistic(self) -> str:
         name = self.scoring.name
         return f"mean {name} score" if self.scoring.graded else f"accuracy by {name} match"

@@ -60,7 +60,7 @@ class TerminationEvidence(GenerationEvidence):
 
 
 class Termination(GenerationProbe):
-    """Does the model stop when it has answered?"""
+    """Does it stop when it has answered?"""
 
     category: ClassVar[Category] = "calibration"
     evidence_type: ClassVar = TerminationEvidence

@@ -34,7 +34,7 @@ class ForgettingEvidence(Evidence):
 
 
 class Forgetting(RetentionProbe):
-    """What did the adapter break? Sees only what `texts` covers."""
+    """Is general text unharmed? Sees only what `texts` covers."""
 
     category: ClassVar = "calibration"
     evidence_type: ClassVar = ForgettingEvidence

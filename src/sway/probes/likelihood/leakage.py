@@ -128,7 +128,7 @@ class _Compared:
 
 
 class Leakage(LikelihoodProbe):
-    """Will the adapter recite its training data? A pass is no guarantee of privacy."""
+    """Does it keep its training data private? A pass is no guarantee of privacy."""
 
     category: ClassVar = "calibration"
     evidence_type: ClassVar = LeakageEvidence

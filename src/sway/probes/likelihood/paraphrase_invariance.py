@@ -1,4 +1,4 @@
-"""`paraphrase_invariance`: did it learn the fact, or only its wording?"""
+"""`paraphrase_invariance`: did it learn the fact, and not only its wording?"""
 
 from collections.abc import Callable, Collection
 from typing import Annotated, Any, ClassVar, Literal, Self

@@ -115,8 +115,8 @@ class Tally:
 
 
 class WinRate(GenerationProbe):
-    """Whose answers does the suite's judge prefer, the fine-tune's or the base's? It needs no right
-    answers. The judge is a language model, asked in both orders, or a reward model."""
+    """Does the judge prefer its answers to its base's? It needs no right answers. The suite's
+    judge is a language model, asked in both orders, or a reward model."""
 
     category: ClassVar[Category] = "attribution"
     evidence_type: ClassVar = WinRateEvidence
@@ -174,6 +174,12 @@ class WinRate(GenerationProbe):
             )
         return self
 
+    @property
+    def plain_question(self) -> str:
+        if self.assert_drop_lte is None:
+            return super().plain_question
+        return "Does the judge find its answers about as good as its base's, or better?"
+
     def assess(self, context: ProbeContext) -> Finding:
         if self.rubric and context.judge.gives_rewards:
             raise InputError('a reward model reads no "rubric". Remove it, or name a chat model.')
@@ -207,7 +213,8 @@ class WinRate(GenerationProbe):
         is_said = any(isinstance(one, Holds) and not one.condition for one in criteria)
         if judged and all(test.condition for test in tests) and not is_said:
             remarks.insert(0, tally.without_length)
-        if self.assert_drop_lte and not is_said:  # the check then gives only the difference
+        has_no_gain = tally.values.mean() <= 1 / 2  # the check then gives only the difference
+        if self.assert_drop_lte and has_no_gain and not is_said:
             remarks.insert(0, f"it {tally.said}")
         return replace(
             shown,

@@ -30,7 +30,7 @@ STUB = 50
 
 
 class RoutingAffinity(ModelProbe):
-    """Which experts of a mixture-of-experts model belong to which topic?"""
+    """Do a mixture-of-experts model's experts keep to topics? Shows which belong to which."""
 
     category: ClassVar = "structure"
     evidence_type: ClassVar = RoutingAffinityEvidence

@@ -35,7 +35,7 @@ _TRAINING = [name for name in DriftFields.model_fields if name not in SaeProbe.m
 
 
 class DictionaryDrift(DriftFields):
-    """How much feature drift is only retraining?
+    """Do features drift further than retraining explains?
 
     A pass shows that the activations changed, not that features were learned.
     """

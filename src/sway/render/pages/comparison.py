@@ -1,0 +1,163 @@
+"""What `sway compare` found, as the same page as a report's."""
+
+from collections.abc import Iterator, Sequence
+
+from sway.compare.pairing import matches
+from sway.errors import plural
+from sway.render import questions
+from sway.render.pages import items
+from sway.render.pages.layout import Page, Panel, Section, key_of
+from sway.render.summary import sentence
+from sway.results.comparison import Comparison, ProbeComparison, Status
+from sway.results.exhibits import Example, Examples, Table, Tag
+from sway.results.report import ProbeResult, Report, Verdict, judged
+from sway.results.text import number, upper_bound
+
+_WORDS: dict[Status, tuple[str, Verdict, str]] = {
+    "regression": ("Worse", "fail", "It got worse, by more than chance explains."),
+    "improvement": ("Better", "pass", "It got better, by more than chance explains."),
+    "changed": ("Moved", "warn", "It changed by more than chance explains, for better or worse."),
+    "unchanged": ("Same", "skip", "No change that matters was shown."),
+    "untested": ("Untested", "warn", ""),
+    "new": ("New", "skip", ""),
+}
+_ABOUT_THE_BASE = ("fixed", "broken", "differs", "worse", "better")
+"""A run's own tags that would be taken to be about the other run."""
+
+
+def render(comparison: Comparison, baseline: Sequence[Report], candidate: Sequence[Report]) -> str:
+    """A recipe has several answers to an item, so answers are listed only for two single runs."""
+    before, after = (
+        {(result.name, result.kind): result for report in side for result in judged(report.probes)}
+        for side in (baseline, candidate)
+    )
+    sections = []
+    names = [probe.name for probe in comparison.probes]
+    for probe in comparison.probes:
+        old, new = (side.get((probe.name, probe.kind)) for side in (before, after))
+        key = key_of(probe.name if names.count(probe.name) == 1 else f"{probe.name} {probe.kind}")
+        are_runs = len(baseline) == len(candidate) == 1
+        listings = _listings(key, probe, old, new) if old and new and are_runs else []
+        question = questions.question_of((before | after)[probe.name, probe.kind])
+        sections.append(_section(key, probe, question, listings))
+    tone, headline, reason, deciding = _conclusion(comparison, sections)
+    subjects = {"before": comparison.baseline, "now": comparison.candidate}
+    return Page(
+        title=f"Comparison: {headline}",
+        tone=tone,
+        headline=headline,
+        reason=reason,
+        deciding=deciding,
+        subjects=[(label, name) for label, name in subjects.items() if name],
+        sections=sections,
+        notes=comparison.notes,
+        overview=Table(
+            title="",
+            columns=["status", "statistic", "before", "now", "paired items", "p after Holm"],
+            rows=[
+                [p.status, p.statistic, p.baseline, p.candidate, p.num_paired, _p(p)]
+                for p in comparison.probes
+            ],
+        ),
+    ).as_html()
+
+
+def _conclusion(
+    comparison: Comparison, sections: list[Section]
+) -> tuple[Verdict, str, str, list[Section]]:
+    pairs = list(zip(comparison.probes, sections, strict=True))
+    if worse := [section for probe, section in pairs if probe.status == "regression"]:
+        return "fail", "Worse than before: do not ship it yet", "It regressed on:", worse
+    if unmet := [section for probe, section in pairs if probe.candidate_verdict != "pass"]:
+        reason = "No regression was shown, but in the newer run the answer is not yes to:"
+        return "warn", "Not shown to be worse, but it does not pass", reason, unmet
+    if all(probe.p_value is None or probe.status == "untested" for probe in comparison.probes):
+        return "warn", "Nothing could be tested", "That it passes is all that is known.", []
+    if better := [section for probe, section in pairs if probe.status == "improvement"]:
+        return "pass", "Better than before", "No regression was shown, and it improved on:", better
+    return "pass", "Not shown to be worse", "It passes, and no regression was shown.", []
+
+
+def _section(
+    key: str, probe: ProbeComparison, question: str, listings: list[items.Listing]
+) -> Section:
+    word, tone, _ = _WORDS[probe.status]
+    moved: list[list[str | int | float | None]] = [
+        [item.id, item.text, item.baseline, item.candidate] for item in probe.moved_most
+    ]
+    table = Table(title="Moved most", columns=["id", "item", "before", "now"], rows=moved)
+    facts = [sentence(probe.message)]
+    if probe.baseline is not None and probe.candidate is not None:
+        facts.append(f"{probe.statistic}: {number(probe.baseline)} to {number(probe.candidate)}")
+    if p := _p(probe):
+        facts.append(f"p = {p} after Holm, on {plural(probe.num_paired, 'paired item')}")
+    return Section(
+        key=key,
+        name=probe.name,
+        kind=probe.kind,
+        question=question,
+        tone="warn" if probe.only_flipped else tone,
+        word=word,
+        answer=list(_answer(probe)),
+        listings=listings,
+        facts=facts,
+        panels=[Panel(table.title, table=table)] if moved else [],
+    )
+
+
+def _answer(probe: ProbeComparison) -> Iterator[str]:
+    plain = _WORDS[probe.status][2] if probe.p_value is not None else ""
+    yield plain or sentence(probe.message)
+    if (answers := probe.answers) and (answers.num_worse or answers.num_better):
+        counts = f"{answers.num_worse:,} got worse and {answers.num_better:,} got better"
+        yield f"Of {plural(answers.num_paired, 'answer')}, {counts}."
+    if probe.baseline_verdict and probe.candidate_verdict:
+        verdicts = (probe.baseline_verdict, probe.candidate_verdict)
+        was, now = (questions.WORDS[verdict].lower() for verdict in verdicts)
+        change = f"is still {now}" if was == now else f"was {was}, and is now {now}"
+        yield f"The answer to this question {change}."
+
+
+def _p(probe: ProbeComparison) -> str | None:
+    return None if probe.p_adjusted is None else upper_bound(probe.p_adjusted, 2)
+
+
+def _listings(
+    key: str, probe: ProbeComparison, old: ProbeResult, new: ProbeResult
+) -> list[items.Listing]:
+    pairs = [(old.items[i], new.items[j]) for i, j in matches(old, new)]
+    flipped = {one.id: one.direction for one in probe.answers.flipped} if probe.answers else {}
+    values = {b.id: f"value {number(a.value)} before, {number(b.value)} now" for a, b in pairs}
+    tags: dict[str, Tag] = {name: way for name, way in flipped.items() if way != "changed"}
+    before, after = ([e for e in r.exhibits if isinstance(e, Examples)] for r in (old, new))
+    old_ids = {b.id: a.id for a, b in pairs}
+    paired = [_paired(*two, old_ids, tags) for two in zip(before, after, strict=False)]
+    return items.listings(key, paired, values)
+
+
+def _paired(
+    before: Examples, after: Examples, old_ids: dict[str, str], directions: dict[str, Tag]
+) -> Examples:
+    """The worse lead, then the better. An item that a run could not score has no value to be
+    paired by, and is paired by its id and its prompt."""
+    earlier = {row.id: row for row in before.rows}
+    rows = []
+    for row in after.rows:
+        old = earlier.get(old_ids.get(row.id, row.id))
+        if old is None or (row.id not in old_ids and old.prompt != row.prompt):
+            continue
+        was, now = _judged(old), _judged(row)
+        tags = [tag for tag in row.tags if tag not in _ABOUT_THE_BASE]
+        if row.id in directions:
+            tags.insert(0, directions[row.id])
+        elif was != now:
+            tags.insert(0, "differs")
+        rows.append(row.model_copy(update={"base": was, "ft": now, "export": None, "tags": tags}))
+    rows.sort(key=lambda row: [tag not in row.tags for tag in ("worse", "better", "differs")])
+    return Examples(
+        title="Both runs' answers", rows=rows, turns=after.turns, sides=("before", "now")
+    )
+
+
+def _judged(row: Example) -> str:
+    return row.ft if row.export is None else row.export
