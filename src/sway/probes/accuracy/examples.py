@@ -31,6 +31,8 @@ def examples(
             Example(
                 id=rows.ids[index],
                 prompt=row.plain,
+                topic=row.topic,
+                group=row.group,
                 reference=references[index],
                 base=base[0][index] if base else None,
                 ft=answers[index],

@@ -9,9 +9,9 @@ import numpy as np
 
 from sway.probes.base import USUAL_TOLERANCE, Unmeasured
 from sway.probes.criteria import Comparison, Criterion, Holds, NotClearlyOver, NoTopicWorse
-from sway.probes.generation.transcript import CLEAR_CHANGE, Transcript
+from sway.probes.generation.transcript import CLEAR_CHANGE, Conversations, Transcript
 from sway.probes.generation.unmeasured import one_text_for_all
-from sway.results.exhibits import Example, Examples, Tag
+from sway.results.exhibits import Examples, Tag
 from sway.results.text import number
 from sway.scorers.reading.answer import Answer
 from sway.scorers.reading.call_formats import read_calls
@@ -172,7 +172,7 @@ class Agreement:
 
     def examples(self, name: str) -> Examples:
         """Those that the export broke lead, and those that agree come last."""
-        rows, runs_on = [], self._runs_on(self.export, self.ft)
+        rows, chats, runs_on = [], Conversations(), self._runs_on(self.export, self.ft)
         for row, item in enumerate(self.items):
             change = self.scores.export[row] - self.scores.ft[row] if self.scores else 0
             found: dict[Tag, bool] = {
@@ -181,16 +181,16 @@ class Agreement:
                 "differs": not self.same[row],
                 "fixed": change >= CLEAR_CHANGE,
             }
-            rows.append(
-                Example(
-                    id=self.items.ids[row],
-                    prompt=self.prompts[row],
-                    reference=next(iter(item.target.references), None),
-                    ft=self.ft[row].output,
-                    export=self.export[row].output,
-                    tags=[tag for tag, applies in found.items() if applies],
-                )
+            example = chats.example(
+                item,
+                id=self.items.ids[row],
+                ft=self.ft[row].output,
+                export=self.export[row].output,
+                tags=[tag for tag, applies in found.items() if applies],
             )
+            if isinstance(item.asked.prompt, str):  # of a plain text, only the opening is asked
+                example.prompt = self.prompts[row]
+            rows.append(example)
         order = ("broken", "did not stop", "differs")
         rows.sort(key=lambda example: [tag not in example.tags for tag in order])
-        return Examples(title=f"What {name} wrote", rows=rows)
+        return Examples(title=f"What {name} wrote", rows=rows, turns=chats.turns)
