@@ -29,7 +29,7 @@ SEARCH = (
     "box.value = '{}'; box.dispatchEvent(new Event('input'))"
 )
 STEPS = {
-    "open the list, and read the rest in the background": "document.querySelector('.listing summary').click()",
+    "open the list and read it all": "document.querySelector('.listing summary').click()",
     "the first search": SEARCH.format("the model"),
     "a later search": SEARCH.format("an adapter"),
     "clear the search": SEARCH.format(""),

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 import sway
+from sway.compare.reports import compare
 from sway.probes.criteria import Comparison
 from sway.probes.likelihood.common import likelier
 from sway.render import questions
 from sway.render.formats import render
+from sway.render.pages import comparison
 from sway.results.exhibits import Example
 from sway.results.report import Check
 from sway.runner.checks import check
@@ -167,3 +169,15 @@ def test_a_comparisons_page_replaces_no_input_and_outlives_no_failure(runs):
     assert harness.cli("compare", "a.json", "b.json", "--html", "c.html").exit_code == 0
     assert harness.cli("compare", "a.json", "gone.json", "--html", "c.html").exit_code == 2
     assert sorted(path.name for path in runs.glob("c*")) == ["c.html.earlier"]
+
+
+def test_a_comparison_names_the_topic_that_fell_and_lists_no_answers_of_recipes(tmp_path):
+    sides = []
+    for wrong in (0, 1):  # all of one topic, and then all of the other
+        items = [answers.agent_item(n) for n in range(60)]
+        for n, item in enumerate(items):
+            item["output"] = "no" if n % 2 == wrong else item["references"][0]
+        sides.append([answers.judged(tmp_path, items)])
+    compared = compare(sides[0][0], sides[1][0])
+    assert 'It got worse on "refunds", by' in unfolded(comparison.render(compared, *sides))
+    assert "<article" not in comparison.render(compared, sides[0] * 3, sides[1] * 3)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from sway.compare.pairing import matches
-from sway.errors import plural
+from sway.errors import listing, plural, quoted
 from sway.render import questions
 from sway.render.pages import items
 from sway.render.pages.layout import Page, Panel, Section, key_of
@@ -106,8 +106,12 @@ def _section(
 
 
 def _answer(probe: ProbeComparison) -> Iterator[str]:
-    plain = _WORDS[probe.status][2] if probe.p_value is not None else ""
-    yield plain or sentence(probe.message)
+    if probe.worse_topics:  # its mean may even have risen
+        topics = listing(quoted(worse.topic) for worse in probe.worse_topics)
+        yield f"It got worse on {topics}, by more than chance explains."
+    else:
+        plain = _WORDS[probe.status][2] if probe.p_value is not None else ""
+        yield plain or sentence(probe.message)
     if (answers := probe.answers) and (answers.num_worse or answers.num_better):
         counts = f"{answers.num_worse:,} got worse and {answers.num_better:,} got better"
         yield f"Of {plural(answers.num_paired, 'answer')}, {counts}."

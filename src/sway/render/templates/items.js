@@ -29,14 +29,17 @@ class Listing {
     this.form.addEventListener("submit", (event) => event.preventDefault());
     this.form.elements.words.addEventListener("input", () => this.filter());
     for (const choice of all(this.form, "select, .outcomes")) choice.addEventListener("change", () => this.filter());
-    root.addEventListener("toggle", () => {
-      if (!root.open || this.status.textContent) return;
-      this.show();
-      this.readInBackground();
-    });
+    root.addEventListener("toggle", () => this.start());
     for (const button of this.buttons) {
       button.addEventListener("click", () => this.turn(Number(button.value)));
     }
+    this.start(); // the reader may have opened it while the page was loading
+  }
+
+  start() {
+    if (!this.root.open || this.status.textContent) return;
+    this.show();
+    this.readInBackground();
   }
 
   // A turn or a training row that many items share is in the page once, and they link to it.
