@@ -8,6 +8,7 @@ import pytest
 
 import sway
 from sway.compare.reports import compare
+from sway.compare.side_by_side import side_by_side
 from sway.probes.criteria import Comparison
 from sway.probes.likelihood.common import likelier
 from sway.render import questions
@@ -179,5 +180,6 @@ def test_a_comparison_names_the_topic_that_fell_and_lists_no_answers_of_recipes(
             item["output"] = "no" if n % 2 == wrong else item["references"][0]
         sides.append([answers.judged(tmp_path, items)])
     compared = compare(sides[0][0], sides[1][0])
-    assert 'It got worse on "refunds", by' in unfolded(comparison.render(compared, *sides))
-    assert "<article" not in comparison.render(compared, sides[0] * 3, sides[1] * 3)
+    page = comparison.render(compared, side_by_side(compared, *sides))
+    assert 'It got worse on "refunds", by' in unfolded(page)
+    assert side_by_side(compared, sides[0] * 3, sides[1] * 3)[0].exhibits == []

@@ -53,8 +53,10 @@ def compare(
         if json:
             write_atomically(json, no_ci_commands(comparison.as_json(), JSON_ESCAPE))
         if html:
+            from sway.compare.side_by_side import side_by_side
             from sway.render.pages.comparison import render
 
-            write_atomically(html, no_ci_commands(render(comparison, *sides), XML_ESCAPE))
+            page = render(comparison, side_by_side(comparison, *sides))
+            write_atomically(html, no_ci_commands(page, XML_ESCAPE))
     show(comparison, Console(highlight=False, stderr=takes_stdout(json) or takes_stdout(html)))
     return Exit.VERDICT if comparison.regressed and fail_on_regression else Exit.OK

@@ -1,9 +1,10 @@
 """What `sway compare` found. This is its JSON, key for key."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from sway.results.exhibits import Examples
 from sway.results.record import Record
-from sway.results.report import Verdict
+from sway.results.report import ProbeResult, Verdict
 
 Status = Literal["regression", "improvement", "changed", "unchanged", "untested", "new"]
 Direction = Literal["worse", "better", "changed"]
@@ -89,3 +90,13 @@ class Comparison(Record):
     regressed: bool
     notes: list[str]
     probes: list[ProbeComparison]
+
+
+class SideBySide(NamedTuple):
+    """What a page shows of one probe, beyond what the JSON holds."""
+
+    latest: ProbeResult
+    exhibits: list[Examples]
+    """Each row's `base` is the earlier run's answer."""
+    values: dict[str, tuple[float, float]]
+    """Before and now, by an item's id in the newer run."""

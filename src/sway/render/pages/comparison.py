@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from sway.compare.pairing import matches
 from sway.errors import listing, plural, quoted
 from sway.render import questions
 from sway.render.pages import items
 from sway.render.pages.layout import Page, Panel, Section, key_of
 from sway.render.summary import sentence
-from sway.results.comparison import Comparison, ProbeComparison, Status
-from sway.results.exhibits import Example, Examples, Table, Tag
-from sway.results.report import ProbeResult, Report, Verdict, judged
+from sway.results.comparison import Comparison, ProbeComparison, SideBySide, Status
+from sway.results.exhibits import Table
+from sway.results.report import Verdict
 from sway.results.text import number, upper_bound
 
 _WORDS: dict[Status, tuple[str, Verdict, str]] = {
@@ -21,25 +20,18 @@ _WORDS: dict[Status, tuple[str, Verdict, str]] = {
     "untested": ("Untested", "warn", ""),
     "new": ("New", "skip", ""),
 }
-_ABOUT_THE_BASE = ("fixed", "broken", "differs", "worse", "better")
-"""A run's own tags that would be taken to be about the other run."""
 
 
-def render(comparison: Comparison, baseline: Sequence[Report], candidate: Sequence[Report]) -> str:
-    """A recipe has several answers to an item, so answers are listed only for two single runs."""
-    before, after = (
-        {(result.name, result.kind): result for report in side for result in judged(report.probes)}
-        for side in (baseline, candidate)
-    )
-    sections = []
-    names = [probe.name for probe in comparison.probes]
-    for probe in comparison.probes:
-        old, new = (side.get((probe.name, probe.kind)) for side in (before, after))
+def render(comparison: Comparison, answers: Sequence[SideBySide]) -> str:
+    names, sections = [probe.name for probe in comparison.probes], []
+    for probe, own in zip(comparison.probes, answers, strict=True):
         key = key_of(probe.name if names.count(probe.name) == 1 else f"{probe.name} {probe.kind}")
-        are_runs = len(baseline) == len(candidate) == 1
-        listings = _listings(key, probe, old, new) if old and new and are_runs else []
-        question = questions.question_of((before | after)[probe.name, probe.kind])
-        sections.append(_section(key, probe, question, listings))
+        values = {
+            name: f"value {number(was)} before, {number(now)} now"
+            for name, (was, now) in own.values.items()
+        }
+        listings = items.listings(key, own.exhibits, values)
+        sections.append(_section(key, probe, questions.question_of(own.latest), listings))
     tone, headline, reason, deciding = _conclusion(comparison, sections)
     subjects = {"before": comparison.baseline, "now": comparison.candidate}
     return Page(
@@ -124,44 +116,3 @@ def _answer(probe: ProbeComparison) -> Iterator[str]:
 
 def _p(probe: ProbeComparison) -> str | None:
     return None if probe.p_adjusted is None else upper_bound(probe.p_adjusted, 2)
-
-
-def _listings(
-    key: str, probe: ProbeComparison, old: ProbeResult, new: ProbeResult
-) -> list[items.Listing]:
-    pairs = [(old.items[i], new.items[j]) for i, j in matches(old, new)]
-    flipped = {one.id: one.direction for one in probe.answers.flipped} if probe.answers else {}
-    values = {b.id: f"value {number(a.value)} before, {number(b.value)} now" for a, b in pairs}
-    tags: dict[str, Tag] = {name: way for name, way in flipped.items() if way != "changed"}
-    before, after = ([e for e in r.exhibits if isinstance(e, Examples)] for r in (old, new))
-    old_ids = {b.id: a.id for a, b in pairs}
-    paired = [_paired(*two, old_ids, tags) for two in zip(before, after, strict=False)]
-    return items.listings(key, paired, values)
-
-
-def _paired(
-    before: Examples, after: Examples, old_ids: dict[str, str], directions: dict[str, Tag]
-) -> Examples:
-    """The worse lead, then the better. An item that a run could not score has no value to be
-    paired by, and is paired by its id and its prompt."""
-    earlier = {row.id: row for row in before.rows}
-    rows = []
-    for row in after.rows:
-        old = earlier.get(old_ids.get(row.id, row.id))
-        if old is None or (row.id not in old_ids and old.prompt != row.prompt):
-            continue
-        was, now = _judged(old), _judged(row)
-        tags = [tag for tag in row.tags if tag not in _ABOUT_THE_BASE]
-        if row.id in directions:
-            tags.insert(0, directions[row.id])
-        elif was != now:
-            tags.insert(0, "differs")
-        rows.append(row.model_copy(update={"base": was, "ft": now, "export": None, "tags": tags}))
-    rows.sort(key=lambda row: [tag not in row.tags for tag in ("worse", "better", "differs")])
-    return Examples(
-        title="Both runs' answers", rows=rows, turns=after.turns, sides=("before", "now")
-    )
-
-
-def _judged(row: Example) -> str:
-    return row.ft if row.export is None else row.export
