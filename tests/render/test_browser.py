@@ -282,7 +282,7 @@ def test_a_link_opens_its_item_whole_whatever_the_filters(browser, agent_page):
     assert texts(browser, ".linked .taught .text") == ["in pounds", "How much?", "3 quid"]
     assert browser.execute_script(
         "const box = document.querySelector('.linked').getBoundingClientRect();"
-        "return box.top >= 0 && box.bottom <= innerHeight"
+        "return box.top >= 0 && box.top < innerHeight / 2"
     )
 
 

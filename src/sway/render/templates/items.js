@@ -159,7 +159,7 @@ class Listing {
     this.show();
     if (!item) this.status.textContent = "The item that the link names is not in this report.";
     this.items.forEach((one) => one.element.classList.toggle("linked", one === item));
-    (item?.element ?? this.root).scrollIntoView({ block: "nearest" });
+    (item?.element ?? this.root).scrollIntoView();
     item?.element.setAttribute("tabindex", "-1");
     item?.element.focus({ preventScroll: true });
   }
