@@ -157,6 +157,8 @@ class Generate(Request):
     top_p: float = 1.0
     seed: int = 0
     find_loops: bool = True
+    penalties: bool = True
+    """Apply the checkpoint's `repetition_penalty` and the like. An engine never does."""
     as_questions: bool = False
     """Send plain prompts as chats; or, with no chat template, after "Question:", for one line."""
 

@@ -36,6 +36,8 @@ class Layout:
     """The longest item, and the longest row with its prefix, in which tokens may be shared."""
     rope_switch: int | None = None
     """LongRoPE changes frequencies for a whole batch once any item is longer than this."""
+    dense_up_to: int | None = None
+    """A longer item runs whole and alone, since sparse attention depends on its row's width."""
 
 
 class _Chain(NamedTuple):
@@ -53,8 +55,11 @@ def plan_batches(items: Sequence[Encoded], layout: Layout) -> list[Batch]:
         Piece(i, item, 0, len(item.ids) if len(item.ids) > switch else int(item.positions[-1]) + 1)
         for i, item in enumerate(items)
     ]
+    dense = layout.dense_up_to or np.inf
+    sparse = [replace(p, stop=len(p.item.ids)) for p in pieces if len(p.item.ids) > dense]
+    batches = [Batch([[piece]]) for piece in sparse]
+    pieces = [piece for piece in pieces if len(piece.item.ids) <= dense]
     short = min(switch, layout.share_up_to)
-    batches: list[Batch] = []
     for group in filter(None, _by_prefix([piece for piece in pieces if piece.stop <= short])):
         room = layout.share_up_to - group[0].start
         within = replace(layout, row_tokens=min(layout.row_tokens, room))

@@ -75,7 +75,9 @@ class _Reference:
         as_chats = request.as_questions or context.models.options.chat_template
         requests = [request]
         if self._has_template and not (as_chats or any(item.is_chat for item in request.items)):
-            requests.append(Generate(items=_CHATS, max_new_tokens=SCORED_TOKENS))
+            requests.append(
+                Generate(items=_CHATS, max_new_tokens=SCORED_TOKENS, penalties=request.penalties)
+            )
         written = [context.measure(one) for one in requests]
         self.answers, self._all = written[0], joined(written)
         self._asked = list(map(self._for_export, requests, written))

@@ -91,7 +91,7 @@ class ExportParity(GenerationFields):
     evidence_type: ClassVar = ExportParityEvidence
     statistic: ClassVar = "share of the fine-tune that survived"
     better: ClassVar = None
-    version: ClassVar = 2
+    version: ClassVar = 3
     advice: ClassVar = {
         "": "Read the answers that differ, and add prompts like those.",
         "exported_base": 'Run it again with --exported-base, or with "exported_base" in the suite.',
@@ -136,15 +136,17 @@ class ExportParity(GenerationFields):
 
     @cached_property
     def _asked(self) -> Generate:
+        """Beside an engine, which applies no penalties, the fine-tune writes without its own."""
+        request = replace(self.request, penalties=not isinstance(self.export, Engine))
         if self.prompts is None:
             budget = self.max_new_tokens or SCORED_TOKENS
-            return replace(self.request, as_questions=True, max_new_tokens=budget, references=())
+            return replace(request, as_questions=True, max_new_tokens=budget, references=())
         usual = None if self.request.references else _NEW_TOKENS
         rows = [
             _opening(own.text, item) for own, item in zip(self.prompts, self.asked, strict=True)
         ]
         items = Items(rows, self.asked.places)
-        return replace(self.request, items=items, max_new_tokens=self.max_new_tokens or usual)
+        return replace(request, items=items, max_new_tokens=self.max_new_tokens or usual)
 
     def measurements(self) -> list[Request]:
         return [self._asked]

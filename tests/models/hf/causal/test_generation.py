@@ -10,7 +10,7 @@ import torch
 from scipy.stats import chisquare
 
 from sway import InputError
-from sway.models.requests import Generate
+from sway.models.requests import Generate, LogLikelihood
 from sway.models.views import BASE, FT, View
 
 from helpers import harness, tiny, tiny_moe
@@ -121,7 +121,13 @@ def test_rounding_that_changes_no_probability_does_not_slow_generation(noise, wi
 
 @pytest.mark.parametrize("way", ["unpadded", "padded"])
 @pytest.mark.parametrize(
-    "setting", [{"repetition_penalty": 1.8}, {"no_repeat_ngram_size": 1}, {"min_new_tokens": 15}]
+    "setting",
+    [
+        {"repetition_penalty": 1.8},
+        {"encoder_repetition_penalty": 1.5},
+        {"no_repeat_ngram_size": 1},
+        {"min_new_tokens": 15},
+    ],
 )
 def test_the_deployed_generation_config_applies(base_of, tmp_path, way, setting):
     base = shutil.copytree(base_of("llama", eos_token_id=STOPS), tmp_path / "base")
@@ -133,6 +139,33 @@ def test_the_deployed_generation_config_applies(base_of, tmp_path, way, setting)
     found = model.measure(ask(), [BASE])[BASE]
     assert_as_plain(found, tiny.load_base(base))
     assert found["text"].tolist() != usual["text"].tolist()
+    bare = model.measure(ask(penalties=False), [BASE])[BASE]
+    assert bare["text"].tolist() == usual["text"].tolist()
+
+
+SPARSE = {
+    "doge": {**tiny.FAMILIES["llama"], "keep_window_size": 48},
+    "deepseek_v32": {
+        "intermediate_size": 48, "num_key_value_heads": 4, "first_k_dense_replace": 2,
+        "kv_lora_rank": 8, "q_lora_rank": 8, "qk_rope_head_dim": 4, "qk_nope_head_dim": 4,
+        "v_head_dim": 8, "index_head_dim": 16, "index_n_heads": 1, "index_topk": 48,
+    },
+}  # fmt: skip
+
+
+@pytest.mark.newest
+@pytest.mark.parametrize("family", SPARSE)
+def test_items_beyond_the_limit_of_sparse_attention_are_read_as_if_alone(base_of, family):
+    """Keys with equal scores are picked by their place, so padding a row would change them."""
+    base = base_of(family, **SPARSE[family])
+    model, network, texts = harness.open_model(base=base), tiny.load_base(base), PROMPTS[:6]
+    assert_as_plain(model.measure(ask(texts), [BASE])[BASE], network, texts)
+    texts += tiny.TEXTS[:8]  # which are short, but would fill a long row
+    scored = model.measure(LogLikelihood(items=harness.items(texts)), [BASE])[BASE]
+    for text, found in zip(texts, scored["view_tokens"], strict=True):
+        ids = tiny.tokenizer().encode(text)
+        expected = tiny.logits(network, ids).log_softmax(-1)[range(len(ids) - 1), ids[1:]]
+        np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_a_generation_config_beside_an_adapter_is_ignored_as_peft_ignores_it(adapter):

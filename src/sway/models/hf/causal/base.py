@@ -34,7 +34,9 @@ class CausalBase(LoadedBase):
         config = network.config.get_text_config()
         # Llama 4 scales and chunks attention by a token's place in the row, not by its position.
         steps = (getattr(config, name, None) for name in ("floor_scale", "attention_chunk_size"))
-        self.widest = max(1, min((step - 1 for step in steps if step), default=sys.maxsize))
+        self.dense_up_to = _dense_up_to(config)
+        """Beyond this, attention picks its keys, and breaks ties by their place in the row."""
+        self.widest = max(1, min([self.dense_up_to, *(step - 1 for step in steps if step)]))
         windows = (getattr(config, name, None) for name in ("sliding_window", "window_size"))
         self.window = min([self.widest, *filter(None, windows)])
         """Up to this length, every token attends to all before it."""
@@ -131,6 +133,12 @@ class CausalBase(LoadedBase):
             if found.shape == expected.shape
             else np.inf
         )
+
+
+def _dense_up_to(config: Any) -> int:
+    blocks = getattr(config, "index_topk_blocks", None)
+    limits = [getattr(config, name, None) for name in ("index_topk", "keep_window_size")]
+    return min(filter(None, [*limits, blocks and blocks * config.index_block_size, sys.maxsize]))
 
 
 def _piece(ids: Any) -> Piece:

@@ -150,6 +150,7 @@ class CausalModel(HFModel):
             row_tokens=row,
             share_up_to=longest if self.mode == "packed" else 0,
             rope_switch=self.base.rope_switch,
+            dense_up_to=self.base.dense_up_to,
         )
         batches = plan_batches(encoded, layout)
         if any(batch.shares for batch in batches) and not self.base.sharing_works:

@@ -39,7 +39,7 @@ class GenerationReader(Reader[Generate]):
     def plan(
         self, model: CurrentView, encoded: Sequence[Encoded], batch_tokens: int, fewest: int
     ) -> list[Batch]:
-        settings = model.generation_configs.values()
+        settings = map(self._settings, model.generation_configs.values())
         context, request = model.item_tokenizer.limits.context, self.request
         if full := [i for i, item in enumerate(encoded) if context and len(item.ids) >= context]:
             raise InputError(
@@ -47,12 +47,18 @@ class GenerationReader(Reader[Generate]):
                 f"{context:,} tokens, which leaves no room for an answer. Shorten it."
             )
         budget = self._budget(model.item_tokenizer.tokenizer)
-        # LongRoPE goes by the longest row, which would change the others.
-        by_length = max(len(item.ids) for item in encoded) + budget > model.base.rope_switch
+        # LongRoPE and sparse attention go by the longest row, which would change the others.
+        longest = max(len(item.ids) for item in encoded) + budget
+        by_length = longest > min(model.base.rope_switch, model.base.dense_up_to)
         if by_length or model.base.generation == "solo" or any(map(_is_particular, settings)):
             fewest = len(encoded)
         planned = rows_of_batches(encoded, budget, model.network, batch_tokens, fewest=fewest)
         return self._batches(encoded, planned)
+
+    def _settings(self, config: Any) -> Any:
+        if self.request.penalties:
+            return config
+        return type(config)(eos_token_id=config.eos_token_id, stop_strings=config.stop_strings)
 
     def _batches(self, encoded: Sequence[Encoded], planned: list[list[int]]) -> list[Batch]:
         request = self.request
@@ -65,11 +71,8 @@ class GenerationReader(Reader[Generate]):
         ]
 
     def observe(self, model: CurrentView, batch: Batch) -> Columns:
-        request, tokenizer, config = (
-            self.request,
-            model.item_tokenizer.tokenizer,
-            model.generation_config,
-        )
+        request, tokenizer = self.request, model.item_tokenizer.tokenizer
+        config = self._settings(model.generation_config)
         budget = self._budget(tokenizer)
         rows = [
             self._draft(
@@ -135,7 +138,8 @@ def _message(model: CurrentView, item: Item, row: Draft, drafts: Drafts, hidden:
 
 
 def _is_particular(config: Any) -> bool:
-    return any(getattr(config, name, None) for name in _ONE_AT_A_TIME)
+    favours_the_prompt = getattr(config, "encoder_repetition_penalty", None) not in (None, 1)
+    return favours_the_prompt or any(getattr(config, name, None) for name in _ONE_AT_A_TIME)
 
 
 def as_list(value: Any) -> list[Any]:
