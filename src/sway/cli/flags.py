@@ -45,7 +45,7 @@ AllowHost = Annotated[
     typer.Option(
         "--allow-host",
         metavar="NAME",
-        help="Let items and SWAY_API_KEY go to a server on this host. May be repeated.",
+        help="Let items and a key go to a server on this host. May be repeated.",
     ),
 ]
 AllowCode = Annotated[

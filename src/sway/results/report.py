@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import ValidationError
 
-from sway.errors import InputError
+from sway.errors import InputError, plural
 from sway.files import write_atomically
 from sway.results.exhibits import Exhibit
 from sway.results.record import Record
@@ -176,6 +176,21 @@ class Provenance(ModelProvenance):
     seed: int
 
 
+class EngineUsage(Record):
+    """What this run asked of one engine, as that counts it. Cached results cost nothing."""
+
+    model: str
+    requests: int
+    prompt_tokens: int
+    completion_tokens: int
+
+    def __str__(self) -> str:
+        return (
+            f"Tokens used by {self.model}: {self.prompt_tokens:,} read and "
+            f"{self.completion_tokens:,} written, in {plural(self.requests, 'request')}."
+        )
+
+
 class Report(Record):
     """The result of running a suite."""
 
@@ -189,6 +204,7 @@ class Report(Record):
     score: Score
     provenance: Provenance
     notes: list[str] = []
+    usage: list[EngineUsage] = []
     duration_s: float
     probes: list[ProbeResult]
 

@@ -153,7 +153,7 @@ def check_hosts(suite: Suite, work: Plan, allowed: Collection[str]) -> None:
     if refused := sorted(filter(None, hosts - {name.strip("[] ").lower() for name in allowed})):
         raise InputError(
             *(
-                f"{suite.source}: this would send its items, and SWAY_API_KEY if that is set, to "
+                f"{suite.source}: this would send its items, and any key that you have set, to "
                 f"{host}. If you trust that host, also pass --allow-host {shlex.quote(host)}."
                 for host in refused
             )

@@ -20,7 +20,7 @@ from sway.models.locating import in_fp32, locate_pair
 from sway.models.protocol import ModelIdentity, ModelSource, Resident
 from sway.models.stamps import FilesChanged, Stamp, confirm
 from sway.probes.base import Probe
-from sway.results.report import ModelProvenance, ProbeResult, Report, judged, worst
+from sway.results.report import EngineUsage, ModelProvenance, ProbeResult, Report, judged, worst
 from sway.runner.advice import for_these_models
 from sway.runner.artifacts import Files, folder_name, keep
 from sway.runner.assessment import assess, calibration_row, explain, hear, row
@@ -100,6 +100,7 @@ class SuiteRun:
         self._suite = suite
         self._options = options
         self._events = options.events
+        self._events.usage.clear()  # the runs of a sweep share their events
         self._plan = plan(suite)
         cache = Cache(cache_folder() if options.cache else None, options.events)
         self._context = RunContext(
@@ -308,7 +309,11 @@ class SuiteRun:
             )
         if left_out := [quoted(entry.name) for entry in suite.probes if entry.name not in rows]:
             notes.append(f"Not run: {listing(left_out, 10)}.")
-        notes += self._unsaved
+        usage = [
+            EngineUsage(model=name, requests=count, prompt_tokens=read, completion_tokens=written)
+            for name, (count, read, written) in sorted(self._events.usage.items())
+        ]
+        notes += [*map(str, usage), *self._unsaved]
         weights = {str(name): w for name, w in (suite.defaults.score_weights or {}).items()}
         return Report(
             sway_version=__version__,
@@ -318,6 +323,7 @@ class SuiteRun:
             score=score(results, {**weights, **self._options.weights}),
             provenance=provenance(suite, model),
             notes=list(dict.fromkeys(notes)),
+            usage=usage,
             duration_s=time.perf_counter() - self._started,
             probes=results,
         )

@@ -30,6 +30,8 @@ class LoadContext:
     sample_applies: bool = False
     """Whether any items were read that could be sampled."""
     seed: int = 0
+    servers: set[str] = field(default_factory=set)
+    """Every server that a field named, whether or not this run uses it."""
 
     models: Any = None
     """The suite's `Models`, once they are known."""

@@ -13,6 +13,7 @@ _BLOCKS = {
     "<|begin_of_thought|>": "<|end_of_thought|>",
     "<|channel>thought": "<channel|>",
 }
+THINKING_TAGS = (*_BLOCKS, *_BLOCKS.values())
 _OPENS = re.compile("|".join(map(re.escape, _BLOCKS)))
 _CLOSES = re.compile("|".join(map(re.escape, _BLOCKS.values())))
 _FRAMING = re.compile(r"<\|(?:START|END)_RESPONSE\|>|<\|(?:begin|end)_of_solution\|>")
