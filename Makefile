@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 CONDA ?= micromamba
-WITH_LLAMA := PATH="$$PATH:$(CURDIR)/.venv-llama/bin"
+WITH_LLAMA := PATH="$$PATH:$(CURDIR)/.venv-llama/bin:$(CURDIR)/.venv-ollama/bin"
 
 .PHONY: demo test test-slow test-oldest lint lint-workflow schemas test-sae-files
 .PHONY: bench-zoo bench-zoo-peers bench-speed bench-verdicts bench-generation bench-exports bench-repair bench-tasks bench-routing bench-hierarchy
@@ -15,8 +15,8 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow and not llama'
 
-# The rest of the tests: those that take long, and those that run llama.cpp.
-test-slow: $(VENV)/.installed-dev .venv-llama/bin/llama-server
+# The rest of the tests: those that take long, and those that run llama.cpp or Ollama.
+test-slow: $(VENV)/.installed-dev .venv-llama/bin/llama-server .venv-ollama/bin/ollama
 	$(WITH_LLAMA) OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m 'slow or llama'
 
 # The model tests on the oldest supported libraries, whose numbers must be those of the newest.
@@ -34,6 +34,9 @@ test-oldest: $(VENV)/.installed .venv-oldest/.installed
 
 .venv-llama/bin/llama-server:
 	$(CONDA) create --yes --quiet --prefix $(CURDIR)/.venv-llama --channel conda-forge 'llama.cpp=9222=cpu*'
+
+.venv-ollama/bin/ollama:
+	$(CONDA) create --yes --quiet --prefix $(CURDIR)/.venv-ollama --channel conda-forge 'ollama=0.24.0=cpu*'
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -11,6 +11,8 @@ from helpers import chatty, exports, tasks, tiny
 def pytest_runtest_setup(item):
     if item.get_closest_marker("llama") and not shutil.which("llama-server"):
         pytest.skip("llama-server is not on the PATH; `make test-slow` installs it")
+    if item.get_closest_marker("ollama") and not shutil.which("ollama"):
+        pytest.skip("ollama is not on the PATH; `make test-slow` installs it")
     if item.get_closest_marker("sandbox") and not (shutil.which("bwrap") or os.environ.get("CI")):
         pytest.skip("bubblewrap is not installed")
 

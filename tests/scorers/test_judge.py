@@ -178,7 +178,7 @@ def test_a_served_judges_thinking_is_not_its_ruling():
 
 @pytest.mark.parametrize(
     ("how", "wasted"),
-    [({"log_probs": False}, 1), ({"refuses": ["logprobs"]}, 1), ({"refuses": ["max_tokens"]}, 2)],
+    [({"log_probs": False}, 1), ({"refuses": ["logprobs"]}, 1), ({"refuses": ["max_tokens"]}, 1)],
 )
 def test_a_request_that_a_server_refuses_is_not_made_again(how, wasted):
     with servers.answering(judges.served(lambda _: "Yes.", **how)) as server:

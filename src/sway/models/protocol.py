@@ -1,6 +1,6 @@
 """What sway needs of a model, wherever it runs. Only the scheduler calls one."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -104,6 +104,16 @@ class Model(Protocol):
 
         `progress` may be told what share of the current view's work is done.
         """
+
+
+@runtime_checkable
+class OverlappingModel(Protocol):
+    """A model that starts on later batches while an earlier one finishes, as a server can."""
+
+    def run_all(
+        self, request: Request, work: Sequence[tuple[Any, View]], advance: Callable[[float], None]
+    ) -> Generator[Columns, None, None]:
+        """The results of each batch and view, in order. Each counts as one step of `advance`."""
 
 
 @dataclass

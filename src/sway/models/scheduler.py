@@ -1,6 +1,7 @@
 """The one road for every request: batched, cached, divided among ranks, and retried."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import astuple
 from typing import Any, NamedTuple
 
@@ -10,7 +11,14 @@ from sway.cache import Cache, cache_folder, key_of, size_of
 from sway.errors import plural
 from sway.events import Advance, Events
 from sway.models.memory import how_to_fit
-from sway.models.protocol import Batch, DivisibleBatch, Model, ModelSource, Resident
+from sway.models.protocol import (
+    Batch,
+    DivisibleBatch,
+    Model,
+    ModelSource,
+    OverlappingModel,
+    Resident,
+)
 from sway.models.ranks import RankGroup
 from sway.models.requests import Columns, Request, joined
 from sway.models.stamps import confirm
@@ -162,11 +170,14 @@ class Scheduler:
         batches = self.model.batches(request, tokens, size)[self._ranks.rank :: size]
         room = _KEPT_BYTES / max(1, len(batches) * size)
         with self._events.task(label, len(batches)) as advance:
+            if isinstance(model := self.model, OverlappingModel):
+                yield from self._overlapped(model, request, batches, views, advance, room)
+                return
             for batch in batches:
                 try:
                     results = self._results(request, batch, views, advance, room)
                 except MemoryError:
-                    if not tokens:  # an engine's batches cannot be halved
+                    if not tokens:  # these batches cannot be halved
                         raise
                     if len(batch.indices) > 1:
                         raise _TooLarge from None
@@ -177,6 +188,30 @@ class Scheduler:
                         f"shorten it, or {how_to_fit(whole_model=whole)}"
                     ) from None
                 yield batch.indices, results
+
+    def _overlapped(
+        self,
+        model: OverlappingModel,
+        request: Request,
+        batches: Sequence[Batch],
+        views: Sequence[View],
+        advance: Advance,
+        room: float,
+    ) -> Iterator[Done]:
+        """The model is told at once of all that the cache lacks."""
+        saved = [
+            {view: self._get(request, batch, view) or {} for view in views} for batch in batches
+        ]
+        pairs = list(zip(batches, saved, strict=True))
+        work = [(batch, view) for batch, found in pairs for view in found if not found[view]]
+        advance(len(batches) - len(work) / len(views))
+        with closing(model.run_all(request, work, lambda n: advance(n / len(views)))) as results:
+            for batch, found in pairs:
+                for view in [view for view in found if not found[view]]:
+                    found[view] = next(results)
+                    if size_of(found[view]) <= room:
+                        self._put(request, view, [(batch, found[view])])
+                yield batch.indices, [found[view] for view in views]
 
     def _results(
         self, request: Request, batch: Batch, views: Sequence[View], advance: Advance, room: float

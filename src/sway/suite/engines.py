@@ -5,13 +5,21 @@ from contextlib import suppress
 from typing import Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
-from sway.suite.context import LocalPath
+from sway.suite.context import LoadContext, LocalPath
 from sway.suite.mapping import Name, Spec
 
 GGUF_FIELDS = frozenset({"path", "adapter", "context", "concurrency", "timeout"})
 SERVER_FIELDS = frozenset({"url", "model", "revision", "concurrency", "timeout"})
+_USUAL_PORTS = {"http": 80, "https": 443}
+
+
+def server_of(url: str) -> str:
+    """The host, with its port unless that is the usual one. A key belongs to one of these."""
+    parts = urlsplit(url)
+    host = f"[{parts.hostname}]" if ":" in (parts.hostname or "") else parts.hostname or ""
+    return host if parts.port in (None, _USUAL_PORTS.get(parts.scheme)) else f"{host}:{parts.port}"
 
 
 class EngineFields(Spec):
@@ -27,6 +35,16 @@ class EngineFields(Spec):
     """How many requests an engine is sent at a time."""
     timeout: float = Field(300, gt=0)
     """Seconds to wait for an engine's reply. A request is tried three times."""
+    _servers: set[str] = PrivateAttr(default_factory=set)
+    """Every server of its suite. They share this set, which is whole once the suite has loaded."""
+
+    @model_validator(mode="after")
+    def _among_the_suites_servers(self, info: ValidationInfo) -> Self:
+        if self.url:
+            servers = LoadContext.of(info).servers
+            servers |= {*self._servers, server_of(self.url)}
+            self._servers = servers
+        return self
 
     @field_validator("url")
     @classmethod
@@ -73,6 +91,16 @@ class Engine(EngineFields):
     def name(self) -> str:
         served = f"{self.model} at {self.url}" if self.model else self.url
         return str(self.adapter or self.path or served)
+
+    @classmethod
+    def of(cls, spec: EngineFields) -> "Engine":
+        engine = cls.model_construct(**{name: getattr(spec, name) for name in cls.model_fields})
+        engine._servers = spec._servers
+        return engine
+
+    @property
+    def is_the_only_server(self) -> bool:
+        return len(self._servers) <= 1
 
     @property
     def remote_host(self) -> str | None:

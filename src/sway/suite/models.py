@@ -154,9 +154,7 @@ class ModelSpec(EngineFields, LoadOptions):
 
     @property
     def engine(self) -> Engine | None:
-        if self.kind not in ("gguf", "openai"):
-            return None
-        return Engine.model_construct(**{name: getattr(self, name) for name in Engine.model_fields})
+        return Engine.of(self) if self.kind in ("gguf", "openai") else None
 
 
 @dataclass(frozen=True)

@@ -294,6 +294,23 @@ def test_a_lora_is_picked_by_its_name(parity, shipped, chat_base, owner):
     assert (wrong.verdict, 'Did you mean "tuned"' in wrong.message) == ("error", True)
 
 
+def test_an_engine_is_compared_with_the_fine_tune_without_its_penalties(
+    shipped, chat_base, tmp_path
+):
+    base = shutil.copytree(chat_base, tmp_path / "base")
+    config = {"eos_token_id": chatty.END, "repetition_penalty": 5.0}
+    (base / "generation_config.json").write_text(json.dumps(config))
+    models = {"base": {"base": base}, "ft": {"adapter": shipped.adapter}}
+    asked = [row["messages"][0]["content"] for row in ROWS[:12]]
+    penalised, plain = (chatty.answers(b, shipped.adapter, asked, 40) for b in (base, chat_base))
+    assert penalised != plain
+    with servers.answering(servers.like_vllm(chat_base, shipped.adapter)) as server:
+        export = {"url": server.url, "model": "tuned"}
+        probe = {"kind": "export_parity", "export": export, "prompts": ROWS[:12]}
+        result = harness.run(tmp_path, probe, models=models).probes[0]
+    assert (result.verdict, result.evidence["answers_agree"]) == ("pass", 12)
+
+
 def test_check_asks_about_an_export(shipped, chat_base, tmp_path):
     (data := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, ROWS)))
     asked = (

@@ -4,12 +4,17 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
-from sway.errors import InputError, did_you_mean, listing, quoted
-from sway.models.engines.client import Client, Rejected, users_key
+from sway.errors import quoted
+from sway.events import Events
+from sway.models.engines.client import Client
 from sway.models.engines.gguf_file import read_gguf
+from sway.models.engines.keys import key_for
+from sway.models.engines.listing import Listing
 from sway.models.engines.llama_cpp import LlamaCpp
+from sway.models.engines.ollama import Ollama
 from sway.models.engines.process import serving
 from sway.models.engines.server import Server
+from sway.models.engines.transformers_serve import TransformersServe
 from sway.models.engines.vllm import Sglang, Vllm
 from sway.suite.engines import Engine
 
@@ -29,42 +34,25 @@ def well_formed(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def connect(engine: Engine) -> Iterator[Server]:
-    opened = closing(Client(engine, engine.url, users_key())) if engine.url else serving(engine)
+def connect(engine: Engine, events: Events) -> Iterator[Server]:
+    if engine.url:
+        opened: Any = closing(Client(engine, engine.url, key_for(engine), events))
+    else:
+        opened = serving(engine, events)
     with opened as client:
         with well_formed(engine.name):
-            listed = _listed(client, engine)
-            kind = _BY_OWNER.get(listed.get("owned_by", ""), Server)
-            if kind is LlamaCpp and "meta" not in listed:  # its router, in front of several
-                kind = Server
-            name = listed["id"] if kind is LlamaCpp else engine.model or listed["id"]
-            server = kind(client, name, listed, engine.concurrency)
+            listing = Listing.read(client, engine)
+            server = _kind(client, listing)(client, listing, engine.concurrency)
         if engine.path:
             file = read_gguf(engine.path)
             server.precision, server.has_chat_template = file.precision, file.has_chat_template
         yield server
 
 
-def _listed(client: Client, engine: Engine) -> dict[str, Any]:
-    try:
-        offered = {entry["id"]: entry for entry in client.call("models")["data"] or ()}
-    except Rejected as error:
-        if engine.model:
-            return {}
-        raise InputError(f'{error} Check "url", or name the "model".') from None
-    owners = {entry.get("owned_by") for entry in offered.values()}
-    if len(offered) == 1 and (not engine.model or owners == {"llamacpp"}):  # which takes any name
-        return dict(*offered.values())
-    if not engine.model:
-        raise InputError(
-            f'{engine.url} offers {listing(offered, 10) or "no model"}. Name one as "model".'
-        )
-    # SGLang picks a LoRA by "base:adapter". Other servers know names that they do not list.
-    names = [engine.model]
-    if owners == {"sglang"}:
-        names += reversed(engine.model.split(":"))
-    found = next((offered[name] for name in names if name in offered), None)
-    if found is None and owners & {"vllm", "sglang"}:
-        hint = did_you_mean(engine.model, offered, "It offers")
-        raise InputError(f"{engine.url} has no model {quoted(engine.model)}. {hint}")
-    return dict(found or {})
+def _kind(client: Client, listing: Listing) -> type[Server]:
+    if TransformersServe.lists(listing):
+        return TransformersServe
+    if kind := _BY_OWNER.get(listing.own.get("owned_by", "")):
+        is_router = kind is LlamaCpp and "meta" not in listing.own  # in front of several
+        return Server if is_router else kind
+    return Ollama if Ollama.serves(client, listing) else Server

@@ -6,9 +6,13 @@ from queue import SimpleQueue
 from typing import Any, ClassVar
 
 from sway.models.engines.client import Client
-from sway.models.engines.server import Chat, Prompt, Reply, Scored, ScoringServer
-from sway.models.requests import Generate
+from sway.models.engines.listing import Listing
+from sway.models.engines.prompts import Chat, Prompt
+from sway.models.engines.replies import Reply, read_reply
+from sway.models.engines.server import LOOKS_SPECIAL, Scored, ScoringServer
+from sway.models.hf.causal.generation.messages import is_marker
 from sway.stats.arrays import shared_start
+from sway.suite.items.thinking import THINKING_TAGS
 
 _NOT_TEXT = "Failed to parse input"
 _FLOOR = -100.0
@@ -22,9 +26,12 @@ class LlamaCpp(ScoringServer):
         "ignore_eos": False, "reasoning_format": "none",
     }  # fmt: skip
 
-    def __init__(self, client: Client, model: str, listed: dict[str, Any], slots: int) -> None:
-        own, meta = client.call("/props"), listed["meta"]
-        super().__init__(client, model, listed, min(slots, own["total_slots"]))
+    def __init__(self, client: Client, listing: Listing, slots: int) -> None:
+        own, meta = client.call("/props"), listing.own["meta"]
+        super().__init__(client, listing, min(slots, own["total_slots"]))
+        self._template = own.get("chat_template") or ""
+        loaded = own.get("model_path"), self._template, client.call("/lora-adapters")
+        self.identity = (listing.identity, loaded)
         self.context, self._vocabulary = (
             own["default_generation_settings"]["n_ctx"],
             meta["n_vocab"],
@@ -33,7 +40,7 @@ class LlamaCpp(ScoringServer):
             self.precision = f"{bits:.1f} bits a weight"
         else:
             self.precision = "f32" if bits > 31 else "f16"
-        self._any_letter = client.call("/tokenize", {"content": "a"})["tokens"][-1]
+        self._any_letter = self.encode("a")[-1]
         self._written: dict[tuple[int, ...], Reply] = {}
         self._free: SimpleQueue[int] = SimpleQueue()
         for slot in range(self.slots):
@@ -47,19 +54,35 @@ class LlamaCpp(ScoringServer):
             self.client.call("/tokenize", {"content": prompt, "add_special": True})["tokens"]
         )
 
+    def encode(self, text: str) -> list[int]:
+        return list(self.client.call("/tokenize", {"content": text})["tokens"])
+
     def decode(self, ids: Sequence[int]) -> str:
         known = [int(token) for token in ids if token < self._vocabulary]
         return str(self.client.call("/detokenize", {"tokens": known})["content"])
 
-    def write(
-        self, prompt: Prompt, request: Generate, budget: int, seed: int, *, log_probs: bool
-    ) -> Reply:
+    def _write(self, prompt: Prompt, fields: dict[str, Any]) -> Reply:
         try:
-            return super().write(prompt, request, budget, seed, log_probs=log_probs)
+            return read_reply(self._whole(prompt, fields), fields.get("stop", ()), self.client.name)
         except ConnectionError as error:
-            if _NOT_TEXT not in str(error) or request.temperature:
+            if _NOT_TEXT not in str(error) or fields["temperature"]:
                 raise
-        return self._write_by_token(self.tokenize(prompt), request.stop, budget)
+        ids = self.tokenize(prompt)
+        return self._write_by_token(ids, fields.get("stop", ()), fields["max_tokens"])
+
+    def _whole(self, prompt: Prompt, fields: dict[str, Any]) -> Any:
+        """It writes only the special tokens that it is told to preserve. Its chat route takes
+        those from the template, so a chat that needs others is sent as its token ids."""
+        stops = [tag for stop in fields.get("stop", ()) for tag in LOOKS_SPECIAL.findall(stop)]
+        unknown = [tag for tag in THINKING_TAGS if tag not in self._template]
+        needed = [tag for tag in (*stops, *unknown) if self.token_of(tag) is not None]
+        if isinstance(prompt, Chat) and not needed:
+            return self.complete(prompt, fields)
+        markers = sorted(filter(is_marker, set(LOOKS_SPECIAL.findall(self._template))))
+        fields = fields | {"preserved_tokens": [*needed, *markers]}
+        if "logprobs" in fields:
+            fields["logprobs"] = 1
+        return self.complete(self.tokenize(prompt) if isinstance(prompt, Chat) else prompt, fields)
 
     def _write_by_token(self, prompt: list[int], stops: Sequence[str], budget: int) -> Reply:
         """A broken model may write bytes that are no text, which the server will not send."""
@@ -70,11 +93,11 @@ class LlamaCpp(ScoringServer):
                 top = self._likeliest(prompt + new, 1, slot)[0]
                 new.append(top["id"])
                 if not top["bytes"] and self.stops_on(top["id"], prompt):
-                    return Reply(text, True, len(prompt), len(new), [], [])
+                    return Reply(text, True, len(prompt), len(new))
                 text = self.decode(new)
                 if ends := [text.index(stop) for stop in stops if stop in text]:
                     text, stopped = text[: min(ends)], True
-        return Reply(text, stopped, len(prompt), len(new), [], [])
+        return Reply(text, stopped, len(prompt), len(new))
 
     @contextmanager
     def _slot(self) -> Iterator[int]:
@@ -132,6 +155,7 @@ class LlamaCpp(ScoringServer):
             "response_fields": ["completion_probabilities"],
         }
         (found,) = self.client.call("/completion", body)["completion_probabilities"]
+        self.client.events.count_tokens(self.client.name, len(before), 1)
         if found["id"] != token:
             raise ConnectionError(f"{self.client.name} did not write the token that it was told to")
         return found

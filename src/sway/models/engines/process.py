@@ -15,7 +15,9 @@ from pathlib import Path
 from typing import IO
 
 from sway.errors import InputError
-from sway.models.engines.client import KEY_VARIABLE, Client
+from sway.events import Events
+from sway.models.engines.client import Client
+from sway.models.engines.keys import KEY_VARIABLE, Key
 from sway.results.text import excerpt
 from sway.suite.engines import Engine
 
@@ -34,7 +36,7 @@ def llama_server() -> str:
 
 
 @contextmanager
-def serving(engine: Engine) -> Iterator[Client]:
+def serving(engine: Engine, events: Events) -> Iterator[Client]:
     """It takes only a key of its own, so nobody else can use it and no other server pass for it."""
     with socket.socket() as probe:
         probe.bind((_LOOPBACK, 0))
@@ -47,7 +49,7 @@ def serving(engine: Engine) -> Iterator[Client]:
     }
     supervisor = [sys.executable, "-I", str(Path(__file__).with_name("supervisor.py"))]
     with (
-        closing(Client(engine, f"http://{_LOOPBACK}:{port}/v1", key)) as client,
+        closing(Client(engine, f"http://{_LOOPBACK}:{port}/v1", Key(key), events)) as client,
         tempfile.TemporaryFile("a+b") as log,
         subprocess.Popen(
             [*supervisor, llama_server(), *_arguments(engine, port)],

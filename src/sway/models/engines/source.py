@@ -59,7 +59,7 @@ class EngineSource:
     def identify(self, cache: Cache) -> ModelIdentity:
         if not cache.enabled:
             return ModelIdentity()
-        hashes = {view: _hash(engine, cache) for view, engine in self._engines.items()}
+        hashes = {view: self._hash(view, cache) for view in self._engines}
         how = (self.models.options.model_dump(), own_code())
         keys = {
             view: hashes[view] and key_of(hashes[view], _how_it_runs(engine, cache), how)
@@ -67,6 +67,14 @@ class EngineSource:
         }
         whole = key_of(keys.get(BASE), keys.get(FT)) if all(keys.values()) else None
         return ModelIdentity(hashes.get(BASE), hashes.get(FT), whole, keys.get(BASE))
+
+    def _hash(self, view: View, cache: Cache) -> str | None:
+        """A served model is what the user says, for as long as its server lists it the same."""
+        if (engine := self._engines[view]).path:
+            return key_of([content_hash(file, cache) for file in _files(engine)])
+        if not engine.revision or view not in self._served:
+            return None
+        return key_of(engine.url, engine.model, engine.revision, self._served[view].identity)
 
     def supports(self, asked: Request | View) -> bool:
         if isinstance(asked, View):
@@ -83,7 +91,7 @@ class EngineSource:
         found = {}
         for view, engine in self._engines.items():
             if engine.url:
-                with suppress(ConnectionError), connect(engine) as server:
+                with suppress(ConnectionError), connect(engine, Events()) as server:
                     found[view] = server
         return found
 
@@ -106,13 +114,6 @@ class EngineSource:
             chat_template_kwargs=self.models.options.chat_template_kwargs or None,
         )
         return EngineModel(self._engines, self.models.options, provenance, events)
-
-
-def _hash(engine: Engine, cache: Cache) -> str | None:
-    """A served model has only the user's word for what it is."""
-    if engine.path is None:
-        return engine.revision and key_of(engine.url, engine.model, engine.revision)
-    return key_of([content_hash(file, cache) for file in _files(engine)])
 
 
 def _files(engine: Engine) -> list[Path]:

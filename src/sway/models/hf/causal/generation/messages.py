@@ -16,9 +16,13 @@ _MARKER = re.compile(
 _THINKING_KEYS = ("reasoning_content", "thinking", "reasoning")
 
 
+def is_marker(token: str) -> bool:
+    return _MARKER.search(token) is not None
+
+
 def hidden_tokens(special: Mapping[str, int]) -> dict[str, int]:
     """Those that are left out of the text."""
-    shown = {text for text in special if _MARKER.search(text)}
+    shown = set(filter(is_marker, special))
     if "<|channel|>" in special:  # there it ends one message of several, and elsewhere the turn
         shown.add("<|end|>")
     return {text: token for text, token in special.items() if text not in shown}
