@@ -126,6 +126,14 @@ def test_the_responses_api_reads_as_a_chat(tmp_path):
     assert (second.output, second.stopped) == ("Ye", False)
 
 
+def test_a_damaged_response_is_refused_with_its_line(tmp_path):
+    rows = [
+        {"request": request(n), "response": {"object": "response", "output": n}} for n in (0, 1)
+    ]
+    with pytest.raises(sway.InputError, match=r"log\.jsonl:2: its request or response"):
+        read(tmp_path, rows)
+
+
 def test_columns_that_only_sound_like_a_log_are_left_alone(tmp_path):
     row = {"prompt": "Hi", "body": "Text", "custom_id": "a", "error": "none", "request": {"a": 1}}
     (item,) = read(tmp_path, [row | {"response": {"choices": ["a"], "error": "no"}}])

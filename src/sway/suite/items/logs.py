@@ -9,15 +9,23 @@ from sway.suite.items.values import unpack
 
 Record = dict[str, Any]
 
-REQUESTS = ("request", "body")
-FAILED = "Error: "
-"""Starts the `output` of a request that failed."""
+_REQUESTS = ("request", "body")
 
 
 def unwrap(record: Record, note: Callable[[str], None]) -> bool:
     """A request becomes `prompt` and `tools`, and its response `output` and `finish_reason`, unless
     the record has those. Returns whether the request failed."""
-    sent = next((name for name in REQUESTS if is_request(record.get(name))), None)
+    try:
+        return _unwrap(record, note)
+    except (AttributeError, KeyError, TypeError):
+        raise ValueError(
+            "its request or response is not laid out as OpenAI's API has them. Correct it, or "
+            "save its parts as columns of their own."
+        ) from None
+
+
+def _unwrap(record: Record, note: Callable[[str], None]) -> bool:
+    sent = next((name for name in _REQUESTS if is_request(record.get(name))), None)
     got_an_error = bool(record.get("error")) and "response" not in record
     if "custom_id" in record and (sent or got_an_error or is_response(record.get("response"))):
         record["id"] = record.pop("custom_id")  # a batch's output also has an id of its own
@@ -42,7 +50,7 @@ def unwrap(record: Record, note: Callable[[str], None]) -> bool:
     error = record.pop("error", None)
     if failure := response.get("error") or (error if not response else None):
         said = failure.get("message") if isinstance(failure, dict) else failure
-        record["output"] = f"{FAILED}{said or json.dumps(failure)}"
+        record["output"] = f"Error: {said or json.dumps(failure)}"
         return True
     for name, value in _read_response(response, note).items():
         if value is not None:
