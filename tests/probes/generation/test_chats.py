@@ -1,11 +1,13 @@
 """Chats of several turns, and agents' traces."""
 
 import json
+import random
 
 import pytest
 
 import sway
 from sway.runner.context import RunContext
+from sway.suite.items import traces
 from sway.suite.items.questions import Question
 
 from helpers import chatty, entailment, harness, servers
@@ -174,6 +176,32 @@ def test_a_trace_is_judged_call_by_call(tmp_path, fault, start):
         assert f"in 20 of 20 chats: it {fault} (20 times)" in result.message
     else:
         assert (result.verdict, result.raw, result.evidence["calls"]["right"]) == ("pass", 1, 20)
+
+
+def test_every_call_of_a_trace_lands_on_one_turn_and_only_an_equal_trace_is_right():
+    rng = random.Random(0)
+
+    def chat(steps):
+        made = [turn for name, n in steps for turn in calls(name, id=n)]
+        return traces.read_trace(json.dumps([user("Go"), *made, says("Done")]))
+
+    def steps():
+        return [(rng.choice("ab"), rng.randrange(2)) for _ in range(rng.randrange(4))]
+
+    for _ in range(300):
+        wanted, made = steps(), steps()
+        turns = [index for _, index in traces.replies(chat(wanted))]
+        answers = traces.answers_in(chat(made), chat(wanted), turns)
+        found = [json.loads(answers[t]) if answers[t][:1] == "[" else [] for t in turns]
+        by_turn = [[(call["name"], call["arguments"]["id"]) for call in own] for own in found]
+        assert [call for own in by_turn for call in own] == made
+        assert (by_turn == [*([call] for call in wanted), []]) == (made == wanted)
+
+
+@pytest.mark.parametrize(("kind", "fields"), [("termination", {"turns": "last"}), ("win_rate", {})])
+def test_own_history_is_refused_where_it_would_mean_nothing(tmp_path, kind, fields):
+    with pytest.raises(sway.InputError, match='"history: own"'):
+        report_on(tmp_path, [{"messages": counting(1)}], kind, history="own", **fields)
 
 
 def test_calls_in_the_wrong_order_are_wrong_and_a_few_bad_chats_do_not_fail(tmp_path):

@@ -162,6 +162,12 @@ class WinRate(GenerationProbe):
         return True
 
     @model_validator(mode="after")
+    def _one_history(self) -> Self:
+        if self.history == "own":
+            raise ValueError('a judge compares two answers to one chat. Remove "history: own".')
+        return self
+
+    @model_validator(mode="after")
     def _can_be_compared(self, info: ValidationInfo) -> Self:
         context = LoadContext.of(info)
         if not self.has_base and (context.has_fine_tune or self.recordings()):
