@@ -39,8 +39,6 @@ class HeldOut:
     """The kind that tells by log-likelihood whether they were learned, and its field for them."""
     questions: Items[Question] | None = None
     """The same items, if each has a right answer for what the model writes to be checked with."""
-    recorded: bool = False
-    """Whether the fine-tune or the base is known only by its answers to them."""
 
 
 def read_answered(name: str, flag: str, sample: int | None = None) -> HeldOut:

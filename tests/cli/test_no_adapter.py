@@ -113,6 +113,14 @@ def test_check_refuses_what_it_cannot_judge(given, said):
     assert (done.exit_code, said in done.stderr) == (2, True), done.output
 
 
+def test_a_fault_in_the_items_is_an_error_and_no_reason_to_leave_a_probe_out():
+    call = {"role": "assistant", "tool_calls": [{"name": "gone", "arguments": {}}]}
+    row = {"prompt": "Go", "completion": [call], "tools": [{"name": "f"}], "output": "No"}
+    save("calls.jsonl", [row, row | {"prompt": "Now"}])
+    done = cli("check", "--data", "calls.jsonl")
+    assert (done.exit_code, "not among the item's tools" in done.stderr) == (2, True)
+
+
 def test_no_server_is_asked_before_its_host_is_allowed(monkeypatch):
     monkeypatch.setattr("sway.suite.engines.Engine.remote_host", "elsewhere")
     with servers.answering(doubler) as server:

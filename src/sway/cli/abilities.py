@@ -13,6 +13,8 @@ from sway.probes.generation.common import GenerationProbe
 from sway.runner.null_adapter import NullAdapter
 from sway.runner.plan import Plan, asks_the_baseline, check_hosts, plan, requests_of
 from sway.suite.context import LoadContext
+from sway.suite.engines import Engine
+from sway.suite.items.questions import is_recorded
 from sway.suite.items.recording import Recording
 from sway.suite.load import build_suite, checked_probe
 from sway.suite.models import Models
@@ -75,10 +77,17 @@ class Abilities:
                 raise
             if issubclass(kind, ModelProbe) and not issubclass(kind, GenerationProbe):
                 raise LeftOut(self._limit) from None
-        some = Models(self._models.options, recording=Recording("any model", ()))
-        probe = checked(replace(some, baseline=some))  # so it was refused only for want of a base
-        recording = self._models.recording
-        raise LeftOut(_RECORDED_FT if recording and not _answers(recording, probe) else _NO_BASE)
+        # What is wrong whatever the models is the user's to see. This server is never asked.
+        server = Engine(url="http://localhost/v1")
+        probe = checked(Models(self._models.options, base_engine=server, ft_engine=server))
+        raise LeftOut(_NO_BASE if self._lacks_only_a_base(probe) else self._limit)
+
+    def _lacks_only_a_base(self, probe: Probe) -> bool:
+        if not isinstance(probe, GenerationProbe) or not probe.has_base:
+            return False
+        if recording := self._models.recording:
+            return _answers(recording, probe)
+        return bool(self._models.ft) or is_recorded(probe.questions)
 
     @property
     def _limit(self) -> str:

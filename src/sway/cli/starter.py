@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import replace
 from typing import Any
 
 from sway import presets
@@ -54,9 +53,7 @@ class Starter:
             return
         if data is not None:
             in_data = not named.ft or ft.get("path") == data
-            found = (read_answered if in_data else read_heldout)(data, "--data", sample)
-            recorded = in_data or any(own.recording for own in named.both)
-            self.heldout = replace(found, recorded=recorded)
+            self.heldout = (read_answered if in_data else read_heldout)(data, "--data", sample)
         trained = None if train is None else read_heldout(train, "--train", sample)
         self.entries = presets.for_language_model(
             self.heldout, prompts=prompts, train=trained, single_purpose=single_purpose
@@ -76,7 +73,7 @@ class Starter:
                 probe = abilities.probe(entry)
             except LeftOut as reason:
                 if entry.enabled:
-                    left_out[str(reason)].append(entry.kind)
+                    left_out[str(reason)].append(self._called(entry))
                 continue
             entries.append(entry)
             if entry.enabled and (probe.needs != "nothing" or probe.recordings()):
@@ -91,6 +88,10 @@ class Starter:
         self.has_base = all(getattr(probe, "has_base", True) for probe in probes)
         self.entries = entries
         self.warnings += said
+
+    def _called(self, entry: presets.Entry) -> str:
+        has_a_twin = sum(other.kind == entry.kind for other in self.entries) > 1
+        return f'{entry.kind} ("{entry.name}")' if has_a_twin else entry.kind
 
     def question(self, entry: presets.Entry) -> str:
         compares = entry.name == presets.accurate(None).name
