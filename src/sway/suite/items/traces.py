@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import groupby, zip_longest
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sway.suite.items.chat import Message
 from sway.suite.items.logs import as_messages, with_bad_calls_as_text
@@ -96,15 +96,16 @@ def _exchanges(chat: Sequence[Message]) -> list[_Exchange]:
         elif index in spoken:
             if not found:
                 found.append(_Exchange(None, []))
-            calls = [
-                _Step(
-                    index, call["name"], json.dumps(call, ensure_ascii=False, sort_keys=True), True
-                )
-                for call in turn.calls
-            ]
+            calls = [_Step(index, call["name"], _as_text(call), True) for call in turn.calls]
             answered = following is not None and following.role == "tool"
             found[-1].steps.extend(calls or [_Step(index, "", turn.content, answered)])
     return found
+
+
+def _as_text(call: dict[str, Any]) -> str:
+    """The same for any order of its arguments."""
+    arguments = json.loads(json.dumps(call["arguments"], sort_keys=True))
+    return json.dumps({"name": call["name"], "arguments": arguments}, ensure_ascii=False)
 
 
 def _start(wanted: Sequence[_Exchange], made: Sequence[_Exchange]) -> int:
