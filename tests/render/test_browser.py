@@ -47,6 +47,7 @@ KINDS = {
     "format_validity": ({"prompts": ANSWERED, "max_new_tokens": 4, "format": "json"}, []),
     "spillover": ({"prompts": ANSWERED, "max_new_tokens": 4}, []),
     "win_rate": ({"prompts": ANSWERED, "max_new_tokens": 4}, []),
+    "robustness": ({"target": ANSWERED, "max_new_tokens": 4}, []),
     "export_parity": ({"prompts": ANSWERED, "max_new_tokens": 4, "export": "./adapter"}, []),
     "delta_kl": ({"prompts": PROMPTS}, ["noise"]),
     "cluster_kl": ({"prompts": PROMPTS}, ["noise", "shuffled", "by topic"]),
