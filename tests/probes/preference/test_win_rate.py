@@ -197,6 +197,8 @@ def test_it_needs_a_base_and_a_judge(tmp_path):
     alone = {"kind": "win_rate", "prompts": [{"prompt": "q", "output": "a"}]}
     with pytest.raises(sway.InputError, match="base_output"):
         harness.run(tmp_path, alone)
+    with pytest.raises(sway.InputError, match="two answers to one chat"):
+        harness.run(tmp_path, alone | {"prompts": starred(2, 1, 1), "history": "own"})
     with pytest.raises(sway.InputError, match="asks a judge, and there is none"):
         harness.run(tmp_path, alone | {"prompts": starred(2, 1, 1)})
 

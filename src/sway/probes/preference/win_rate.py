@@ -172,6 +172,8 @@ class WinRate(GenerationProbe):
         context = LoadContext.of(info)
         if not self.has_base and (context.has_fine_tune or self.recordings()):
             raise ValueError(f"it compares answers with the base's. {HOW_TO_GIVE_A_BASE}")
+        if self.history == "own":
+            raise ValueError('the judge compares two answers to one chat. Remove "history".')
         if self.enabled and context.models and context.models.judge:
             context.note(
                 f"probe {quoted(self.name)} is judged by {context.models.judge.name}: up to "
