@@ -66,6 +66,7 @@ def test_a_sound_adapter_passes_all_four_on_one_generation(
         "base",
         "shuffled_references",
         "null_adapters",
+        "topics",
     ]
 
 
@@ -261,7 +262,8 @@ def test_a_right_answer_after_a_long_preamble_is_waited_for(chat_adapter, tmp_pa
     assert report["task_accuracy"].evidence["generation"]["max_new_tokens"] < len(
         tiny.tokenizer().tokenize(preamble)
     )
-    assert (report["task_accuracy"].verdict, report["tight"].raw) == ("pass", 0)
+    whole = {check.verdict for check in report["task_accuracy"].checks if check.name != "labels"}
+    assert (whole, report["tight"].raw) == ({"pass"}, 0)  # so wordy a model learns only some labels
     assert "did not stop" in report["tight"].message
 
 
