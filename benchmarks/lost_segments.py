@@ -66,7 +66,10 @@ def measure(name: str, train: Rows, test: Rows) -> None:
         for rows in samples:
             names, units = labels[rows].tolist(), np.arange(len(rows))
             for index, (lost, answers) in enumerate(fitted):
-                outcome, after = "finds the lost one" if lost else "stops a sound model", right[index][rows]
+                outcome, after = (
+                    "finds the lost one" if lost else "stops a sound model",
+                    right[index][rows],
+                )
                 said = [answers[row] for row in rows]
                 alone = NoLabelMissed(labels=names, answers=said, right=after, units=units)
                 found = [("labels", missed_labels(alone, ALPHA))]
@@ -81,7 +84,9 @@ def measure(name: str, train: Rows, test: Rows) -> None:
                     found.append(("topics", [one.message for one in worse_topics(paired, ALPHA)]))
                 for check, messages in found:
                     trials[f"{check} {outcome}"] += 1
-                    hits[f"{check} {outcome}"] += any(not lost or f'"{lost}"' in m for m in messages)
+                    hits[f"{check} {outcome}"] += any(
+                        not lost or f'"{lost}"' in m for m in messages
+                    )
         for key in sorted(trials):
             print(f"  {size}: {key} in {hits[key]} of {trials[key]}")
 

@@ -48,7 +48,7 @@ def test_values_match_as_people_type_them(tmp_path, suffix):
     path = save(tmp_path / f"rows{suffix}", ROWS)
     assert kept(path, {"support tier": "enterprise"}) == [0, 3, 6, 9]
     assert kept(path, {"support_tier": ["smb", "CAFE\u0301"], "paid": True}) == [1, 2, 4]
-    assert kept(path, {"stars": "1"}) == kept(path, {"stars": 1.0}) == [1, 5, 9]
+    assert kept(path, {"stars": "\uff11"}) == kept(path, {"stars": 1.0}) == [1, 5, 9]
     assert kept(path, {"paid": "no", "price": 1.5}) == [5, 7, 9, 11]
     assert kept(path, {"version": "1.10"}) == [1, 3, 5, 7, 9, 11]
     assert kept(path, {"topic": "SMB"}, columns={"topic": "Support Tier"}) == [1, 4, 7, 10]
@@ -60,6 +60,7 @@ def test_a_list_matches_by_any_member_and_a_dot_reaches_into_a_mapping(tmp_path,
     path = save(tmp_path / f"rows{suffix}", rows)
     found = [kept(path, where) for where in ({"tags": "a"}, {"tags": "c"}, {"meta.src": 0})]
     assert found == [[0, 1], [1], [0]]
+    assert kept(path, {"topic": "c"}, columns={"topic": "tags[-1]"}) == [1]
 
 
 def test_rows_are_kept_before_they_are_counted_sampled_or_checked(tmp_path, monkeypatch):

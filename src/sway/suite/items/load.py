@@ -239,7 +239,7 @@ def first_columns(value: Any, known: Iterable[str], context: LoadContext) -> set
 
 
 def _read(where: Path | str, source: ItemSource, wanted: Wanted, context: LoadContext) -> ItemFile:
-    wanted = replace(wanted, known=wanted.known | {*map(column_name, source.where or ())})
+    wanted = replace(wanted, known=wanted.known | _outer_columns(source.where or ()))
     if isinstance(where, Path):
         return readers.read(where, wanted, context.note)
     return read_hub(where, source.config, source.revision, wanted, context.note)

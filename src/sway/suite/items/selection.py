@@ -74,7 +74,7 @@ def records_where(
     has_values: dict[str, dict[str, None]] = {key: {} for key in where}
     kept = total = 0
     for place, record in records:
-        named = _by_column(record)
+        named = {column_name(k): v for k, v in record.items()} if isinstance(record, dict) else {}
         has_columns |= dict.fromkeys(named)
         met = set()
         for key, values in where.items():
@@ -96,13 +96,8 @@ def records_where(
         note(f'{source}: "where" names {quoted(value)}, which no row has as its {quoted(key)}.')
 
 
-def _by_column(value: Any) -> dict[str, Any]:
-    mapping = unpack(value, "{")
-    return {column_name(k): v for k, v in mapping.items()} if isinstance(mapping, dict) else {}
-
-
 def _values_at(named: dict[str, Any], name: str) -> list[Any]:
-    """Those of a list count singly. `meta.source` is a key within the column `meta`."""
+    """Those of a list count singly."""
     value = named[name] if name in named else nested_cells(named, [name]).get(name)
     return [cell for cell in _listed(unpack(value)) if not is_blank(cell)]
 
@@ -124,11 +119,11 @@ def _why_none_is_kept(
 
 
 def _same_as_typed(cell: Any, value: str) -> bool:
-    """In any letter case. Only a cell that is stored as a number is compared as one, since the
-    texts `1.1` and `1.10` may be two versions."""
+    """In any letter case or width. Only a cell that is stored as a number is compared as one, since
+    the texts `1.1` and `1.10` may be two versions."""
     if isinstance(cell, float) and cell == as_number(value):
         return True
-    one, other = (unicodedata.normalize("NFC", str(v)).strip().casefold() for v in (cell, value))
+    one, other = (unicodedata.normalize("NFKC", str(v)).strip().casefold() for v in (cell, value))
     return _same(one, other)
 
 
