@@ -1,15 +1,9 @@
 """The HTML, opened in headless Chromium. Set SWAY_SCREENSHOTS to a folder to keep pictures."""
 
-import base64
-import json
-import os
 import re
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
-from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
@@ -21,6 +15,7 @@ from sway.results.report import judged
 from sway.suite.registry import kinds
 
 from helpers import answers, corpus, harness, labelled, reports, sae_kit, tiny, tiny_moe
+from helpers.browser import scrolls_sideways, texts, visit
 from helpers.reports import HOSTILE
 
 pytestmark = pytest.mark.slow
@@ -72,56 +67,6 @@ KINDS = {
     ),
     "dictionary_drift": ({"table": DRIFT}, ["Drift"]),
 }
-QUIET = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync disable-dev-shm-usage"
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (program and driver):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium and chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    flags = [*QUIET.split(), f"user-data-dir={tmp_path_factory.mktemp('profile')}"]
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        flags.append("no-sandbox")
-    for flag in flags:
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
-        chromium.get("about:blank")
-        yield chromium
-
-
-def visit(browser, path, width=1200):
-    """Open a file. Returns what the console said, and all else that the page asked for."""
-    screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-    for log in ("browser", "performance"):
-        browser.get_log(log)
-    browser.get(path.as_uri())
-    events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
-    asked = [
-        e["params"]["request"]["url"] for e in events if e["method"] == "Network.requestWillBeSent"
-    ]
-    asked.remove(path.as_uri())
-    if folder := os.environ.get("SWAY_SCREENSHOTS"):
-        height = browser.execute_script("return document.body.scrollHeight")
-        clip = {"x": 0, "y": 0, "width": width, "height": height, "scale": 1}
-        shot = browser.execute_cdp_cmd(
-            "Page.captureScreenshot", {"clip": clip, "captureBeyondViewport": True}
-        )
-        Path(folder, f"{path.stem}-{width}.png").write_bytes(base64.b64decode(shot["data"]))
-    return browser.get_log("browser"), [url for url in asked if not url.startswith("data:")]
-
-
-def texts(browser, selector):
-    script = "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)"
-    return browser.execute_script(script, selector)
-
-
-def scrolls_sideways(browser):
-    return browser.execute_script("return document.documentElement.scrollWidth > innerWidth")
 
 
 def unfold(browser):
