@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sway.compare.labels import is_corrected, on_one_footing, scores_by_topic, terms_of
 from sway.errors import InputError
 from sway.probes.base import PerItem, Probe
 from sway.probes.criteria import Differs
@@ -48,6 +49,7 @@ def matches(before: ProbeResult, after: ProbeResult) -> list[tuple[int, int]]:
 
 def pair(before: ProbeResult, after: ProbeResult) -> Paired | None:
     """None if they share no item, or if `raw` does not follow from their items."""
+    before, after = on_one_footing([before, after])
     found, tables = matches(before, after), [_per_item(before), _per_item(after)]
     if not found or tables[0] is None or tables[1] is None or before.statistic != after.statistic:
         return None
@@ -58,6 +60,7 @@ def pair(before: ProbeResult, after: ProbeResult) -> Paired | None:
         other = one
     items = [(before.items[i], after.items[j]) for i, j in found]
     statistic = None if is_mean else lambda measured: old.statistic(measured, labels)
+    scores = (old.scores(one, labels), old.scores(other, labels)) if old.scores else None
     paired = Paired(
         name=after.name,
         before=one,
@@ -66,7 +69,7 @@ def pair(before: ProbeResult, after: ProbeResult) -> Paired | None:
         statistic=statistic,
         inflation=old.inflation,
         items=items,
-        scores=(old.scores(one, labels), old.scores(other, labels)) if old.scores else None,
+        scores=scores_by_topic([before, after], items) if is_corrected(after) else scores,
     )
     return paired if math.isfinite(paired.value(one) - paired.value(other)) else None
 
@@ -80,6 +83,7 @@ class Runs(NamedTuple):
 
 def by_run(results: Sequence[ProbeResult]) -> Runs | None:
     """For a statistic that is a mean over items."""
+    results = on_one_footing(results)
     first = results[0]
     tables = [_per_item(result) for result in results]
     if not all(table and table[1] for table in tables) or len({r.statistic for r in results}) > 1:
@@ -88,9 +92,12 @@ def by_run(results: Sequence[ProbeResult]) -> Runs | None:
     shared = [index for index in range(len(first.items)) if all(index in own for own in where)]
     if not shared:
         return None
-    runs = [[r.items[own[i]] for i in shared] for r, own in zip(results, where, strict=True)]
+    rows = [[own[index] for index in shared] for own in where]
+    runs = [[r.items[row] for row in own] for r, own in zip(results, rows, strict=True)]
     return Runs(
-        np.array([[item.value for item in run] for run in runs]),
+        np.array(
+            [table[0].measured[own] for table, own in zip(tables, rows, strict=True) if table]
+        ),
         _units([(item, item) for item in runs[0]]),
         [new.topic or old.topic for old, new in zip(runs[0], runs[-1], strict=True)],
     )
@@ -120,7 +127,8 @@ def _per_item(result: ProbeResult) -> tuple[PerItem, bool] | None:
         own = kind.per_item(result) if issubclass(kind, Probe) else None
     except (InputError, KeyError):  # a kind, or a version of it, that is not installed
         own = None
-    values = np.array([item.value for item in result.items])
+    if (values := terms_of(result)) is None:
+        values = np.array([item.value for item in result.items])
     table = own or PerItem(
         values, values, lambda measured, _: float(measured.mean()), scores=lambda own, _: own
     )

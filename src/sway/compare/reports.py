@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 
 from sway.compare.answers import answer_changes
+from sway.compare.labels import is_corrected, on_one_footing
 from sway.compare.pairing import Paired, matches, pair
 from sway.compare.topics import add_worse_topics, worse_between_runs
 from sway.errors import InputError, listing, plural, quoted
@@ -20,6 +21,13 @@ MOVED_MOST = 10
 def compare(baseline: Report, candidate: Report) -> Comparison:
     before, after = ({(r.name, r.kind): r for r in judged(x.probes)} for x in (baseline, candidate))
     both = [key for key in before if key in after]
+    lopsided = {
+        key: is_corrected(after[key])
+        for key in both
+        if is_corrected(before[key]) != is_corrected(after[key])
+    }
+    for key in both:
+        before[key], after[key] = on_one_footing([before[key], after[key]])
     shared = {key: len(matches(before[key], after[key])) for key in both}
     itemised = [key for key in both if before[key].items and after[key].items]
     if not both or (itemised and not any(shared.values())):
@@ -45,6 +53,14 @@ def compare(baseline: Report, candidate: Report) -> Comparison:
     notes = [*differences(baseline, candidate)]
     for key in both:
         notes += _probe_differences(before[key], after[key], shared[key])
+    for key, is_the_new_run in lopsided.items():
+        notes.append(
+            f"{quoted(key[0])}: people's labels correct only the "
+            f"{'new run' if is_the_new_run else 'baseline'}, so the two are compared by the "
+            "judge's scores. Label the other too, with `sway label`."
+        )
+        if is_the_new_run and before[key].verdict == "pass" != after[key].verdict:
+            probes[key].status = "regression"  # only the labels could have shown it
     return Comparison(
         baseline=baseline.provenance.ft or baseline.provenance.base,
         candidate=candidate.provenance.ft or candidate.provenance.base,

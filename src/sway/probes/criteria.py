@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sway.models.requests import Columns, Request
 from sway.stats.arrays import Floats, Ints
 from sway.stats.paired import PairedDifference
+from sway.stats.ppi import Estimate
 from sway.stats.scales import Scale
 
 SEGMENT_CHECKS = ("topics", "target_topics", "labels", "turns")
@@ -244,6 +245,27 @@ class Bound(Criterion):
     """With fewer units, rare disasters go unseen, and a pass becomes a warn."""
     if_better: str = ""
     """What to say in the place of a `value` under 0, where that is a gain."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Clears(Criterion):
+    """An estimate from people's labels is at least `limit`: pass if its lower limit is, fail if
+    its upper is not, and else warn, with the labels that would settle it."""
+
+    estimate: Estimate
+    limit: float
+    on_these_items: bool = False
+    """Whether the claim is about these items alone, as a `Threshold`'s is."""
+    is_a_gain: bool = False
+    """If so, it also fails where no more labels could be hoped to show it."""
+    said: str
+    met: str = ""
+    """Follows `said` in a pass, as `unmet` does in a fail."""
+    unmet: str = ""
+    what: str
+    """Reads on with "could be 0.4 to 0.6"."""
+    lacking: str
+    """What to do if it is the estimate's slack that leaves it open."""
 
 
 @dataclass(frozen=True, kw_only=True)

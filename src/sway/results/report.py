@@ -65,6 +65,9 @@ class Check(Record):
     null: Null | None = None
     items_to_settle: int | None = None
     """For a bound that is in doubt: about how many items in all would settle it."""
+    items_to_label: int | None = None
+    """For one that people's labels would settle: on about how many more items. 0 if it is not
+    their number that falls short, but a sample that has gaps or is none."""
 
 
 class Rounding(Record):

@@ -10,6 +10,10 @@ from sway.results.text import number
 from sway.suite.models import Models
 
 _OUT_OF_REACH = 100_000
+_TO_LABEL = (
+    "Run `sway label REPORT.json --out label.html`, label the answers on that page, and add the "
+    'file that it saves to "human_labels".'
+)
 _REPAIRABLE = ("LoRA", "rsLoRA", "DoRA", "DoRA + rsLoRA")
 
 
@@ -20,6 +24,8 @@ def advice_for(probe: Probe, finding: Finding, checks: list[Check], verdict: Ver
     deciding = [check for check in deciding if check.name not in SEGMENT_CHECKS] or deciding
     if deciding[0].name == "measured":  # more items of the same kind would settle nothing
         return finding.advice
+    if any(check.items_to_label is not None for check in deciding):
+        return _TO_LABEL
     needed = max((check.items_to_settle or 0 for check in deciding), default=0)
     if needed >= _OUT_OF_REACH:
         return (

@@ -12,6 +12,7 @@ from sway.errors import listing, plural
 from sway.probes.criteria import (
     BeatsShuffles,
     Bound,
+    Clears,
     Comparison,
     Criterion,
     Holds,
@@ -24,6 +25,7 @@ from sway.probes.criteria import (
 )
 from sway.results.report import Check, Null, Verdict
 from sway.results.text import interval, lower_bound, number, upper_bound
+from sway.runner.estimates import check_estimate
 from sway.runner.segments import missed_labels, topics_of, worse_topics
 from sway.stats.intervals import units_for_limits, units_to_settle
 from sway.stats.scales import LINEAR
@@ -225,6 +227,11 @@ def _bound(criterion: Bound, alpha: float, rng: Rng) -> Check:
         at_most = f"{'worse by ' if gained else ''}at most {upper_bound(high)}"
         verdict, message = "pass", f"{stated} ({sure} it is {at_most}), within {limit}"
     return outcome_of(criterion, verdict, message, finding=finding, items_to_settle=more)
+
+
+@check.register
+def _clears(criterion: Clears, alpha: float, rng: Rng) -> Check:
+    return check_estimate(criterion, alpha)
 
 
 @check.register

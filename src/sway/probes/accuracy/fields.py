@@ -152,14 +152,17 @@ class AccuracyFields(ModelProbe):
         now, was = (f"{own.sum():,.0f}" for own in (right, before))
         said = f"gets {now} of {len(right):,} {noun} right, where the base gets {was}"
         comparison = self.against_base(PairedDifference(right - before, units), said)
-        needed = units_for_limits(self.alpha)
-        if self.assert_accuracy_gte is not None and right.sum() >= before.sum():
-            needed *= 2  # so that fixing half of what the base gets wrong would show
-        room = len(np.unique(units[before < 1])) >= needed
-        if room or before.mean() < _CEILING or self.assert_drop_lte is not None:
+        fell = right.sum() < before.sum()
+        if self.has_room(before.mean(), len(np.unique(units[before < 1])), fell=fell):
             return comparison
-        margin = USUAL_TOLERANCE if right.sum() < before.sum() else 0
-        return replace(comparison, name="no_worse", margin=margin)
+        return replace(comparison, name="no_worse", margin=USUAL_TOLERANCE if fell else 0)
+
+    def has_room(self, base: float, units_wrong: int, *, fell: bool) -> bool:
+        """Whether what is asked of it could show, beside a base that is so accurate."""
+        needed = units_for_limits(self.alpha)
+        if self.assert_accuracy_gte is not None and not fell:
+            needed *= 2  # so that fixing half of what the base gets wrong would show
+        return units_wrong >= needed or base < _CEILING or self.assert_drop_lte is not None
 
 
 class HeadFields(AccuracyFields):

@@ -15,6 +15,7 @@ from sway.probes.generation.controls import ControlResult
 from sway.probes.generation.transcript import ScoredTranscript
 from sway.results.causes import Cause
 from sway.results.exhibits import Exhibit, Table
+from sway.results.labels import LabelsEvidence
 from sway.results.record import Record
 from sway.results.text import excerpt
 
@@ -51,6 +52,8 @@ class TaskAccuracyEvidence(GenerationEvidence, CalibratedEvidence):
     confusions: list[Confusion]
     stages: dict[str, int]
     """For `tool_call`: how many answers fall off at each stage."""
+    rubric: str | None = None
+    human_labels: LabelsEvidence | None = None
     cause: Cause | None = None
     """The likely reason for a fail, where one was found."""
 

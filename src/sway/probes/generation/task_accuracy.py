@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from sway.errors import plural
+from sway.errors import plural, quoted
 from sway.models.requests import Columns
 from sway.models.views import BASE, FT, NULL
 from sway.probes.accuracy import regression
@@ -39,6 +39,8 @@ from sway.probes.generation.scored import ScoredProbe
 from sway.probes.generation.shuffles import beats_shuffles, best_constant
 from sway.probes.generation.transcript import CLEAR_CHANGE, ScoredTranscript, Transcript
 from sway.probes.generation.unmeasured import missing_from_base, one_text_for_all
+from sway.probes.labels.accuracy import LabelledAccuracy
+from sway.probes.labels.field import LabelFields
 from sway.probes.symptoms import WrongAnswers
 from sway.results.report import ProbeResult
 from sway.results.text import excerpt, number
@@ -48,6 +50,7 @@ from sway.stats.intervals import mean_interval
 from sway.stats.paired import PairedDifference
 from sway.stats.shares import limits_of_share
 from sway.suite.context import LoadContext
+from sway.suite.items.human_labels import RIGHT
 from sway.suite.items.rows import Label
 from sway.suite.spec import ProbeSpec
 
@@ -57,7 +60,7 @@ _STOCK_SHARE, _STOCK_TIMES = 0.25, 5
 """One wrong answer that is given so often is worth a mention."""
 
 
-class TaskAccuracy(ScoredProbe, AccuracyFields):
+class TaskAccuracy(LabelFields, ScoredProbe, AccuracyFields):
     """Does the model get the answers right? Judges what it really writes.
 
     Items with a `label` are for a classifier, and those with an `anchor` and a `positive` for a
@@ -65,6 +68,7 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
     """
 
     evidence_type: ClassVar = TaskAccuracyEvidence
+    label_layout: ClassVar = RIGHT
     version: ClassVar = 2
     advice: ClassVar = {
         **AccuracyFields.advice,
@@ -116,9 +120,25 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
 
     def assess(self, context: ProbeContext) -> Finding:
         scored = self._scored(context)
+        trial = controls.Trial.of(context, self.scoring, scored.written.ft)
+        if not self._labels:
+            return self._finding(context, scored, trial, None)
+        is_trusted = trial is None or trial.criterion.condition
+        labels = LabelledAccuracy.of(
+            self._labels, scored, self.units, context.events.note, self.scoring.name, is_trusted
+        )
+        return labels.corrected(self._finding(context, labels.scored, trial, labels), self)
+
+    def _finding(
+        self,
+        context: ProbeContext,
+        scored: ScoredTranscript,
+        trial: controls.Trial | None,
+        labels: LabelledAccuracy | None,
+    ) -> Finding:
         scores, written, judged = scored.values, scored.written, scored.judged
-        trial = controls.Trial.of(context, self.scoring, written.ft)
-        whole = chats.ScoredChats(scored, self.units, self.alpha, self.assert_accuracy_gte)
+        by_people = labels is not None and labels.decide
+        whole = self._as_chats(scored)
         evidence = self._evidence(context, scored, trial).model_copy(
             update={"by_turn": whole.by_turn, "calls": whole.calls}
         )
@@ -128,7 +148,7 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
         shown = Finding(
             raw=None,
             criteria=[],
-            unmeasured=self._unmeasured(scored),
+            unmeasured=self._unmeasured(scored, by_people),
             evidence=evidence,
             items=item_values(self.target, scores),
             exhibits=[
@@ -141,29 +161,34 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
         if not len(judged):
             return shown
         to_explain = self.assert_drop_lte is None and self.scoring.scorer.follows_references()
-        swapped = not_swapped(self.scoring.expected, evidence.confusions)
         compared = judged if scored.base is None else scored.paired
-        if len(compared) < (1 - MOST_UNMEASURED) * len(scores):
+        counted = len(scores) - sum(scored.base_missing) if by_people else len(compared)
+        if counted < (1 - MOST_UNMEASURED) * len(scores):
             criteria = self._even_at_best(scored)
         else:
-            criteria = [*self._criteria(context, scored), *self._in_every_segment(scored), *swapped]
-        if trial:  # a judge that cannot be trusted can no more fail a model than pass it
+            criteria = self._criteria(context, scored, labels)
+            criteria += self._in_every_segment(scored, labels)
+        if trial and not by_people:  # an untrusted judge can no more fail a model than pass it
             waiting = [replace(one, requires=(controls.NAME, *one.requires)) for one in criteria]
             criteria = [trial.criterion, *waiting]
-        criteria += whole.no_turn_worse(self.topic_tolerance)
+        criteria += self._at_every_turn(scored, labels)
         if self.assert_drop_lte is None:
-            criteria = [*whole.calls_hold(), *criteria, *whole.every_turn()]
+            criteria = [*whole.calls_hold(), *criteria]
+        remarks = [self._remark(scored, labels), trial.remark if trial else ""]
         return replace(
             shown,
             raw=scores[judged].mean(),
             ci_95=self._interval(context, scores[judged], self.units[judged]),
             criteria=criteria,
-            remark="; ".join(filter(None, [self._remark(scored), trial.remark if trial else ""])),
+            remark="; ".join(filter(None, remarks)),
             advice=RUNS_ON if runs_on else "",
             symptoms=WrongAnswers(self.target, runs_on) if to_explain else None,
         )
 
-    def _unmeasured(self, scored: ScoredTranscript) -> list[Unmeasured]:
+    def _as_chats(self, scored: ScoredTranscript) -> chats.ScoredChats:
+        return chats.ScoredChats(scored, self.units, self.alpha, self.assert_accuracy_gte)
+
+    def _unmeasured(self, scored: ScoredTranscript, by_people: bool) -> list[Unmeasured]:
         reasons: Counter[tuple[str, str]] = Counter()
         found = [missing_from_base(scored.base_missing), *one_text_for_all(scored.written)]
         for row, own in enumerate(scored.ft):
@@ -173,7 +198,7 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
                 reasons["", own.reason] += 1
             elif scored.base and scored.base[row].value is None:
                 reasons[" about the base's answer", scored.base[row].reason] += 1
-        if not reasons:
+        if by_people or not reasons:
             return found
         whose, commonest = reasons.most_common(1)[0][0]
         why = f"{self.scoring.name} could not tell{whose}" + (
@@ -209,6 +234,7 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
         return TaskAccuracyEvidence(
             **self.common_evidence(context, written),
             match=self.scoring.name,
+            rubric=getattr(self.scoring.scorer.options, "rubric", None),
             base_accuracy=scored.base_mean(scored.paired),
             abstained=len(scored.ft) - len(scored.judged),
             fixed=written.base and sum("fixed" in own for own in scored.tags),
@@ -223,34 +249,73 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
             stages={stage: stages[stage] for stage in self.scoring.scorer.stages},
         )
 
-    def _criteria(self, context: ProbeContext, scored: ScoredTranscript) -> list[Criterion]:
-        comparison = self._against_base(scored) if len(scored.paired) else None
-        criteria: list[Criterion] = [comparison] if comparison else []
+    def _criteria(
+        self, context: ProbeContext, scored: ScoredTranscript, labels: LabelledAccuracy | None
+    ) -> list[Criterion]:
+        by_judge, compared = (labels.by_judge, labels.compared) if labels else (scored, scored)
+        comparison = self._against_base(compared) if len(compared.paired) else None
         constant = best_constant(context, self.scoring, scored.judged)
-        is_one_sided = constant is not None and constant[1] > _ONE_SIDED
-        if self.assert_drop_lte is None or is_one_sided:
-            criteria += beats_shuffles(
-                context, self.scoring, scored.written.ft, self.units, scored.judged
-            )
-        seeks_a_gain = comparison and comparison.margin is None
-        if seeks_a_gain and (scored.values > 0).any() and context.supports(NULL):
-            criteria.append(self._beats_nulls(context, scored))
+        guessed = constant[1] if constant else 0
         accuracy = Accuracy(
             mean=scored.values[scored.judged].mean(),
             wrong=sum("wrong" in tags for tags in scored.tags) / len(scored.judged),
             base=scored.base_mean(scored.paired),
             constant=constant,
         )
-        return [*criteria, *self.good_enough(accuracy, comparison)]
+        if labels:
+            accuracy = labels.accuracy(accuracy)
+            comparison = comparison and labels.comparison(self, comparison)
+        criteria: list[Criterion] = [comparison] if comparison else []
+        if self.assert_drop_lte is None or guessed > _ONE_SIDED:
+            criteria += self._beats_chance(context, scored, labels, guessed)
+        seeks_a_gain = comparison and comparison.margin is None
+        can_draw_nulls = seeks_a_gain and context.supports(NULL)
+        if can_draw_nulls and labels and not labels.judge_sees_the_gain(context, self.alpha):
+            context.events.note(
+                f"{quoted(self.name)}: null adapters were not drawn, since their answers have no "
+                f"labels, and {self.scoring.name} shows no gain for them to explain."
+            )
+        elif can_draw_nulls and (by_judge.values > 0).any():
+            criteria.append(self._beats_nulls(context, by_judge))
+        criteria += self.good_enough(accuracy, comparison)
+        return labels.revised(self, criteria, guessed) if labels else criteria
 
-    def _in_every_segment(self, scored: ScoredTranscript) -> list[Criterion]:
-        scoring, now, before = self.scoring, scored.values, scored.base_values
+    def _beats_chance(
+        self,
+        context: ProbeContext,
+        scored: ScoredTranscript,
+        labels: LabelledAccuracy | None,
+        guessed: float,
+    ) -> list[Criterion]:
+        can_guess = guessed < 1 and self.scoring.scorer.follows_references()
+        if labels and can_guess and (by_people := labels.beats_guessing(guessed, self.alpha)):
+            return [by_people]
+        return beats_shuffles(context, self.scoring, scored.written.ft, self.units, scored.judged)
+
+    def _in_every_segment(
+        self, scored: ScoredTranscript, labels: LabelledAccuracy | None
+    ) -> list[Criterion]:
+        scoring, before = self.scoring, scored.base_values
+        topical = labels.for_falls(self.target.topics) if labels else scored
+        scored = labels.for_faults(scoring.expected) if labels else scored
         criteria: list[Criterion] = []
         if before is not None:
-            criteria.append(self.no_topic_worse(self.target, self.units, now, before))
+            sides = topical.values, topical.base_values
+            criteria.append(self.no_topic_worse(self.target, self.units, *sides))
         if not scoring.graded and scoring.scorer.follows_references():
-            said = [score.answer for score in scored.ft]
+            said, now = [score.answer for score in scored.ft], scored.values
             criteria.append(self.no_label_missed(scoring.expected, said, self.units, now, before))
+        confusions = commonest_confusions(scoring.expected, scored.ft)
+        return [*criteria, *not_swapped(scoring.expected, confusions)]
+
+    def _at_every_turn(
+        self, scored: ScoredTranscript, labels: LabelledAccuracy | None
+    ) -> list[Criterion]:
+        falls = labels.for_falls(str(item.turn) for item in self.target) if labels else scored
+        criteria: list[Criterion] = [*self._as_chats(falls).no_turn_worse(self.topic_tolerance)]
+        if self.assert_drop_lte is None:
+            faults = labels.for_faults(self.scoring.expected) if labels else scored
+            criteria += self._as_chats(faults).every_turn()
         return criteria
 
     def _even_at_best(self, scored: ScoredTranscript) -> list[Criterion]:
@@ -297,12 +362,13 @@ class TaskAccuracy(ScoredProbe, AccuracyFields):
             max_items=self.scoring.budget.most_items,
         )
 
-    def _remark(self, scored: ScoredTranscript) -> str:
+    def _remark(self, scored: ScoredTranscript, labels: LabelledAccuracy | None) -> str:
         said, scores = [], scored.values
+        is_judged = not (labels and labels.ft.has_sample)
         if self.scoring.graded:
-            if self.scoring.scorer.needs_references:
+            if is_judged and self.scoring.scorer.needs_references:
                 said.append(f"{self.scoring.name} compares wording, not whether an answer is true")
-        elif scored.base is None:
+        elif is_judged and scored.base is None:
             said.append(f"{np.nansum(scores):,.0f} of {len(scored.judged):,} are right")
         wrong = [scored.written.ft[row] for row in np.flatnonzero(scores == 0)]
         if cut := _unfinished(wrong):

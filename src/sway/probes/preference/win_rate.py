@@ -24,10 +24,14 @@ from sway.probes.generation import controls
 from sway.probes.generation.common import HOW_TO_GIVE_A_BASE, GenerationEvidence, GenerationProbe
 from sway.probes.generation.transcript import Transcript
 from sway.probes.generation.unmeasured import not_written, one_text_for_all, says_nothing
+from sway.probes.labels.field import LabelFields
+from sway.probes.labels.pairs import LabelledPairs
+from sway.probes.labels.placing import Placement
 from sway.probes.preference import trust
 from sway.probes.preference.duels import LOSS, TIE, WIN, Duel, Outcome, outcomes
 from sway.probes.preference.length import Balanced
 from sway.results.exhibits import Table, Tag
+from sway.results.labels import LabelsEvidence
 from sway.results.report import Category
 from sway.results.text import percent_range
 from sway.scorers.controls import ITEMS
@@ -37,6 +41,7 @@ from sway.stats.paired import PairedDifference
 from sway.stats.shares import net_share_limits
 from sway.suite.context import LoadContext
 from sway.suite.items import Items
+from sway.suite.items.human_labels import BETTER
 from sway.suite.items.questions import Question, Questions
 from sway.suite.mapping import Name
 from sway.suite.spec import Share
@@ -63,6 +68,8 @@ class WinRateEvidence(GenerationEvidence):
     length_controlled_ci_95: tuple[float, float] | None
     controls: list[controls.ControlResult]
     """How the judge did on pairs whose better answer is known."""
+    rubric: str | None = None
+    human_labels: LabelsEvidence | None = None
 
 
 @dataclass(frozen=True)
@@ -114,12 +121,13 @@ class Tally:
         )
 
 
-class WinRate(GenerationProbe):
+class WinRate(LabelFields, GenerationProbe):
     """Does the judge prefer its answers to its base's? It needs no right answers. The suite's
     judge is a language model, asked in both orders, or a reward model."""
 
     category: ClassVar[Category] = "attribution"
     evidence_type: ClassVar = WinRateEvidence
+    label_layout: ClassVar = BETTER
     statistic: ClassVar = "win rate against the base"
     advice: ClassVar = {
         "": "Read the pairs that it lost. If it only has to keep up with the base, set "
@@ -193,13 +201,35 @@ class WinRate(GenerationProbe):
             raise InputError('a reward model reads no "rubric". Remove it, or name a chat model.')
         written = self._whole_answers(context)
         found, trial, judged = self._compared(context, written)
+        tests = [trust.keeps_its_mind(judged), trial.criterion] if trial else []
+        if not self._labels:
+            return self._finding(context, written, found, trial, tests, None)
+        scores = np.array([one.value for one in found], float)
+        labels = LabelledPairs(
+            found,
+            Placement(self._labels, written, [scores], self.units, context.events.note),
+            whole=np.array([one not in (_CUT_OFF, _NO_BASE) for one in found]),
+            is_trusted=all(test.condition for test in tests),
+        )
+        finding = self._finding(context, written, labels.outcomes, trial, tests, labels)
+        return labels.corrected(finding, self)
+
+    def _finding(
+        self,
+        context: ProbeContext,
+        written: Transcript,
+        found: Sequence[Outcome],
+        trial: controls.Trial | None,
+        tests: Sequence[Holds],
+        labels: LabelledPairs | None,
+    ) -> Finding:
         tally, values = Tally.of(written, found, self.units), [one.value for one in found]
         tags = [[_TAGS[value]] if value in _TAGS else [] for value in values]
         scores = np.array(values, float)
         shown = Finding(
             raw=None,
             criteria=[],
-            unmeasured=[*_unmeasured(found), *one_text_for_all(written)],
+            unmeasured=[*_unmeasured(found, len(found)), *one_text_for_all(written)],
             evidence=self._evidence(context, written, found, tally, trial),
             items=item_values(self.prompts, scores),
             exhibits=[
@@ -211,15 +241,16 @@ class WinRate(GenerationProbe):
         )
         if not len(tally.values):
             return shown
+        if labels and labels.decide:
+            return self._by_people(shown, tally, labels)
         criteria = self._criteria(tally, len(found))
         if len(tally.values) >= (1 - MOST_UNMEASURED) * len(found):
-            topics = self.no_topic_worse(self.prompts, self.units, 2 * scores - 1, what="prompts")
-            criteria.append(replace(topics, margin=2 * topics.margin, requires=("length",)))
-        tests = [trust.keeps_its_mind(judged), trial.criterion] if trial else []
+            criteria.append(self._no_topic_lost(scores))
+            criteria = [labels.revised(one, self._bar) if labels else one for one in criteria]
         names = tuple(test.name for test in tests)  # an untrusted judge cannot fail a model either
         remarks = [trial.remark if trial else ""]
         is_said = any(isinstance(one, Holds) and not one.condition for one in criteria)
-        if judged and all(test.condition for test in tests) and not is_said:
+        if trial and all(test.condition for test in tests) and not is_said:
             remarks.insert(0, tally.without_length)
         has_no_gain = tally.values.mean() <= 1 / 2  # the check then gives only the difference
         if self.assert_drop_lte and has_no_gain and not is_said:
@@ -231,6 +262,30 @@ class WinRate(GenerationProbe):
             criteria=[*tests, *(replace(c, requires=(*names, *c.requires)) for c in criteria)],
             remark="; ".join(filter(None, remarks)),
         )
+
+    def _by_people(self, shown: Finding, tally: Tally, labels: LabelledPairs) -> Finding:
+        """The tests of the judge and of length guard against errors that the labels correct."""
+        missing = [
+            one for one, whole in zip(labels.outcomes, labels.whole, strict=True) if not whole
+        ]
+        criteria: list[Criterion] = [labels.revised(self._comparison(tally), self._bar)]
+        if len(missing) <= MOST_UNMEASURED * len(labels.whole):
+            criteria.append(self._no_topic_lost(labels.by_topic))
+        elif not labels.loses_even_at_best(self._bar):
+            criteria = []
+        return replace(
+            shown,
+            ci_95=tally.limits(0.025),
+            criteria=criteria,
+            unmeasured=[
+                *_unmeasured(missing, len(labels.whole)),
+                *one_text_for_all(labels.placement.written),
+            ],
+        )
+
+    def _no_topic_lost(self, scores: Floats) -> Criterion:
+        topics = self.no_topic_worse(self.prompts, self.units, 2 * scores - 1, what="prompts")
+        return replace(topics, margin=2 * topics.margin, requires=("length",))
 
     def _whole_answers(self, context: ProbeContext) -> Transcript:
         """The usual request comes first, since other probes share it."""
@@ -281,14 +336,17 @@ class WinRate(GenerationProbe):
         """The win rate that it must clear."""
         return (1 - (self.assert_drop_lte or 0)) / 2
 
-    def _criteria(self, tally: Tally, items: int) -> list[Criterion]:
-        comparison = Comparison(
+    def _comparison(self, tally: Tally) -> Comparison:
+        return Comparison(
             name="base" if self.assert_drop_lte is None else "assert_drop_lte",
             difference=PairedDifference(2 * tally.values - 1, tally.units),
             said=tally.said,
             margin=self.assert_drop_lte,
             what="the share of prompts that it loses, less the share that it wins,",
         )
+
+    def _criteria(self, tally: Tally, items: int) -> list[Criterion]:
+        comparison = self._comparison(tally)
         if (unjudged := items - len(tally.values)) > MOST_UNMEASURED * items:
             # The few that were judged may be the bad ones, so a fail must stand even at best.
             at_best = (tally.values.sum() + unjudged) / items
@@ -330,6 +388,7 @@ class WinRate(GenerationProbe):
         return WinRateEvidence(
             **self.common_evidence(context, written),
             judge=context.judge.name,
+            rubric=self.rubric,
             wins=tally.count(WIN),
             ties=tally.count(TIE),
             losses=tally.count(LOSS),
@@ -356,7 +415,7 @@ def _without_a_judge(
     return _SAME if ours.text.strip() == theirs.text.strip() else None
 
 
-def _unmeasured(found: Sequence[Outcome]) -> list[Unmeasured]:
+def _unmeasured(found: Sequence[Outcome], items: int) -> list[Unmeasured]:
     advice = {
         _CUT_OFF.reason: 'Raise "max_new_tokens", or record whole answers. If a model never '
         "stops, a termination probe names the cause.",
@@ -365,7 +424,7 @@ def _unmeasured(found: Sequence[Outcome]) -> list[Unmeasured]:
     otherwise = "Name a judge with a longer context, which replies as it is told to."
     reasons = Counter(one.reason for one in found if one.value is None)
     return [
-        Unmeasured(count, len(found), reason, advice.get(reason, otherwise))
+        Unmeasured(count, items, reason, advice.get(reason, otherwise))
         for reason, count in reasons.items()
     ]
 

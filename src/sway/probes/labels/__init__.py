@@ -1,0 +1,1 @@
+"""People's labels, and how they correct a judge's scores."""
