@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 import sway
+from sway.cli.abilities import Abilities, LeftOut
+from sway.presets import Entry
 
 from helpers import servers
 from helpers.harness import cli
@@ -119,6 +121,16 @@ def test_a_fault_in_the_items_is_an_error_and_no_reason_to_leave_a_probe_out():
     save("calls.jsonl", [row, row | {"prompt": "Now"}])
     done = cli("check", "--data", "calls.jsonl")
     assert (done.exit_code, "not among the item's tools" in done.stderr) == (2, True)
+
+
+def test_a_probe_that_must_ask_the_model_is_kept_only_where_it_can():
+    entry = Entry("steady", "robustness", "Is it steady?", {"target": "right.jsonl"})
+    for models in ({}, {"ft": {"kind": "recorded", "path": "right.jsonl"}}):
+        with pytest.raises(LeftOut, match="recorded answers"):
+            Abilities("test", models, None, ()).probe(entry)
+    with servers.answering(doubler) as server:
+        models = {"ft": {"kind": "openai", "url": server.url, "model": "tuned"}}
+        assert Abilities("test", models, None, ()).probe(entry).needs == "fine_tune"
 
 
 def test_no_server_is_asked_before_its_host_is_allowed(monkeypatch):
