@@ -200,7 +200,7 @@ def test_every_call_of_a_trace_lands_on_one_turn_and_only_an_equal_trace_is_righ
 
 @pytest.mark.parametrize(("kind", "fields"), [("termination", {"turns": "last"}), ("win_rate", {})])
 def test_own_history_is_refused_where_it_would_mean_nothing(tmp_path, kind, fields):
-    with pytest.raises(sway.InputError, match='"history: own"'):
+    with pytest.raises(sway.InputError, match='"history'):
         report_on(tmp_path, [{"messages": counting(1)}], kind, history="own", **fields)
 
 

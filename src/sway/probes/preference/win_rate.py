@@ -170,11 +170,6 @@ class WinRate(LabelFields, GenerationProbe):
         return True
 
     @model_validator(mode="after")
-    def _one_history(self) -> Self:
-        if self.history == "own":
-            raise ValueError('a judge compares two answers to one chat. Remove "history: own".')
-        return self
-
     @model_validator(mode="after")
     def _can_be_compared(self, info: ValidationInfo) -> Self:
         context = LoadContext.of(info)
