@@ -170,7 +170,6 @@ class WinRate(LabelFields, GenerationProbe):
         return True
 
     @model_validator(mode="after")
-    @model_validator(mode="after")
     def _can_be_compared(self, info: ValidationInfo) -> Self:
         context = LoadContext.of(info)
         if not self.has_base and (context.has_fine_tune or self.recordings()):
