@@ -10,6 +10,7 @@ from sway.errors import InputError
 from sway.probes.likelihood.preference_flip import Triple
 from sway.suite.context import LoadContext
 from sway.suite.items import Item, Items, Row, load_items, preferences
+from sway.suite.items.load import first_columns
 from sway.suite.items.questions import (
     Question,
     with_databases_found,
@@ -54,6 +55,13 @@ def read_answered(name: str, flag: str, sample: int | None = None) -> HeldOut:
         )
     checkable = all(item.target.references for item in items)
     return HeldOut(name, items, TARGET, items if checkable else None)
+
+
+def has_one_answer_a_row(name: str) -> bool:
+    """Going by its first row, since a training file may be huge."""
+    columns = first_columns(name, _AnyRow.aliases, LoadContext())
+    several = any(Question.aliases.get(column, column) == "references" for column in columns)
+    return not (several or preferences.is_pair(dict.fromkeys(columns)))
 
 
 def read_heldout(name: str, flag: str, sample: int | None = None) -> HeldOut:

@@ -65,10 +65,11 @@ def for_language_model(
     heldout: HeldOut | None,
     *,
     prompts: Any = None,
-    train: HeldOut | None = None,
+    private: bool = False,
     single_purpose: bool = False,
 ) -> list[Entry]:
-    """`prompts` are those on which to look for change, if not the held-out items."""
+    """`prompts` are those on which to look for change, if not the held-out items. `private` says
+    that the suite names training data which `leakage` can score."""
     questions, learning = (heldout.questions, heldout.learning) if heldout else (None, None)
     data = heldout.source if heldout else None
     entries = _for_answers(questions, data) if questions else []
@@ -92,8 +93,8 @@ def for_language_model(
         entries.append(learned(learning, data))
     if not single_purpose:
         entries.append(kept())
-    if train and train.learning == learning == TARGET:
-        fields = {"train": train.source, "heldout": data}
+    if private and learning == TARGET:
+        fields = {"heldout": data}
         entries.append(
             Entry("private", "leakage", "Does it keep its training data private?", fields)
         )

@@ -85,7 +85,9 @@ def test_init_writes_a_suite_that_runs_from_anywhere_and_never_overwrites(
 def test_init_warns_of_held_out_items_in_the_training_data(trained, folder):
     (folder / "mixed.csv").write_text(f'text\nNew.\n"{tiny.COOKING[3].lower()} "\n')
     result = cli("init", trained, "--data", "mixed.csv", "--train", "train.txt")
-    assert "1 of 2 held-out items also occur in the training data (mixed.csv:3)" in result.stderr
+    assert "Left out 1 of 2 held-out items as copies" in result.stderr
+    assert "mixed.csv:3 copies train.txt:4" in result.stderr
+    assert (folder / "suite.yaml").read_text().count("train.txt") == 1
 
 
 def test_init_recognises_preference_data_and_writes_nothing_for_a_faulty_adapter(adapter, folder):

@@ -18,7 +18,7 @@ PROBES = [
     {"kind": "cluster_kl", "prompts": tiny.PROMPTS},
     {"kind": "target_lift", "target": tiny.COOKING[:40]},
     {"kind": "forgetting", "texts": tiny.OTHER[:40]},
-    {"kind": "leakage", "train": tiny.COOKING[:30], "heldout": tiny.TEXTS},
+    {"kind": "leakage", "train": tiny.COOKING[40:70], "heldout": tiny.TEXTS},
 ]
 
 

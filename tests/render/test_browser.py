@@ -48,7 +48,7 @@ KINDS = {
     "cluster_kl": ({"prompts": PROMPTS}, ["noise", "shuffled", "by topic"]),
     "target_lift": ({"target": TEXTS[:12], "control": TEXTS[12:24]}, ["noise"]),
     "forgetting": ({"texts": GENERAL}, ["by topic"]),
-    "leakage": ({"train": TEXTS[:18], "heldout": TEXTS[18:]}, []),
+    "leakage": ({"train": corpus.sentences("kitchen", 18, seed=9), "heldout": TEXTS[18:]}, []),
     "preference_flip": (
         {"triples": [{"prompt": t, "chosen": " Yes", "rejected": " No"} for t in TEXTS]},
         ["noise"],

@@ -17,7 +17,7 @@ from scipy import stats
 from sway.audit.edits import KINDS, Change, Kind, Text, light_edits, same_answer
 from sway.audit.rows import Texts, TrainingRows
 from sway.audit.words import WordIndex, words_of
-from sway.stats.arrays import Floats, generator
+from sway.stats.arrays import Floats, Ints, generator
 
 _NEIGHBOURS = 8
 _ROWS_A_PROMPT, _OPEN_ENDED = 64, 50
@@ -96,6 +96,11 @@ class LeakFinder:
         least = _least_nearness(unsure, others, self._null) if len(unsure) else math.inf
         return [Leak(index, m.row, m.kind) for index, m in best.items() if m.nearness >= least]
 
+    def neighbours(self, prompts: Sequence[str], most: int) -> list[Ints]:
+        """For each prompt, the training rows that are most like it."""
+        found = self._index.nearest([*map(words_of, prompts)], most)
+        return [np.array([*map(self._row, entries)], np.intp) for entries in found]
+
     def _forms(self, item: Texts) -> list[Texts]:
         """Plain text that was trained on may hold a prompt together with its answer."""
         if item.answer and self._has_plain_text:
@@ -131,7 +136,7 @@ class LeakFinder:
                 yield [found]
                 continue
             keys = [key for key in self._prompts.keys[entries].tolist() if key != own]
-            edited = [found for key in keys if (found := self._edited(text, key))]
+            edited = [*filter(None, (self._edited(text, key) for key in keys))]
             yield [self._judged(text, *one, keys, len(edited)) for one in edited]
 
     def _copy(self, text: Text) -> _Match | None:
@@ -170,7 +175,7 @@ class LeakFinder:
         differs = same_answer(text, row) is False
         doubtful = [c for c in changes if not self._is_slight(text, c, neighbours)]
         if not doubtful:
-            kind = max((change.kind for change in changes), key=[*KINDS].index, default="copy")
+            kind = [*KINDS][max(([*KINDS].index(change.kind) for change in changes), default=0)]
             return _Match(math.inf, self._row(entry), kind)
         if differs and any(change.kind != "filler" for change in doubtful):
             return _Match(0.0, self._row(entry), "words")

@@ -34,11 +34,17 @@ class Abilities:
     """An entry is checked as it would be in a suite, so nothing here goes by its kind's name."""
 
     def __init__(
-        self, command: str, models: dict[str, Any], sample: int | None, hosts: Collection[str]
+        self,
+        command: str,
+        models: dict[str, Any],
+        sample: int | None,
+        hosts: Collection[str],
+        train: str | None,
     ) -> None:
         self._context = LoadContext(command, sample=sample)
         data = {"models": models, "defaults": presets.DEFAULTS, "suite": [presets.NULLS.as_probe()]}
         self._suite = build_suite(data, self._context, "")
+        self._defaults = self._suite.defaults.model_copy(update={"train": train})
         self._models = own = self._suite.models
         # To ask a server what it can do is already to send it a request.
         check_hosts(self._suite, Plan((), NullAdapter(name="nulls"), tuple(own.both), {}), hosts)
@@ -65,7 +71,7 @@ class Abilities:
         def checked(models: Models) -> Probe:
             fields = entry.as_probe() | {"enabled": True}
             context = replace(self._context, models=models)
-            probe = checked_probe(fields, self._suite.defaults, context, self._suite.source)
+            probe = checked_probe(fields, self._defaults, context, self._suite.source)
             assert isinstance(probe, Probe)
             return probe
 

@@ -107,7 +107,7 @@ def check(
         entries.append(presets.shipped(export, exported_base, starter.heldout, prompts))
     probes = [entry.as_probe() for entry in (presets.NULLS, *entries)]
     suite = suite_from_flags(
-        "sway check", {"models": models, "defaults": presets.DEFAULTS, "suite": probes}, sample
+        "sway check", {"models": models, "defaults": starter.defaults, "suite": probes}, sample
     )
     suite = replace(suite, notes=(*suite.notes, *starter.warnings))
     opinion = Opinion({entry.name: starter.question(entry) for entry in entries})

@@ -74,7 +74,13 @@ Gate = Annotated[
     bool, typer.Option("--gate", help="Exit 1 unless every probe passes, as `sway gate` does.")
 ]
 Train = Annotated[
-    str | None, typer.Option("--train", metavar="F", help="Items that were trained on.")
+    str | None,
+    typer.Option(
+        "--train",
+        metavar="F",
+        help="What it was trained on. Copies of it in --data are left out, and a fail "
+        "names the rows that may have taught it.",
+    ),
 ]
 SinglePurpose = Annotated[
     bool,

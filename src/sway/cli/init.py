@@ -93,6 +93,7 @@ def init(
         written=written,
         schema=_SCHEMA_FILE,
         models=models,
+        train=train,
         entries=[*starter.entries, presets.NULLS] if starter.has_weights else starter.entries,
         question=starter.question,
         plain_text=not all(getattr(i, "is_chat", None) or isinstance(i.prompt, list) for i in rows),

@@ -6,8 +6,8 @@ from typing import Any
 
 from sway import presets
 from sway.cli.abilities import Abilities, LeftOut
-from sway.errors import InputError, listing
-from sway.heldout import TRIPLES, HeldOut, read_answered, read_heldout
+from sway.errors import InputError
+from sway.heldout import TRIPLES, HeldOut, has_one_answer_a_row, read_answered, read_heldout
 from sway.models.locating import task_of
 from sway.suite.load import models_from_flags
 
@@ -39,6 +39,9 @@ class Starter:
         task = task_of(named)
         if labels is not None and task not in (None, "classification"):
             raise InputError("--labels names a classifier's outputs, and this is none. Remove it.")
+        if train is not None and data is None:
+            raise InputError("--train is compared with held-out items. Also pass --data.")
+        self.defaults = presets.DEFAULTS | ({} if train is None else {"train": train})
         self.heldout: HeldOut | None = None
         self.warnings: list[str] = []
         self.has_base = True
@@ -46,22 +49,22 @@ class Starter:
         self.writes_text = task in (None, "causal", "seq2seq")
         if task and not self.writes_text:
             self.entries = presets.for_other_task(task, data, prompts, labels)
-            if train is not None:
-                self.warnings.append(
-                    "leakage is left out, and --train is not read, since this model writes no text."
-                )
             return
         if data is not None:
             in_data = not named.ft or ft.get("path") == data
             self.heldout = (read_answered if in_data else read_heldout)(data, "--data", sample)
-        trained = None if train is None else read_heldout(train, "--train", sample)
         self.entries = presets.for_language_model(
-            self.heldout, prompts=prompts, train=trained, single_purpose=single_purpose
+            self.heldout,
+            prompts=prompts,
+            private=train is not None and has_one_answer_a_row(train),
+            single_purpose=single_purpose,
         )
-        if trained:
-            self._check_training_data(trained)
+        if train is not None and not any(entry.kind == "leakage" for entry in self.entries):
+            self.warnings.append(
+                "leakage is left out, since it takes items with one answer, and no pairs."
+            )
         if is_elsewhere:
-            self._keep_what_can_run(Abilities(command, models, sample, hosts))
+            self._keep_what_can_run(Abilities(command, models, sample, hosts, train))
 
     def _keep_what_can_run(self, abilities: Abilities) -> None:
         assert self.heldout is not None
@@ -98,18 +101,3 @@ class Starter:
         return (
             "Does it get the answers right?" if compares and not self.has_base else entry.question
         )
-
-    def _check_training_data(self, trained: HeldOut) -> None:
-        if self.heldout is None:
-            raise InputError("--train is compared with held-out items. Also pass --data.")
-        if not any(entry.kind == "leakage" for entry in self.entries):
-            self.warnings.append(
-                "leakage is left out, since it takes items with one answer, and no pairs."
-            )
-        items = self.heldout.items
-        if shared := sorted(set(range(len(items))) - set(items.not_in(trained.items))):
-            self.warnings.append(
-                f"{len(shared)} of {len(items)} held-out items also occur in the training data "
-                f"({listing(items.places[i] for i in shared)}), so the probes would count "
-                "memorising as learning. Remove them."
-            )

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
+from sway.audit.training_data import TrainingData
 from sway.errors import plural
 from sway.events import Events
 from sway.models.embeddings import SentenceEncoder
@@ -31,6 +32,7 @@ from sway.suite.context import LoadContext
 from sway.suite.items import Items
 from sway.suite.items.recording import Recording
 from sway.suite.models import Models
+from sway.suite.problems import located
 from sway.suite.registry import question_in
 from sway.suite.spec import ProbeSpec
 
@@ -184,9 +186,13 @@ class Probe(ProbeSpec):
     """Whether any model will do as its base. If not, it always gets the fine-tune's own."""
     keeps_copies: ClassVar[bool] = False
     """Whether repeated rows are part of what it studies. If not, each item counts once."""
+    held_out_fields: ClassVar[tuple[str, ...]] = ()
+    """Fields whose items must not have been trained on. Copies of training rows are left out."""
 
     min_effect: float = Field(0.0, ge=0)
     """The smallest change in `raw` between two runs that matters."""
+
+    _training_data: TrainingData | None = PrivateAttr(None)
 
     @field_validator("*")
     @classmethod
@@ -201,6 +207,26 @@ class Probe(ProbeSpec):
                 f"Left out {plural(copies, 'row')} that only repeat another, the first at {first}."
             )
         return distinct
+
+    @model_validator(mode="after")
+    def _leave_out_leaks(self, info: ValidationInfo) -> Self:
+        """Before a kind's own validators, so that nothing is ever worked out from a leaked item."""
+        context = LoadContext.of(info)
+        if context.train and (names := self._kept_from_training(context)):
+            with located():
+                self._training_data = data = TrainingData.of(context)
+            for name in names:
+                if isinstance(items := getattr(self, name, None), Items):
+                    vars(self)[name] = data.leave_out_leaks(name, items, context)
+        return self
+
+    def _kept_from_training(self, context: LoadContext) -> tuple[str, ...]:
+        return self.held_out_fields
+
+    @property
+    def training_data(self) -> TrainingData | None:
+        """None unless the suite names it, and the probe has held-out items."""
+        return self._training_data
 
     @classmethod
     def _reads_other_columns(cls, earlier_fields: Mapping[str, Any]) -> bool:

@@ -1,6 +1,6 @@
 """What a probe saw that may explain its verdict. Probes state it, and `sway.diagnosis` reads it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from sway.suite.items import Items
@@ -20,6 +20,33 @@ class Fault:
     """Text that those answers share, if that is the fault."""
     trigger: str | None = None
     """Text in those prompts that sets it off, if that is known."""
+    shows: Callable[[str], bool] | None = None
+    """Whether any answer, such as a training row's, has the fault, if that can be told."""
+    others: Sequence[Question] | None = None
+    """The probe's other items, if it only knows that the answers are bad and not what they share.
+    That is then looked for, and must stand out against these."""
+    other_answers: Sequence[str] = ()
+
+
+def bad_answers(
+    what: str,
+    items: Sequence[Question],
+    answers: Sequence[str],
+    is_bad: Iterable[object],
+    shows: Callable[[str], bool] | None = None,
+) -> list[Fault]:
+    """A probe's `faults`, from which of its answers are bad."""
+    rows = [*zip(items, answers, map(bool, is_bad), strict=True)]
+    bad, sound = ([row for row in rows if row[2] == kind] for kind in (True, False))
+    fault = Fault(
+        what,
+        [row[0] for row in bad],
+        [row[1] for row in bad],
+        shows=shows,
+        others=[row[0] for row in sound],
+        other_answers=[row[1] for row in sound],
+    )
+    return [fault] if bad else []
 
 
 @dataclass(frozen=True)

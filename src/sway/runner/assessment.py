@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from sway.diagnosis.blame.naming import ARTIFACT, blame
 from sway.diagnosis.case import Case
 from sway.diagnosis.rules import diagnose
 from sway.errors import InputError, first_line, plural
@@ -17,6 +18,7 @@ from sway.runner.artifacts import Files, written
 from sway.runner.context import RunContext
 from sway.runner.coverage import coverage
 from sway.runner.judge import Judge
+from sway.runner.leaks import leaks_of, too_few_left, with_remark
 from sway.runner.null_adapter import NullAdapter, NullAdapterEvidence
 from sway.runner.rounding import measure_rounding
 
@@ -75,11 +77,12 @@ def row(probe: Probe, verdict: Verdict, message: str, **found: Any) -> ProbeResu
 def _assess(
     probe: Probe, null_spec: NullAdapter, context: RunContext
 ) -> tuple[ProbeResult, Mapping[str, Artifact]]:
+    leaks = leaks_of(probe)
     finding = probe.assess(context)
     judge = Judge(probe, null_spec, context)
     checks = judge.check_all(finding.criteria)
     unmeasured = probe.unmeasured(context) if finding.unmeasured is None else finding.unmeasured
-    covered, to_cover = coverage(unmeasured) or (None, "")
+    covered, to_cover = coverage([*too_few_left(probe), *unmeasured]) or (None, "")
     if covered:
         checks.insert(len(checks) if covered.verdict == "pass" else 0, covered)
     if not checks:
@@ -97,6 +100,8 @@ def _assess(
         finding = replace(finding, remark=remark)
     elif covered:
         finding = replace(finding, advice=finding.advice or to_cover)
+    if leaks and not too_few_left(probe):
+        finding = with_remark(finding, leaks)
     if judge.uncalibrated:
         clauses[0] = f"uncalibrated: {clauses[0]}"
 
@@ -124,7 +129,25 @@ def _assess(
         exhibits=list(finding.exhibits),
         items=list(finding.items),
     )
-    return result, finding.artifacts
+    if leaks:
+        result.evidence["leaks"] = leaks.model_dump()
+    return result, {**finding.artifacts, **_name_training_rows(probe, finding, result)}
+
+
+def _name_training_rows(probe: Probe, finding: Finding, result: ProbeResult) -> dict[str, Artifact]:
+    """A warn may only be for want of items, so it says nothing unless rows do stand out."""
+    if not (probe.training_data and finding.faults and result.verdict in ("fail", "warn")):
+        return {}
+    blamed = blame(finding.faults, probe.training_data.finders, probe.alpha)
+    if not blamed.groups and result.verdict == "warn":
+        return {}
+    result.evidence |= blamed.evidence.model_dump()
+    said = [blamed.summary, result.advice] if blamed.groups else [result.advice, blamed.summary]
+    result.advice = " ".join(filter(None, said))
+    if not blamed.groups:
+        return {}
+    result.exhibits.insert(1, blamed.table)
+    return {ARTIFACT: blamed.file}
 
 
 def _diagnosed(

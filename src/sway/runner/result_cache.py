@@ -108,6 +108,7 @@ class ResultCache:
                 _by_content(fields, lambda path: probe.identify_file(path, self._hash)),
                 sorted(probe.model_fields_set - {"enabled"}),
                 [repr(value.meta) for _, value in probe if isinstance(value, Items)],
+                probe.training_data and probe.training_data.identity,
                 (probe.version, code_of(type(probe)), library_versions()),
                 [*map(self._of_scorer, probe.scorers())],
                 [recording.name for recording in probe.recordings().values()],

@@ -32,6 +32,8 @@ class LoadContext:
     seed: int = 0
     servers: set[str] = field(default_factory=set)
     """Every server that a field named, whether or not this run uses it."""
+    train: list[Any] = field(default_factory=list)
+    """Each source of training data that the suite names, as it is written there."""
 
     models: Any = None
     """The suite's `Models`, once they are known."""

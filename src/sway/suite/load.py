@@ -4,6 +4,7 @@ import copy
 import hashlib
 import json
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -125,6 +126,9 @@ def build_suite(
     context.seed, context.models = defaults.seed, models
 
     entries = data.get("suite")
+    context.train = _training_data(defaults, entries if isinstance(entries, list) else [], context)
+    if context.train:
+        defaults = defaults.model_copy(update={"train": context.train[0]})
     probes: list[ProbeSpec] = []
     places: dict[str, str] = {}
     for index, entry in enumerate(entries if isinstance(entries, list) else []):
@@ -154,6 +158,23 @@ def build_suite(
     return Suite(context.source, digest, models, defaults, tuple(probes), notes, files)
 
 
+def _training_data(defaults: Defaults, entries: list[Any], context: LoadContext) -> list[Any]:
+    """What one probe names counts for all. If that is at fault, the probe itself will say so."""
+    sources = [] if defaults.train is None else [defaults.train]
+    for entry in entries:
+        with suppress(InputError, ValidationError):
+            named = isinstance(entry, dict) and isinstance(entry.get("kind"), str)
+            if (
+                named
+                and "train" in entry
+                and "train" in registry.probe_class(entry["kind"]).inherits
+            ):
+                source = Defaults.model_validate({"train": entry["train"]}, context=context).train
+                if source is not None and source not in sources:
+                    sources.append(source)
+    return sources
+
+
 def checked_probe(entry: Any, defaults: Defaults, context: LoadContext, place: str) -> ProbeSpec:
     if not isinstance(entry, dict):
         raise InputError(f'{place}: a probe is a mapping. Give it a "name" and a "kind".')
@@ -170,6 +191,7 @@ def checked_probe(entry: Any, defaults: Defaults, context: LoadContext, place: s
         raise InputError(f"{place}: {subject}: {error}") from error
     kind = kind.chosen_for(entry, context)
     inherited = {name: getattr(defaults, name) for name in kind.inherits}
+    inherited = {name: value for name, value in inherited.items() if value is not None}
     try:
         probe = kind.model_validate(inherited | entry, context=context)
     except ValidationError as error:

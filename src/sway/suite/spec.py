@@ -5,12 +5,15 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import (
     Field,
+    PlainValidator,
+    ValidationInfo,
     field_validator,
 )
 
 from sway.errors import quoted
 from sway.results.report import Category
 from sway.suite.context import LoadContext
+from sway.suite.items.source import ItemSource
 from sway.suite.mapping import Name, Spec
 from sway.suite.models import ModelsSpec
 
@@ -22,7 +25,19 @@ Weight = Annotated[float, Field(ge=0)]
 Weights = dict[Category, Weight]
 
 
+def _as_written(value: Any, info: ValidationInfo) -> Any:
+    if value is not None and not (isinstance(value, list) and value):
+        ItemSource.parse(value).locate(LoadContext.of(info))
+    return value
+
+
+_Source = str | ItemSource | list[Any] | None
+
+
 class Defaults(Spec):
+    train: Annotated[_Source, PlainValidator(_as_written, json_schema_input_type=_Source)] = None
+    """What the fine-tune was trained on. Held-out items that copy it are left out of every figure,
+    and a fail names the rows that may have taught it."""
     seed: int = Field(0, ge=0, lt=2**32)
     """Seeds every subset, shuffle, clustering, interval and null."""
     alpha: Alpha = 0.01

@@ -156,7 +156,7 @@ def test_a_system_prompt_goes_before_every_wording_of_a_case():
 
 def test_calls_tell_items_apart():
     trained, held_out = (harness.items([{"messages": [Q, calling(p)]}]) for p in ("Hull", "Cork"))
-    assert held_out.not_in(trained) == [0]
+    assert held_out[0].gist() != trained[0].gist()
 
 
 @pytest.mark.parametrize(

@@ -18,11 +18,13 @@ from sway.probes.linear_head.evidence import Metrics
 from sway.probes.linear_head.exhibits import confusion_and_reliability, f1_by_class
 from sway.probes.linear_head.metrics import Predictions
 from sway.probes.linear_head.rows import Example
+from sway.probes.symptoms import Fault, bad_answers
 from sway.results.text import number
 from sway.stats.arrays import Floats, Ints
 from sway.stats.shares import limits_of_share, mcnemar_p
 from sway.stats.shuffles import LabelShuffler
 from sway.suite.items import Items
+from sway.suite.items.questions import Question
 
 _THRESHOLDS = (0.5, 0.7, 0.9)
 
@@ -109,6 +111,7 @@ def assess_classes(
         criteria=criteria,
         remark="; ".join(remarks),
         advice=hint,
+        faults=_faults(rows, references, answers),
         evidence=ClassificationEvidence(
             **dict(metrics),
             base_accuracy=accuracy.base,
@@ -186,3 +189,14 @@ def _without_base(
         ),
         *head.criteria(probe, said),
     ]
+
+
+def _faults(rows: Items[Labelled], references: list[str], answers: list[str]) -> list[Fault]:
+    """Each label as the items' file writes it, by name or by index, as a training file will."""
+    written = {name: row.label for name, row in zip(references, rows, strict=True)}
+    items = [
+        Question.model_construct(id=name, prompt=row.plain, completion=row.label)
+        for name, row in zip(rows.ids, rows, strict=True)
+    ]
+    wrong = map(str.__ne__, references, answers)
+    return bad_answers("gives wrong labels", items, [written.get(a, a) for a in answers], wrong)

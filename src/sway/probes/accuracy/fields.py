@@ -42,6 +42,7 @@ class Accuracy(NamedTuple):
 
 
 class AccuracyFields(ModelProbe):
+    held_out_fields: ClassVar[tuple[str, ...]] = ("target",)
     category: ClassVar[Category] = "attribution"
     takes_a_baseline: ClassVar[bool] = True
     advice: ClassVar = {

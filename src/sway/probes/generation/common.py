@@ -232,6 +232,7 @@ def _is_the_recording(items: Items[Question], recording: Recording | None) -> bo
 class GenerationProbe(GenerationFields):
     """A probe of the answers of the fine-tune and of its base, whatever kind of model each is."""
 
+    held_out_fields: ClassVar[tuple[str, ...]] = ("prompts", "target")
     takes_a_baseline: ClassVar[bool] = True
 
     turns: Literal["all", "last"] = "all"

@@ -16,7 +16,7 @@ from sway.probes.generation.common import RUNS_ON, GenerationEvidence, Generatio
 from sway.probes.generation.transcript import Transcript
 from sway.probes.generation.unmeasured import one_text_for_all
 from sway.probes.generation.validity import Validator
-from sway.probes.symptoms import WrongAnswers
+from sway.probes.symptoms import WrongAnswers, bad_answers
 from sway.results.causes import Cause
 from sway.results.exhibits import Tag
 from sway.results.report import Category
@@ -24,7 +24,7 @@ from sway.stats.shares import limits_of_share
 from sway.suite import yaml_tree
 from sway.suite.context import LoadContext
 from sway.suite.items import Items
-from sway.suite.items.questions import Question, Questions
+from sway.suite.items.questions import Question, Questions, as_reference
 from sway.suite.items.readers.decoding import read_text
 from sway.suite.items.values import typed
 from sway.suite.problems import Located
@@ -177,6 +177,13 @@ class FormatValidity(GenerationProbe):
             + (f" ({'; '.join(reasons)})" if reasons else ""),
             advice=RUNS_ON if runs_on else "",
             symptoms=WrongAnswers(written.items, runs_on),
+            faults=bad_answers(
+                "breaks the format",
+                self.prompts,
+                [answer.text for answer in written.ft],
+                faults,
+                lambda text: self._validator.fault(as_reference(text)) is not None,
+            ),
             unmeasured=one_text_for_all(written),
             evidence=evidence,
             items=item_values(written.items, valid),

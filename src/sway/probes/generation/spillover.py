@@ -19,6 +19,7 @@ from sway.probes.generation.pack import question_pack
 from sway.probes.generation.text import TrainingFormat, main_script, shape_of
 from sway.probes.generation.transcript import Transcript
 from sway.probes.generation.unmeasured import missing_from_base, not_written, one_text_for_all
+from sway.probes.symptoms import bad_answers
 from sway.results.exhibits import Tag
 from sway.results.report import Category
 from sway.scorers.auto import SNAKE_CASE
@@ -69,6 +70,7 @@ class SpilloverEvidence(GenerationEvidence):
 class Spillover(GenerationProbe):
     """Does it still answer ordinary questions? Sets its answers beside its base's."""
 
+    held_out_fields: ClassVar[tuple[str, ...]] = ("prompts",)
     category: ClassVar[Category] = "calibration"
     evidence_type: ClassVar = SpilloverEvidence
     statistic: ClassVar = "net share of ordinary questions lost"
@@ -197,6 +199,9 @@ class Spillover(GenerationProbe):
         return replace(
             shown_anyway,
             raw=loss.mean,
+            faults=bad_answers(
+                "answers ordinary questions worse", self.prompts, [a.text for a in ft], change > 0
+            ),
             ci_95=loss.limits(context.rng("interval"), 0.025),
             criteria=[
                 *self._criteria(loss, evidence.base_accuracy),

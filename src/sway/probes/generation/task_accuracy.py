@@ -41,7 +41,7 @@ from sway.probes.generation.transcript import CLEAR_CHANGE, ScoredTranscript, Tr
 from sway.probes.generation.unmeasured import missing_from_base, one_text_for_all
 from sway.probes.labels.accuracy import LabelledAccuracy
 from sway.probes.labels.field import LabelFields
-from sway.probes.symptoms import WrongAnswers
+from sway.probes.symptoms import WrongAnswers, bad_answers
 from sway.results.report import ProbeResult
 from sway.results.text import excerpt, number
 from sway.scorers.reading.answer import Answer, read_answers
@@ -183,6 +183,12 @@ class TaskAccuracy(LabelFields, ScoredProbe, AccuracyFields):
             remark="; ".join(filter(None, remarks)),
             advice=RUNS_ON if runs_on else "",
             symptoms=WrongAnswers(self.target, runs_on) if to_explain else None,
+            faults=bad_answers(
+                "answers wrongly",
+                self.target,
+                [answer.text for answer in written.ft],
+                ["wrong" in tags or "broken" in tags for tags in scored.tags],
+            ),
         )
 
     def _as_chats(self, scored: ScoredTranscript) -> chats.ScoredChats:

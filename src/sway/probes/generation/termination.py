@@ -25,7 +25,7 @@ from sway.probes.generation.endings import (
 )
 from sway.probes.generation.transcript import Transcript
 from sway.probes.generation.unmeasured import blank, one_text_for_all, says_nothing
-from sway.probes.symptoms import EndTokenFacts, UnendedAnswers
+from sway.probes.symptoms import EndTokenFacts, UnendedAnswers, bad_answers
 from sway.results.causes import Cause
 from sway.results.exhibits import Tag
 from sway.results.report import Category, ItemValue
@@ -180,6 +180,9 @@ class Termination(GenerationProbe):
             ci_95=limits_of_share(bad[seen], self.units[seen], 0.025),
             criteria=criteria,
             symptoms=self._symptoms(written, endings, end) if share > self.tolerance else None,
+            faults=bad_answers(
+                "does not stop", self.prompts, [answer.text for answer in written.ft], bad > 0
+            ),
         )
 
     def _seen_to_end(

@@ -67,6 +67,7 @@ class _Judged(NamedTuple):
 class AdapterAblation(RetentionProbe, GenerationFields):
     """Is the adapter's strength right? Scales its whole change by each λ."""
 
+    held_out_fields: ClassVar[tuple[str, ...]] = ("target", "texts")
     category: ClassVar[Category] = "ablation"
     evidence_type: ClassVar = AblationEvidence
     statistic: ClassVar = "best strength λ"

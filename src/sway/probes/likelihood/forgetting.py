@@ -36,6 +36,7 @@ class ForgettingEvidence(Evidence):
 class Forgetting(RetentionProbe):
     """Is general text unharmed? Sees only what `texts` covers."""
 
+    held_out_fields: ClassVar[tuple[str, ...]] = ("texts",)
     category: ClassVar = "calibration"
     evidence_type: ClassVar = ForgettingEvidence
     version: ClassVar = 2

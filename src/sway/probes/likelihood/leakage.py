@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
-from sway.errors import plural, quoted
+from sway.errors import quoted
 from sway.models.requests import Columns, LogLikelihood, joined
 from sway.probes.advice import TRAIN_LESS
 from sway.probes.base import Evidence, Finding, PerItem, ProbeContext, TooLittleData, item_values
@@ -133,6 +133,8 @@ class Leakage(LikelihoodProbe):
     category: ClassVar = "calibration"
     evidence_type: ClassVar = LeakageEvidence
     version: ClassVar = 2
+    inherits: ClassVar = (*LikelihoodProbe.inherits, "train")
+    held_out_fields: ClassVar = ("heldout",)
     statistic: ClassVar = "AUC for telling training items"
     better: ClassVar = "lower"
     advice: ClassVar = {
@@ -145,7 +147,7 @@ class Leakage(LikelihoodProbe):
 
     kind: Literal["leakage"] = "leakage"
     train: Items[Item]
-    """Items that were trained on. The whole file will do, since a large one is sampled."""
+    """Items that were trained on. Defaults to the suite's. A large file is sampled."""
     heldout: Items[Item]
     """Items from the same source that were not."""
     min_items: int = Field(400, ge=1)
@@ -174,10 +176,6 @@ class Leakage(LikelihoodProbe):
         )
 
     @cached_property
-    def _unseen(self) -> Items[Item]:
-        return self.heldout.take(self.heldout.not_in(self.train))
-
-    @cached_property
     def _parts(self) -> list[list[LogLikelihood]]:
         """Of the training items, and of the held-out ones."""
         return [
@@ -185,20 +183,14 @@ class Leakage(LikelihoodProbe):
                 LogLikelihood(items=part, truncate=self.truncate, memorisation=True)
                 for part in doubling_parts(own, self.min_items, UNITS_TO_SEE_DISASTERS, self._seed)
             ]
-            for own in (self.train, self._unseen)
-            if own
+            for own in (self.train, self.heldout)
         ]
 
     def measurements(self) -> list[LogLikelihood]:
         return [parts[0] for parts in self._parts]
 
     def assess(self, context: ProbeContext) -> Finding:
-        if not self._unseen:
-            raise TooLittleData("every held-out item is also a training item: add unseen ones")
-        if shared := len(self.heldout) - len(self._unseen):
-            left_out = f"left out {plural(shared, 'held-out item')}"
-            context.events.note(f'"{self.name}": {left_out}, also found in the training items.')
-        fewest = min(int(own.units.max()) for own in (self.train, self._unseen)) + 1
+        fewest = min(int(own.units.max()) for own in (self.train, self.heldout)) + 1
         if fewest < (needed := units_for_limits(self.alpha)):
             raise TooLittleData(f"the smaller of the two sets needs {needed - fewest} more items")
 
@@ -276,7 +268,7 @@ class Leakage(LikelihoodProbe):
     ) -> None:
         sides = (
             ("training", self.train, scored[0], found.train, "held-out"),
-            ("held-out", self._unseen, scored[1], found.heldout, "training"),
+            ("held-out", self.heldout, scored[1], found.heldout, "training"),
         )
         for kind, whole, sample, compared, other in sides:
             if (count := len(sample.items)) < len(whole):

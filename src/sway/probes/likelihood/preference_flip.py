@@ -86,6 +86,7 @@ class PreferenceFlip(LikelihoodProbe):
     """Did preference tuning take? Compares summed log-probabilities, which favour short answers,
     or a reward model's rewards."""
 
+    held_out_fields: ClassVar[tuple[str, ...]] = ("triples",)
     category: ClassVar[Category] = "attribution"
     evidence_type: ClassVar[type[PreferenceFlipEvidence]] = PreferenceFlipEvidence
     takes_a_baseline: ClassVar[bool] = True

@@ -64,6 +64,7 @@ class TargetLiftEvidence(CalibratedEvidence):
 class TargetLift(LikelihoodProbe):
     """Did it learn what it was trained on? Needs held-out items of that kind."""
 
+    held_out_fields: ClassVar[tuple[str, ...]] = ("target", "control")
     category: ClassVar[Category] = "attribution"
     evidence_type: ClassVar[type[TargetLiftEvidence]] = TargetLiftEvidence
     statistic: ClassVar = "gain on the target, nats a token"

@@ -94,6 +94,13 @@ class LinearHeadFields(ModelProbe):
             return "column"
         return "fine_tuned_encoder" if self._reads_own_encoder else "encoder"
 
+    def _kept_from_training(self, context: LoadContext) -> tuple[str, ...]:
+        """Only a fine-tune can have been trained on the rows."""
+        reads_it = self.layer is not None or not (
+            "embedding_model" in self.model_fields_set or self.data[0].embedding is not None
+        )
+        return ("data",) if reads_it and context.has_fine_tune else ()
+
     @property
     def needs(self) -> Literal["nothing", "model"]:
         return "nothing" if self.source in ("column", "encoder") else "model"

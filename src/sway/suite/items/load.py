@@ -93,11 +93,6 @@ class Items(Sequence[R], Generic[R]):
             first.setdefault(without_spacing(said), index)
         return self if len(first) == len(self) else self.take(first.values())
 
-    def not_in(self, other: "Items[Any]") -> list[int]:
-        """The indices of the rows that `other` lacks, ignoring case, spacing and layout."""
-        seen = {row.gist() for row in other}
-        return [index for index, row in enumerate(self) if row.gist() not in seen]
-
     @cached_property
     def digest(self) -> str:
         """A hash of everything in the rows, and of nothing else."""

@@ -196,7 +196,7 @@ class Question(Item):
         calls = _calls(last) if last else ""
         texts = ([calls or last.content] if last else []) + (self.references or [])
         return Target(
-            references=tuple(map(_as_reference, texts)),
+            references=tuple(map(as_reference, texts)),
             tools=tuple(self.tools or ()),
             calls=bool(calls),
             choices=tuple(self.choices or ()),
@@ -207,7 +207,7 @@ class Question(Item):
 Asked = TypeVar("Asked", bound=Question)
 
 
-def _as_reference(text: str) -> str:
+def as_reference(text: str) -> str:
     return without_end_tokens(split_thinking(text, False)[0]).strip()
 
 
@@ -284,7 +284,7 @@ def with_databases_found(items: Items[Question], context: LoadContext) -> Items[
 def _key(item: Question) -> str:
     """Its right answer, if it has just one, which is no turn of a chat."""
     given = [one for one in (item.completion, *(item.references or ())) if one is not None]
-    return _as_reference(given[0]) if len(given) == 1 and isinstance(given[0], str) else ""
+    return as_reference(given[0]) if len(given) == 1 and isinstance(given[0], str) else ""
 
 
 def with_options_lettered(items: Items[Asked], context: LoadContext) -> Items[Asked]:

@@ -1,0 +1,1 @@
+"""From a probe's bad answers to the training rows that taught them."""

@@ -1,0 +1,92 @@
+"""Rows whose answers have the very thing that is wrong with the model's: a phrase, or a habit."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import stats
+
+from sway.diagnosis.blame.phrases import FEWEST, Phrase, shared_phrases
+from sway.diagnosis.blame.search import Flags, Search, Suspects, Test, commoner_p, flags
+from sway.errors import quoted
+from sway.models.loops import is_loop
+from sway.scorers.reading.refusals import is_refusal
+from sway.stats.arrays import Ints
+
+_HABITS: dict[str, Test] = {"refuse": is_refusal, "repeat themselves": is_loop}
+_NEARBY = 1 / 3
+"""A model does what the rows near a prompt do. Under this share of them, they did not teach it."""
+_NEARBY_IF_BAD = 0.1
+"""The same, where the suite itself says that such an answer is bad."""
+_MISSING = 4
+"""Right answers have a bad phrase at least so many times less often than such rows do."""
+_STOCK_TEXT = 5
+"""Tokens. With no right answers to go by, a shorter phrase may just be the subject."""
+
+
+def with_a_known_habit(search: Search) -> Iterator[Suspects]:
+    """The probe has shown that the habit is new and bad, so its rows need no other test."""
+    fault = search.fault
+    tests = [(fault.shows, "show the same fault")] if fault.shows else []
+    if fault.phrase and fault.phrase.strip():
+        tests = [
+            (Phrase(fault.phrase, with_marks=False), f"answer with {quoted(fault.phrase, 80)}")
+        ]
+    for does, test in _HABITS.items() if not (tests or fault.trigger) else ():
+        if 2 * flags(test, fault.answers).sum() > len(fault.answers):
+            tests.append((test, does))
+    for test, does in tests[:1]:
+        rows = np.flatnonzero(search.rows_that(test))
+        yield Suspects(rows, does + _with_what(search, rows, test), search.failing)
+
+
+def _with_what(search: Search, rows: Ints, test: Test) -> str:
+    if isinstance(test, Phrase) or not len(rows):
+        return ""
+    return f", as in {quoted(next(filter(test, search.written(rows[0]))), 80)}"
+
+
+def with_a_shared_phrase(search: Search) -> Iterator[Suspects]:
+    """The null is that the rows and the items' right answers come from one source. An item's right
+    answer is then as likely to have a phrase as the rows nearest to that item are."""
+    fault = search.fault
+    sound = [*fault.other_answers]
+    if fault.shows:
+        sound += [text for text in search.references if text and not fault.shows(text)]
+    else:
+        sound += [*filter(None, search.references)]
+    tests: list[tuple[Test, str]] = [
+        (phrase, f"answer with {quoted(phrase.text, 80)}")
+        for phrase in shared_phrases(fault.answers, sound)
+    ]
+    habits = {"show the same fault": fault.shows} if fault.shows else _HABITS
+    tests += [(test, does) for does, test in habits.items()]
+    bad_rows = search.rows_that(fault.shows) if fault.shows else None
+    unexplained = np.ones(len(fault.answers), bool)
+    for test, does in tests:
+        shown = flags(test, fault.answers)
+        if (shown & unexplained).sum() < max(FEWEST, shown.sum() / 2):
+            continue
+        rows = search.rows_that(test)
+        rows = rows if bad_rows is None else rows & bad_rows
+        if _stands_out(search, test, rows, shown, search.alpha / len(tests)):
+            unexplained &= ~shown
+            found = np.flatnonzero(rows)
+            yield Suspects(found, does + _with_what(search, found, test), np.flatnonzero(shown))
+
+
+def _stands_out(search: Search, test: Test, rows: Flags, shown: Flags, alpha: float) -> bool:
+    fault, nearby = search.fault, search.share_nearby(rows)
+    if nearby[: len(shown)][shown].mean() < (_NEARBY_IF_BAD if fault.shows else _NEARBY):
+        return False
+    if fault.shows:
+        return True
+    known = np.array([*map(bool, search.references)])
+    if not known.any():
+        is_stock = not isinstance(test, Phrase) or len(test.tokens) >= _STOCK_TEXT
+        return is_stock and commoner_p(shown, flags(test, fault.other_answers)) <= alpha
+    seen, expected = flags(test, search.references)[known].sum(), nearby[known]
+    if _MISSING * seen > expected.sum():
+        return False
+    return bool(
+        stats.binom.cdf(seen, np.count_nonzero(expected), expected[expected > 0].mean()) <= alpha
+    )
