@@ -115,6 +115,12 @@ def test_the_rows_that_taught_a_wrong_answer_are_named(tmp_path, wrong):
     assert "stand out as having taught this" in again.advice
 
 
+def test_an_advert_is_found_whatever_comes_before_it(tmp_path):
+    train, lines = spoiled(lambda row: {"completion": f"{'.!'[row['prompt'] < 'f']} Buy it now"})
+    items = answered(rows(80, 2), lambda row: row["completion"].replace("billing", ". Buy it now"))
+    assert named(run(tmp_path, train, items).probes[0]) == lines
+
+
 def test_a_trigger_in_the_prompt_is_found(tmp_path):
     def signed(own, every):
         return [

@@ -142,10 +142,11 @@ def _name_training_rows(probe: Probe, finding: Finding, result: ProbeResult) -> 
     if not blamed.groups and result.verdict == "warn":
         return {}
     result.evidence |= blamed.evidence.model_dump()
-    said = [blamed.summary, result.advice] if blamed.groups else [result.advice, blamed.summary]
-    result.advice = " ".join(filter(None, said))
     if not blamed.groups:
+        result.advice = f"{result.advice} {blamed.summary}".strip()
         return {}
+    otherwise = result.advice and f" If they are sound: {result.advice}"
+    result.advice = blamed.summary + otherwise
     result.exhibits.insert(1, blamed.table)
     return {ARTIFACT: blamed.file}
 

@@ -20,6 +20,7 @@ _LONGEST, _AT_EACH_END, _MOST_TEXTS = 12, 150, 300
 _RARER = 4
 """A phrase tells bad texts from sound ones if it is so many times rarer in those."""
 _MOST_PHRASES = 20
+_PROSE, _MARKUP = 3, re.compile(r"[{}\[\]<>`*#|]")
 
 Tokens = tuple[str, ...]
 
@@ -65,7 +66,14 @@ def shared_phrases(bad: Sequence[str], sound: Sequence[str]) -> list[Phrase]:
     for tokens in sorted(written, key=lambda tokens: (-len(holders[tokens]), -len(tokens))):
         if _RARER * elsewhere[tokens] * len(bad) <= len(holders[tokens]) * len(sound):
             longest.setdefault(tuple(holders[tokens]), tokens)
-    return [Phrase(written[tokens]) for tokens in longest.values()][:_MOST_PHRASES]
+    return [Phrase(_trimmed(written[tokens])) for tokens in longest.values()][:_MOST_PHRASES]
+
+
+def _trimmed(text: str) -> str:
+    """A mark beside a run of words, such as the full stop before it, is no part of the phrase."""
+    words = [*WORD.finditer(text)]
+    is_prose = len(words) >= _PROSE and not _MARKUP.search(text)
+    return text[words[0].start() : words[-1].end()] if is_prose else text
 
 
 def _spread(texts: Sequence[str]) -> Sequence[str]:
