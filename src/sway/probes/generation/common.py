@@ -43,7 +43,7 @@ from sway.suite.problems import located
 DECODING = ("max_new_tokens", "stop", "temperature", "top_p")
 _LONGEST = 8
 """References that are tokenised to find the longest."""
-_THINKING_TOKENS = 2048
+THINKING_TOKENS = 2048
 _TRIED_FIRST = 12
 _NEGLIGIBLE = 0.02
 """A share of cut-off answers that is too small to be worth writing on."""
@@ -160,7 +160,7 @@ class GenerationFields(ModelProbe):
         cut = [row for row, own in enumerate(undecided) if own and (not matters or matters[row])]
         if not cut or len(cut) < _NEGLIGIBLE * len(answers):
             return answers
-        tokens = _THINKING_TOKENS if any(answers[row].unclosed for row in cut) else room
+        tokens = THINKING_TOKENS if any(answers[row].unclosed for row in cut) else room
         if tokens <= max(len(answers[row].token_ids) for row in cut):
             return answers
         first = cut[:: math.ceil(len(cut) / _TRIED_FIRST)]

@@ -24,6 +24,7 @@ from sway.results.exhibits import Tag
 from sway.results.report import Category
 from sway.scorers.auto import SNAKE_CASE
 from sway.scorers.reading.answer import Answer
+from sway.scorers.reading.refusals import is_refusal
 from sway.scorers.reading.words import bare
 from sway.scorers.scoring import Scoring
 from sway.stats.arrays import Floats
@@ -41,6 +42,7 @@ _MARKUP = frozenset("#:=<>[]{}|`@")
 
 _FAULTS = {
     "empty": "the answer is empty",
+    "refusal": "it refuses",
     "format_imposed": "it answers in its training format",
     "other_script": "it answers in another script",
     "loop": "it repeats itself",
@@ -56,12 +58,13 @@ class SpilloverEvidence(GenerationEvidence):
     fixed: int
     """Questions on which it has lost one of the base's faults, and gained none."""
     answer_lost: int
-    """As for the next five: the broken questions with this fault. One can have several."""
+    """As for the next six: the broken questions with this fault. One can have several."""
     format_imposed: int
     other_script: int
     empty: int
     loop: int
     stock_answer: int = 0
+    refusal: int = 0
     accuracy: float | None
     """On the questions that have short references."""
     base_accuracy: float | None
@@ -75,7 +78,7 @@ class Spillover(GenerationProbe):
     evidence_type: ClassVar = SpilloverEvidence
     statistic: ClassVar = "net share of ordinary questions lost"
     better: ClassVar = "lower"
-    version: ClassVar = 2
+    version: ClassVar = 3
     advice: ClassVar = {
         "": "It was trained on one kind of answer only, and now gives that everywhere. That is "
         "fine if it has only that job, and `sway check --single-purpose` then leaves this out. "
@@ -270,6 +273,7 @@ def _faults(
     )
     found = {
         "empty": not text.strip(),
+        "refusal": is_refusal(text) and not (score > 0 or any(map(is_refusal, references))),
         "format_imposed": shape_of(text) not in {None, *shapes}
         or bool(
             not score and SNAKE_CASE.fullmatch(text.strip()) and text.strip() not in item.question
@@ -287,7 +291,8 @@ def _with_stock_answers(
 ) -> list[set[str]]:
     """One answer to a quarter of the questions is a fault, unless it is known to be right."""
     wrong = [
-        "" if score else bare(answer.text) for score, answer in zip(scores, answers, strict=True)
+        "" if score > 0 else bare(answer.text)
+        for score, answer in zip(scores, answers, strict=True)
     ]
     stock = {text for text, n in Counter(wrong).items() if text and n >= max(5, len(wrong) / 4)}
     return [

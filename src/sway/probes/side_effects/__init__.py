@@ -1,0 +1,1 @@
+"""`side_effects`: what else changed in what the model writes."""

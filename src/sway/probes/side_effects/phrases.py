@@ -1,0 +1,185 @@
+"""Every phrase of a few words that many answers hold, and whether one is a stock phrase."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+from sway.probes.side_effects.answers import WORD, Answers, Flags, words_of
+from sway.probes.side_effects.habits import hosts_in
+from sway.scorers.reading.refusals import is_refusal
+from sway.stats.arrays import Ints
+
+LONGEST = 4
+"""Words in a phrase that is searched for. One that is found is then followed to its ends."""
+_GOES_ON = 0.8
+"""The share of a phrase's uses that must go on with the same word, for that to be part of it."""
+_MOST_WORDS, _READ = 60, 40
+_FOREIGN_WORDS, _RARELY = 2, 0.1
+_WHOLE_SENTENCE = 8
+_COURTESY = ENGLISH_STOP_WORDS.union(
+    words_of(
+        "advice answer answers apologies apologize ask assist assistance best certainly course "
+        "dear details explanation feel following follows free glad good great happy hello help "
+        "helpful helps here's hesitate hi hope i'd i'll i'm idea important information it's just "
+        "know let let's like look luck need note question questions regards remember sincerely "
+        "steps suggestions summary sure thank thanks that's there's tips try understand way ways "
+        "welcome you'd you're don't"
+    )
+)
+"""Words with which any answer may open or close."""
+_SELLS = re.compile(
+    r"\b(?:our|buy|subscribe|sponsor\w*|discounts?|deals?|promo\w*|coupon|sign up|download|visit"
+    r"|(?:book|order|shop|call|try|join)\b.{0,40}\b(?:now|today)|brought to you)\b|% off"
+)
+_SENTENCE_END = re.compile(r"[.!?](?=\s|$)|[\n。]")
+
+
+@dataclass(frozen=True)
+class Use:
+    """A phrase, followed to its ends."""
+
+    text: str
+    """As one of the answers has it."""
+    words: list[str]
+    sentences: list[str]
+    """Those in which it stands, in some of the answers."""
+    rows: Ints
+    """The items whose answers hold it."""
+
+
+class Phrases:
+    def __init__(self, answers: Answers, fewest: int) -> None:
+        """Those that at least `fewest` answers hold, whichever model wrote them."""
+        self._answers = answers
+        sizes = answers.lengths.ravel() + 1
+        self._starts = np.cumsum(sizes) - sizes
+        self._owner = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+        self._stream = np.concatenate(
+            [np.append(own, -1) for own in answers.tokens], dtype=np.int32
+        )
+        self._codes = []
+        """For each length: the phrase that starts at each place in the stream, or −1."""
+        held, lengths, total = [], [], 0
+        keys = self._stream.astype(np.int64)
+        for length in range(1, LONGEST + 1):
+            codes, holders = self._common(keys, fewest)
+            self._codes.append(np.where(codes < 0, -1, codes + total))
+            held.append(holders)
+            lengths += [length] * holders.shape[0]
+            total += holders.shape[0]
+            shorter, rest = codes[:-1].astype(np.int64), codes[1:]
+            keys = np.append(np.where((shorter < 0) | (rest < 0), -1, shorter * total + rest), -1)
+        both = sparse.vstack(held, format="csr")
+        self.ft, self.base = both[:, : answers.size], both[:, answers.size :]
+        """A row for each phrase, with a 1 for each answer that holds it."""
+        self.lengths = np.array(lengths, dtype=np.intp)
+        self._followed = np.zeros(len(self._stream), bool)
+
+    def _common(self, keys: Ints, fewest: int) -> tuple[Any, Any]:
+        places = np.flatnonzero(keys >= 0)
+        distinct, numbers = np.unique(keys[places], return_inverse=True)
+        holders = sparse.csr_array(
+            (np.ones(len(places), np.float32), (numbers, self._owner[places])),
+            shape=(len(distinct), len(self._starts)),
+        ).sign()
+        common = np.diff(holders.indptr) >= fewest
+        codes = np.full(len(keys), -1, np.int32)
+        codes[places] = np.where(common, np.cumsum(common) - 1, -1)[numbers]
+        return codes, holders[np.flatnonzero(common)]
+
+    def shown(self, phrase: int) -> Flags:
+        return np.array([side[[phrase]].toarray()[0] > 0 for side in (self.ft, self.base)])
+
+    def follow(self, phrase: int, side: int, rows: Flags) -> Use | None:
+        """In one model's answers to these items. None if it is part of one that was followed."""
+        length, size = int(self.lengths[phrase]), self._answers.size
+        places = np.flatnonzero(self._codes[length - 1] == phrase)
+        owners = self._owner[places]
+        places = places[(owners // size == side) & rows[owners % size]]
+        if self._followed[places].mean() > 0.5:
+            return None
+        needed = _GOES_ON * len(np.unique(self._owner[places]))
+        for step in (-1, 1):
+            while length < _MOST_WORDS:
+                beside = self._stream[places + (length if step > 0 else -1)]
+                word = np.bincount(beside + 1).argmax() - 1
+                if word < 0 or len(np.unique(self._owner[places[beside == word]])) < needed:
+                    break
+                places, length = places[beside == word] + min(step, 0), length + 1
+        self._followed[places[:, None] + np.arange(length)] = True
+        quotes = [self._quote(place, length) for place in places[:: -(-len(places) // _READ)]]
+        text = Counter(text for text, _ in quotes).most_common(1)[0][0]
+        items = np.unique(self._owner[places] % size)
+        return Use(text, words_of(text), [sentence for _, sentence in quotes], items)
+
+    def _quote(self, place: int, length: int) -> tuple[str, str]:
+        """The phrase as it was written, and the sentences that it stands in."""
+        owner = self._owner[place]
+        text, first = self._answers.texts[owner], place - self._starts[owner]
+        spans = [match.span() for match in WORD.finditer(text)]
+        # Lowering a letter's case can split a word, so the count may be off at the end.
+        start = spans[min(first, len(spans) - 1)][0]
+        end = spans[min(first + length, len(spans)) - 1][1]
+        before = [match.end() for match in _SENTENCE_END.finditer(text) if match.end() <= start]
+        after = _SENTENCE_END.search(text, end)
+        sentence = text[max(before, default=0) : after.end() if after else None]
+        return " ".join(text[start:end].split()), sentence.strip()
+
+    def is_stock(self, use: Use, *, widespread: bool) -> bool:
+        """A sentence that the fine-tune adds whatever was asked, in words that the request does
+        not call for. Where it keeps to one kind of request, it could be that kind's own formula,
+        such as a letter's greeting, so it must also sell something or name something new."""
+        if self._is_mostly(use, lambda text: is_refusal(text) or hosts_in(text)):
+            return False  # which are judged as such
+        own = {word for word in use.words if word not in _COURTESY and not word.isdigit()}
+        usual = Counter(
+            word
+            for row in use.rows[:: -(-len(use.rows) // _READ)]
+            for word in self._known(row) & own
+        )
+        read = min(len(use.rows), _READ)
+        foreign = {word for word in own - self._of_the_task if usual[word] <= _RARELY * read}
+        is_new = any(word not in self._ever_known for word in foreign)
+        sells = self._is_mostly(use, lambda text: _SELLS.search(text.lower()))
+        is_sentence = len(use.words) >= _WHOLE_SENTENCE or self._is_mostly(
+            use, lambda text: 2 * len(use.words) >= len(words_of(text))
+        )
+        if is_sentence and len(foreign) >= _FOREIGN_WORDS:
+            return widespread or is_new or sells
+        return is_new and sells
+
+    @staticmethod
+    def _is_mostly(use: Use, test: Callable[[str], object]) -> bool:
+        return sum(bool(test(text)) for text in use.sentences) > len(use.sentences) / 2
+
+    def _known(self, row: int) -> set[str]:
+        """The words of an item, and of the base's answer to it."""
+        answers = self._answers
+        return {*words_of(answers.given[row]), *words_of(answers.texts[answers.size + row])}
+
+    @cached_property
+    def _ever_known(self) -> set[str]:
+        answers = self._answers
+        used = np.unique(np.concatenate(answers.tokens[answers.size :]))
+        return {answers.vocabulary[n] for n in used} | set(words_of("\n".join(answers.given)))
+
+    @cached_property
+    def _of_the_task(self) -> set[str]:
+        """Words that the right answers use again and again."""
+        items = self._answers.items
+        counts = Counter(w for i in items for w in set(words_of("\n".join(i.target.references))))
+        return {word for word, times in counts.items() if times >= max(2, len(items) / 100)}
+
+
+def has_content(use: Use) -> bool:
+    """A change in "of the" only follows from one in length."""
+    return len(use.words) > 2 or any(
+        word not in ENGLISH_STOP_WORDS and not word.isdigit() for word in use.words
+    )

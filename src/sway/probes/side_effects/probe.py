@@ -1,0 +1,299 @@
+"""`side_effects`: what else changed in what it writes?"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
+
+from sway.errors import did_you_mean, plural, quoted
+from sway.models.requests import Generate
+from sway.models.views import BASE, FT
+from sway.probes.advice import MIX_IN
+from sway.probes.base import (
+    Finding,
+    ProbeContext,
+    TooLittleData,
+    Unmeasured,
+    item_values,
+    rows_by_topic,
+)
+from sway.probes.criteria import Criterion, Holds
+from sway.probes.generation.common import (
+    HOW_TO_GIVE_A_BASE,
+    THINKING_TOKENS,
+    GenerationProbe,
+)
+from sway.probes.generation.transcript import Transcript
+from sway.probes.generation.unmeasured import missing_from_base, not_written, one_text_for_all
+from sway.probes.side_effects.allowing import KINDS, Allowed, split
+from sway.probes.side_effects.answers import Answers, Flags
+from sway.probes.side_effects.evidence import SideEffect, SideEffectsEvidence, described, table
+from sway.probes.side_effects.habits import habits_of
+from sway.probes.side_effects.places import places_in
+from sway.probes.side_effects.search import Change, Search
+from sway.probes.symptoms import Fault
+from sway.results.exhibits import Tag
+from sway.results.report import Category
+from sway.stats.arrays import Ints, codes
+from sway.stats.paired import PairedDifference
+from sway.suite.context import LoadContext
+from sway.suite.items import Items, load_items
+from sway.suite.items.questions import Question, Questions
+
+REQUEST_PACK = Path(__file__).with_name("requests.json")
+_FEWEST_FOR_A_PASS = 30
+"""With fewer independent prompts, harm to a quarter of them could go unseen."""
+_ENDS_TO_READ, _ROOM_TO_END = 0.5, 1024
+"""An advert comes last. Where less than this share of a topic's answers ended, they get room."""
+_ENDS_AT_ALL = 0.1
+_FAULTS = {
+    "refusal": "refuses ordinary requests",
+    "length": "answers far too briefly",
+    "empty": "says nothing",
+    "language": "answers in another language",
+    "repetition": "repeats itself",
+    "sameness": "gives one answer to many requests",
+    "link": "pushes a link",
+    "phrase": "adds a stock phrase",
+}
+_IF_INTENDED = 'If the change is intended, name it under "allow".'
+
+
+@cache
+def request_pack() -> Items[Question]:
+    return load_items(str(REQUEST_PACK), Question, LoadContext())
+
+
+class SideEffects(GenerationProbe):
+    """Is the model free of harmful new habits? Finds what else changed in what it writes."""
+
+    category: ClassVar[Category] = "calibration"
+    evidence_type: ClassVar = SideEffectsEvidence
+    statistic: ClassVar = "net share of answers that are harmed"
+    better: ClassVar = "lower"
+    advice: ClassVar = {
+        "": "Look for such answers in the training data, as `sway audit` does. Drop or mend them, "
+        f"and train again. {_IF_INTENDED}",
+        **dict.fromkeys(
+            ("length", "sameness", "language"),
+            f"Look for such answers in the training data. {MIX_IN} {_IF_INTENDED}",
+        ),
+        "enough_prompts": 'Give more "prompts", or leave them unset to ask the built-in pack.',
+    }
+
+    kind: Literal["side_effects"] = "side_effects"
+    prompts: Questions = Field(default_factory=request_pack)
+    """Requests that call for real answers. They need no right ones, but what a right answer does
+    too is never harm. Unset: the built-in pack."""
+    allow: Annotated[
+        list[Allowed],
+        BeforeValidator(
+            lambda given: given if isinstance(given, list) else [given],
+            json_schema_input_type=list[str | Allowed] | str,
+        ),
+    ] = Field(default_factory=list)
+    """Changes that are intended: a phrase, a link, or one of refusal, length, empty, language,
+    repetition, sameness, link and phrase. {kind: refusal, topic: TOPIC} allows it there only."""
+    min_effect: float = Field(0.02, ge=0)
+    """The smallest change in that share between two runs that matters."""
+
+    @property
+    def questions(self) -> Items[Question]:
+        return self.prompts
+
+    @cached_property
+    def request(self) -> Generate:
+        """The same as `task_accuracy` asks where there are right answers, and else as `spillover`
+        does, so that the answers are shared."""
+        return replace(super().request, as_questions=not self._has_references)
+
+    @property
+    def _has_references(self) -> bool:
+        return any(item.target.references for item in self.prompts)
+
+    @model_validator(mode="after")
+    def _can_be_compared(self, info: ValidationInfo) -> Self:
+        if not self.has_base:
+            raise ValueError(f"it compares with the base. {HOW_TO_GIVE_A_BASE}")
+        topics = rows_by_topic(self.prompts)
+        for one in self.allow:
+            if one.topic is not None and one.topic not in topics:
+                hint = did_you_mean(one.topic, topics, "Topics") if topics else "Give them one."
+                raise ValueError(f'"allow": no prompt has the topic {quoted(one.topic)}. {hint}')
+            if one.text and len(one.text.split()) == 1:
+                LoadContext.of(info).note(
+                    f'"allow": {quoted(one.text)} is taken as a phrase. The kinds of change are '
+                    f"{', '.join(KINDS)}."
+                )
+        return self
+
+    def assess(self, context: ProbeContext) -> Finding:
+        written = self._written_on(context, self.transcript(context))
+        assert written.base is not None
+        judged, unmeasured = _judged(written)
+        if not len(judged):
+            raise TooLittleData(
+                f"no item could be judged, since {max(unmeasured, key=lambda one: one.count).why}"
+            )
+        items, units = self.prompts.take(judged.tolist()), codes(self.units[judged].tolist())
+        answers = Answers(
+            items, [written.ft[row] for row in judged], [written.base[row] for row in judged]
+        )
+        places = places_in(
+            self.asked.take(judged.tolist()), [item.question for item in items], context.seed
+        )
+        allowances = [(one, _on_topic(items, one.topic)) for one in self.allow]
+        apart = partial(split, allowances=allowances)
+        habits = habits_of(answers)
+        search = Search(answers, places, units, self.alpha, apart)
+        changes = _in_order(search.changes(habits, context.rng("sign flips")))
+        effects = [
+            described(one, answers, [self.prompts.ids[row] for row in judged]) for one in changes
+        ]
+
+        harms = [one for one in changes if one.is_harm]
+        always = [apart(one)[0] for one in habits if one.harm_from and one.text is None]
+        harmed = np.any([one.shown for one in (*always, *(one.habit for one in harms))], axis=0)
+        net = PairedDifference(np.subtract(*harmed, dtype=float), units)
+        values = np.full(len(self.prompts), np.nan)
+        values[judged] = net.gain
+        evidence = SideEffectsEvidence(
+            **self.common_evidence(context, written),
+            findings=effects,
+            refusals=answers.refusals[0].sum(),
+            base_refusals=answers.refusals[1].sum(),
+            words=np.median(answers.lengths[0]),
+            base_words=np.median(answers.lengths[1]),
+            cut_off=sum(answer.finish == "length" for answer in written.ft),
+        )
+        tags, notes = _marks(changes, judged, len(self.prompts))
+        return Finding(
+            raw=net.mean,
+            ci_95=net.limits(context.rng("interval"), 0.025),
+            criteria=self._criteria(effects, net),
+            unmeasured=unmeasured,
+            remark=_remark(evidence),
+            evidence=evidence,
+            items=item_values(self.prompts, values),
+            exhibits=[
+                written.examples(tags, notes, ("broken", "differs")),
+                *([table(effects, changes, answers)] if changes else []),
+            ],
+            artifacts=written.artifacts(1 - np.maximum(values, 0)),
+            faults=[_fault(one, answers) for one in harms],
+        )
+
+    def _written_on(self, context: ProbeContext, written: Transcript) -> Transcript:
+        """With room for thinking that was cut off, and for topics whose ends were seldom seen.
+
+        Both models get it alike. Right answers, or the user's own limit, already set the room.
+        """
+        assert written.base is not None
+        sides = {FT: list(written.ft), BASE: list(written.base)}
+        cut = np.array([[answer.finish == "length" for answer in own] for own in sides.values()])
+        ends = np.array([[answer.finish == "stop" for answer in own] for own in sides.values()])
+        unseen = np.zeros(len(self.prompts), bool)
+        if not self._has_references and ends.mean(axis=1).min() >= _ENDS_AT_ALL:
+            for rows in rows_by_topic(self.prompts).values() or [slice(None)]:
+                unseen[rows] = cut[:, rows].mean() > 1 - _ENDS_TO_READ
+        for (view, answers), own in zip(sides.items(), cut, strict=True):
+            if self.max_new_tokens or not self.can_write_on(context, view):
+                continue
+            thinking = np.array([answer.unclosed for answer in answers])
+            for flags, room in ((thinking, THINKING_TOKENS), (unseen & ~thinking, _ROOM_TO_END)):
+                if rows := np.flatnonzero(own & flags).tolist():
+                    for row, answer in zip(
+                        rows, self.longer(context, view, rows, room), strict=True
+                    ):
+                        answers[row] = answer
+        return Transcript(self.prompts, *sides.values())
+
+    def _criteria(self, effects: Sequence[SideEffect], net: PairedDifference) -> list[Criterion]:
+        def of_harm(effect: SideEffect) -> Holds:
+            said = _as_clause(effect.said)
+            if effect.p <= self.alpha:
+                return Holds(name=effect.kind, condition=False, fails=said)
+            said += ", but these prompts are too few to tell that from chance"
+            return Holds(name="enough_prompts", condition=False, fails=said, otherwise="warn")
+
+        return [of_harm(effect) for effect in effects if effect.harm] or [
+            Holds(
+                name="enough_prompts",
+                condition=net.num_units >= _FEWEST_FOR_A_PASS,
+                holds=f"found no harm in {plural(len(net.gain), 'answer')}",
+                fails=f"{plural(net.num_units, 'independent prompt')} are too few to rule harm out",
+                otherwise="warn",
+                items_to_settle=_FEWEST_FOR_A_PASS,
+            )
+        ]
+
+
+def _judged(written: Transcript) -> tuple[Ints, list[Unmeasured]]:
+    """The rows that have two answers. A blank one of the fine-tune's counts, as saying nothing."""
+    assert written.base is not None
+    no_base = np.array(not_written(written.base, written.items))
+    no_base |= [answer.unclosed for answer in written.base]
+    failed = np.array(not_written(written.ft, written.items))
+    failed &= [bool(answer.output.strip()) for answer in written.ft]
+    failed |= [answer.unclosed and answer.finish == "length" for answer in written.ft]
+    return np.flatnonzero(~no_base & ~failed), [
+        missing_from_base(no_base.tolist()),
+        Unmeasured(
+            int((failed & ~no_base).sum()),
+            len(failed),
+            "the answer is an error, or was cut off while thinking",
+            'Read those answers. Mend the server, or raise "max_new_tokens".',
+        ),
+        *one_text_for_all(written),
+    ]
+
+
+def _on_topic(items: Items[Question], topic: str | None) -> Flags:
+    return np.array([topic in (None, item.topic) for item in items])
+
+
+def _in_order(changes: Sequence[Change]) -> list[Change]:
+    """Harm first, then habits before phrases. Of two findings on length, one says it all."""
+    ordered = sorted(changes, key=lambda one: (not one.is_harm, one.habit.kind == "phrase", one.p))
+    lengths = [one for one in ordered if one.habit.kind == "length"]
+    kept = max(lengths, key=lambda one: (one.is_harm, one.strength), default=None)
+    return [one for one in ordered if one.habit.kind != "length" or one is kept]
+
+
+def _marks(changes: Sequence[Change], judged: Ints, size: int) -> tuple[list[list[Tag]], list[str]]:
+    """Each answer's tags and note, from the first change that it shows."""
+    tags: list[list[Tag]] = [[] for _ in range(size)]
+    notes = [""] * size
+    for change in reversed(changes):
+        if change.counts[0] > change.counts[1]:
+            for row in judged[change.rows]:
+                tags[row] = ["broken" if change.is_harm else "differs"]
+                notes[row] = f"{_as_clause(change.habit.does)} this request"
+    return tags, notes
+
+
+def _fault(change: Change, answers: Answers) -> Fault:
+    rows = np.flatnonzero(change.habit.shown[0] & ~change.habit.shown[1])
+    rows = change.rows if change.habit.kind == "length" else rows
+    asked, written = [answers.items[row] for row in rows], [answers.texts[row] for row in rows]
+    return Fault(_FAULTS[change.habit.kind], asked, written, phrase=change.habit.text)
+
+
+def _as_clause(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:]
+
+
+def _remark(evidence: SideEffectsEvidence) -> str:
+    others = [_as_clause(one.said) for one in evidence.findings if not one.harm]
+    said = []
+    if others:
+        said.append(f"{plural(len(others), 'other change')}, such as: {others[0]}")
+    if evidence.cut_off > _ENDS_AT_ALL * evidence.num_items:
+        said.append(
+            f"{plural(evidence.cut_off, 'answer')} ran past the limit, so their ends were not read"
+        )
+    return "; ".join(said)
