@@ -326,7 +326,7 @@ class GenerationProbe(GenerationFields):
             return read_answers(context.measure(request, view))
 
         def write_on(request: Generate, cut: Sequence[Answer]) -> list[Answer]:
-            tokens = _THINKING_TOKENS if any(one.unclosed for one in cut) else DEFAULT_NEW_TOKENS
+            tokens = THINKING_TOKENS if any(one.unclosed for one in cut) else DEFAULT_NEW_TOKENS
             has_more_room = tokens > max(len(one.token_ids) for one in cut)
             return write(request.with_room(tokens)) if has_more_room else list(cut)
 
