@@ -44,6 +44,8 @@ class Entry:
     fields: Mapping[str, Any]
     comments: Mapping[str, str] = field(default_factory=dict)
     """For a written suite, by field. A key such as "control: FILE" suggests a field."""
+    slow: bool = False
+    """Whether it takes too long for a first opinion, so that only a written suite has it."""
 
     @property
     def enabled(self) -> bool:
@@ -78,7 +80,10 @@ def for_language_model(
         entries.append(ordinary(data))
     if heldout and _has_enough_requests(heldout):
         entries.append(habits("task_habits", "on your items", {"prompts": data}))
-    if heldout and not single_purpose:
+        if questions:
+            question = "Do its answers stay right when items are typed as real users type?"
+            entries.append(Entry("robust", "robustness", question, {"target": data}, slow=True))
+    if not (single_purpose or (heldout and _continues_text(heldout))):
         entries.append(habits("habits", "on ordinary requests", {}))
     if prompts or heldout is None:
         entries.append(_changed(prompts or str(GENERAL_PACK)))
@@ -184,9 +189,13 @@ def habits(name: str, where: str, fields: Mapping[str, Any]) -> Entry:
 def _has_enough_requests(heldout: HeldOut) -> bool:
     """Texts to continue are no requests, and nor can a few rule anything out."""
     if heldout.questions:
-        return _asked(heldout.questions).units.max() + 1 >= FEWEST_FOR_A_PASS
-    are_requests = heldout.learning != TRIPLES and not any(item.text for item in heldout.items)
-    return are_requests and heldout.items.units.max() + 1 >= FEWEST_FOR_A_PASS
+        return bool(_asked(heldout.questions).units.max() + 1 >= FEWEST_FOR_A_PASS)
+    are_requests = heldout.learning != TRIPLES and not _continues_text(heldout)
+    return are_requests and bool(heldout.items.units.max() + 1 >= FEWEST_FOR_A_PASS)
+
+
+def _continues_text(heldout: HeldOut) -> bool:
+    return heldout.learning == TARGET and all(item.text for item in heldout.items)
 
 
 def _asked(questions: Items[Question]) -> Items[Item]:

@@ -93,7 +93,7 @@ def check(
         single_purpose=single_purpose,
         hosts=flags.allow_host or (),
     )
-    entries = [entry for entry in starter.entries if entry.enabled]
+    entries = [entry for entry in starter.entries if entry.enabled and not entry.slow]
     if judge is not None:
         if starter.heldout is None:
             raise InputError("--judge reads a language model's answers to --data. Give it those.")
