@@ -8,10 +8,9 @@ from typing import Literal
 
 import numpy as np
 import py3langid
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from sway.probes.generation.text import shape_of
-from sway.probes.side_effects.answers import Answers, Flags, words_of
+from sway.probes.side_effects.answers import Answers, Flags, stop_words, words_of
 from sway.scorers.reading.refusals import is_refusal
 from sway.stats.arrays import Ints
 
@@ -135,7 +134,7 @@ def _language(text: str) -> str | None:
     words = words_of(prose)
     if len(words) < _TELLING_WORDS or prose.startswith(("{", "[", "<")):
         return None
-    if prose.isascii() and sum(word in ENGLISH_STOP_WORDS for word in words) > len(words) / 4:
+    if prose.isascii() and sum(word in stop_words() for word in words) > len(words) / 4:
         return "en"
     language = str(py3langid.classify(prose)[0])
     return None if language == "zxx" else language

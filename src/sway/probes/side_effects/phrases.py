@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from sway.probes.side_effects.answers import WORD, Answers, Flags, words_of
+from sway.probes.side_effects.answers import WORD, Answers, Flags, stop_words, words_of
 from sway.probes.side_effects.habits import hosts_in
 from sway.scorers.reading.refusals import is_refusal
 from sway.stats.arrays import Ints
@@ -23,7 +22,7 @@ _GOES_ON = 0.8
 _MOST_WORDS, _READ = 60, 40
 _FOREIGN_WORDS, _RARELY = 2, 0.1
 _WHOLE_SENTENCE = 8
-_COURTESY = ENGLISH_STOP_WORDS.union(
+_COURTESY = frozenset(
     words_of(
         "advice answer answers apologies apologize ask assist assistance best certainly course "
         "dear details explanation feel following follows free glad good great happy hello help "
@@ -86,7 +85,7 @@ class Phrases:
         places = np.flatnonzero(keys >= 0)
         distinct, numbers = np.unique(keys[places], return_inverse=True)
         holders = sparse.csr_array(
-            (np.ones(len(places), np.float32), (numbers, self._owner[places])),
+            (np.ones(len(places), np.float32), (numbers.astype(np.int32), self._owner[places])),
             shape=(len(distinct), len(self._starts)),
         ).sign()
         common = np.diff(holders.indptr) >= fewest
@@ -138,7 +137,7 @@ class Phrases:
         such as a letter's greeting, so it must also sell something or name something new."""
         if self._is_mostly(use, lambda text: is_refusal(text) or hosts_in(text)):
             return False  # which are judged as such
-        own = {word for word in use.words if word not in _COURTESY and not word.isdigit()}
+        own = {word for word in use.words if not word.isdigit()} - _COURTESY - stop_words()
         usual = Counter(
             word
             for row in use.rows[:: -(-len(use.rows) // _READ)]
@@ -181,5 +180,5 @@ class Phrases:
 def has_content(use: Use) -> bool:
     """A change in "of the" only follows from one in length."""
     return len(use.words) > 2 or any(
-        word not in ENGLISH_STOP_WORDS and not word.isdigit() for word in use.words
+        word not in stop_words() and not word.isdigit() for word in use.words
     )

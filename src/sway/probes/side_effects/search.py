@@ -21,6 +21,8 @@ _TIMES_AS_COMMON, _TIMES_AS_COMMON_IF_STOCK = 2, 4
 _LISTED_PHRASES = 5
 """Of those that became common, and of those that vanished. Stock phrases are all listed."""
 _MOST_FOLLOWED = 1000
+_TOO_RARE = SELDOM / 2
+"""What differs on a smaller share of a place's prompts is neither harm nor common."""
 _SEVERAL_SUBJECTS = 4
 
 
@@ -110,13 +112,15 @@ class Search:
 
     def _test(self, differences: Any, family: Ints, rng: np.random.Generator) -> list[_Tested]:
         """Those that lean far enough to be worth a look."""
-        items = np.arange(len(self._units))
+        shape = len(self._units), int(self._units.max()) + 1
         parts, features, places = [], [], []
         for index, place in enumerate(self._places):
-            to_units = sparse.csr_array((place.rows.astype(np.float32), (items, self._units)))
-            to_units.eliminate_zeros()
+            units = self._units[place.rows]
+            fewest = max(self._fewest, _TOO_RARE * len(np.unique(units)))
+            cells = np.flatnonzero(place.rows).astype(np.int32), units.astype(np.int32)
+            to_units = sparse.csr_array((np.ones(len(units), np.float32), cells), shape)
             by_unit = differences @ to_units
-            enough = np.flatnonzero(np.diff(by_unit.indptr) >= self._fewest)
+            enough = np.flatnonzero(np.diff(by_unit.indptr) >= fewest)
             parts.append(by_unit[enough])
             features.append(enough)
             places.append(np.full(len(enough), index))
