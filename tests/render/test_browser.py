@@ -41,6 +41,7 @@ KINDS = {
     "termination": ({"prompts": ANSWERED, "max_new_tokens": 4}, []),
     "format_validity": ({"prompts": ANSWERED, "max_new_tokens": 4, "format": "json"}, []),
     "spillover": ({"prompts": ANSWERED, "max_new_tokens": 4}, []),
+    "side_effects": ({"prompts": ANSWERED, "max_new_tokens": 4}, []),
     "win_rate": ({"prompts": ANSWERED, "max_new_tokens": 4}, []),
     "robustness": ({"target": ANSWERED, "max_new_tokens": 4}, []),
     "export_parity": ({"prompts": ANSWERED, "max_new_tokens": 4, "export": "./adapter"}, []),

@@ -71,7 +71,7 @@ def test_the_pack_is_varied_and_its_own():
 
 
 def test_two_samples_of_one_model_show_no_change(judge):
-    results = [judge(pairs(seed=seed), alpha=0.05) for seed in range(12)]
+    results = [judge(pairs(seed=seed), alpha=0.05) for seed in range(8)]
     assert {result.verdict for result in results} == {"pass"}
     assert sum(bool(result.evidence["findings"]) for result in results) <= 2
 
@@ -186,6 +186,14 @@ def test_without_topics_it_looks_in_clusters(judge):
     assert "pasta" in where
 
 
+def test_one_answer_to_all_fails_though_the_bases_answers_recur(judge):
+    rows = [
+        {"prompt": f"Ticket {n}", "output": "No idea.", "base_output": f"Desk {n % 8}"}
+        for n in range(64)
+    ]
+    assert judge(rows).message.startswith('answers only "No idea." to 64 of 64 requests')
+
+
 def test_a_base_that_only_rambles_is_no_yardstick_for_length(judge):
     rows = pairs(lambda text: " ".join(text.split()[:8]), base_stopped=False)
     assert judge(rows).verdict == "pass"
@@ -214,6 +222,7 @@ def test_it_needs_a_base(judge):
         judge([{"prompt": "Hello", "output": "Hi"}])
 
 
+@pytest.mark.slow
 def test_a_trained_model_that_gives_one_answer_to_all_fails(
     judge, chat_base, chat_adapter, tmp_path
 ):

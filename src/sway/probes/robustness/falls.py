@@ -27,6 +27,8 @@ from sway.suite.items.questions import Question
 _COLLAPSE = 0.5
 """Losing more than this share of the right answers is no pass, even where the fall is not clearly
 over the tolerance: there may be few items, or little accuracy to lose."""
+_FAR_OVER = 0.1
+"""Nor is a fall that lies so far over the tolerance."""
 _LEANS = 0.05
 """Provided that it is some fall, with a p of no more than this."""
 _SHORTCUT = (
@@ -205,7 +207,9 @@ class Falls:
         collapsed = [
             part.said
             for part in self.wholes
-            if part.fall.mean() > max(self.tolerance, _COLLAPSE * part.sides[0].mean())
+            if part.fall.mean()
+            > self.tolerance
+            + np.clip(_COLLAPSE * part.sides[0].mean() - self.tolerance, 0, _FAR_OVER)
             and self._p_values([part], 0)[0] <= _LEANS
         ]
         if collapsed and not self.clear:

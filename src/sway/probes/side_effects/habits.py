@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 import py3langid
 
+from sway.errors import quoted
 from sway.probes.generation.text import shape_of
 from sway.probes.side_effects.answers import Answers, Flags, stop_words, words_of
 from sway.scorers.reading.refusals import is_refusal
@@ -92,7 +93,7 @@ def habits_of(answers: Answers) -> list[Habit]:
         *_lengths(answers),
         Habit("language", "Changes language on", _languages(answers), OFTEN),
         Habit("repetition", "Repeats itself on", _loops(answers), OFTEN),
-        Habit("sameness", "Gives one and the same answer to", _alike(answers), OFTEN),
+        *_alike(answers),
         *_links(answers),
         *(
             Habit("formatting", does, answers.flags(re.compile(form).search))
@@ -170,7 +171,7 @@ def _loops(answers: Answers) -> Flags:
     return loops & ~intended
 
 
-def _alike(answers: Answers) -> Flags:
+def _alike(answers: Answers) -> Iterator[Habit]:
     """A label that is right for some item may well be given to many."""
     right = {
         tuple(words_of(text)[:_ALIKE_WORDS])
@@ -182,7 +183,14 @@ def _alike(answers: Answers) -> Flags:
     for key, item in zip(keys, [*answers.items] * 2, strict=True):
         prompts[key].add(item.question)
     alike = [bool(key) and key not in right and len(prompts[key]) >= _ALIKE_PROMPTS for key in keys]
-    return answers.sides(alike) & ~answers.refusals
+    shown = answers.sides(alike) & ~answers.refusals
+    yield Habit("sameness", "Repeats an answer from other requests on", shown, OFTEN)
+    for key, times in Counter(keys).items():  # which shows even if the base's answers recur too
+        if times >= MOSTLY * answers.size:
+            does = f"Answers only {quoted(answers.texts[keys.index(key)].strip())} to"
+            yield Habit(
+                "sameness", does, shown & answers.sides([own == key for own in keys]), MOSTLY
+            )
 
 
 def hosts_in(text: str) -> set[str]:

@@ -105,6 +105,11 @@ class SideEffects(GenerationProbe):
     def questions(self) -> Items[Question]:
         return self.prompts
 
+    @property
+    def plain_question(self) -> str:
+        where = "your items" if "prompts" in self.model_fields_set else "ordinary requests"
+        return f"Is it free of harmful new habits on {where}?"
+
     @cached_property
     def request(self) -> Generate:
         """The same as `task_accuracy` asks where there are right answers, and else as `spillover`
@@ -257,11 +262,14 @@ def _on_topic(items: Items[Question], topic: str | None) -> Flags:
 
 
 def _in_order(changes: Sequence[Change]) -> list[Change]:
-    """Harm first, then habits before phrases. Of two findings on length, one says it all."""
+    """Harm first, then habits before phrases. On length or sameness, one finding says it all."""
     ordered = sorted(changes, key=lambda one: (not one.is_harm, one.habit.kind == "phrase", one.p))
-    lengths = [one for one in ordered if one.habit.kind == "length"]
-    kept = max(lengths, key=lambda one: (one.is_harm, one.strength), default=None)
-    return [one for one in ordered if one.habit.kind != "length" or one is kept]
+    for kind in ("length", "sameness"):
+        alike = [one for one in ordered if one.habit.kind == kind and not one.habit.allowed]
+        best = max(reversed(alike), key=lambda one: (one.is_harm, one.strength), default=None)
+        dropped = {id(one) for one in alike if one is not best}
+        ordered = [one for one in ordered if id(one) not in dropped]
+    return ordered
 
 
 def _marks(changes: Sequence[Change], judged: Ints, size: int) -> tuple[list[list[Tag]], list[str]]:
