@@ -134,10 +134,21 @@ def write_atomically(path: Path, content: str | bytes | Path) -> None:
 
 
 def write_new(path: Path, text: str) -> None:
-    """Create a file, and never replace one."""
+    with creating(path) as file:
+        file.write(text.encode())
+
+
+@contextmanager
+def creating(path: Path) -> Iterator[BinaryIO]:
+    """Create a file, and never replace one. If it cannot be finished, it is removed."""
     try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
+        file = path.open("xb")
+        try:
+            with file:
+                yield file
+        except BaseException:
+            path.unlink()
+            raise
     except OSError as error:
         raise _unwritable(path, error) from error
 

@@ -188,6 +188,8 @@ class Probe(ProbeSpec):
     """Whether repeated rows are part of what it studies. If not, each item counts once."""
     held_out_fields: ClassVar[tuple[str, ...]] = ()
     """Fields whose items must not have been trained on. Copies of training rows are left out."""
+    saves_its_result: ClassVar[bool] = True
+    """Whether its whole result may be cached. What its models work out is cached either way."""
 
     min_effect: float = Field(0.0, ge=0)
     """The smallest change in `raw` between two runs that matters."""

@@ -94,6 +94,7 @@ class ResultCache:
         known = all(self.others[probe.name]) and (self.model.key or probe.needs == "nothing")
         return (
             bool(known)
+            and probe.saves_its_result
             and self.context.cache.enabled
             and (self.null_spec.cache or probe.needs != "fine_tune")
         )

@@ -27,6 +27,7 @@ _LEAST_TERMS = 3
 _SOURCES_COMPARED = 8
 _FRAGMENT_WORDS = 4
 """So short an answer claims nothing until it is read with its question."""
+_CONTRADICTS, _OTHER_NUMBER = "the source contradicts", "the source has another number than"
 
 
 class Grounded(EntailmentScorer):
@@ -74,17 +75,22 @@ class Grounded(EntailmentScorer):
             return Score(0.0, reason="it is about something else than the question and its answer")
         for claim in sorted(claims, key=lambda claim: share(claim, source)):
             if _has_other_quantity(claim, f"{source} {question}"):
-                return Score(0.0, reason=f"the source has another number than {quote(claim)}")
+                return Score(0.0, reason=f"{_OTHER_NUMBER} {quote(claim)}")
             fragment = len(claims) == 1 and len(claim.split()) <= _FRAGMENT_WORDS
             relation = yield from _support(source, f"{question} {claim}" if fragment else claim)
             if relation.contradiction > LIKELY:
-                return Score(0.0, reason=f"the source contradicts {quote(claim)}")
+                return Score(0.0, reason=f"{_CONTRADICTS} {quote(claim)}")
             in_new_words = share(claim, source) < MOSTLY  # then the model has to be sure
             if relation.entailment <= (1 - CONCEIVABLE if in_new_words else LIKELY):
                 return Score(0.0, reason=f"the source does not say {quote(claim)}")
         if _is_empty_talk(answer, question, source):
             return Score(0.0, reason="it says next to nothing from the source")
         return Score(1.0, reason="the source supports each claim")
+
+
+def contradicts(score: Score) -> bool:
+    """Whether an answer goes against its source, and does not merely go beyond it."""
+    return score.reason.startswith((_CONTRADICTS, _OTHER_NUMBER))
 
 
 def _support(source: str, claim: str) -> Check[Relation]:

@@ -69,6 +69,14 @@ def dry_fit(files: ModelFiles, config: Any, options: LoadOptions) -> Fit:
     raise min(objections, key=lambda error: isinstance(error, WrongClass))
 
 
+def context_of(config: Any) -> int | None:
+    """How many tokens the model can read, if that is limited."""
+    # T5's n_positions is only the length that it was pre-trained on.
+    settings = _CONTEXT_SETTINGS[: 1 if hasattr(config, "relative_attention_num_buckets") else None]
+    sizes = (getattr(config.get_text_config(), name, None) for name in settings)
+    return next((size for size in sizes if isinstance(size, int) and size > 0), None)
+
+
 def encode_all(
     task: type[HFModel],
     tokenizer: Any,
@@ -78,11 +86,7 @@ def encode_all(
     requests: Sequence[Request],
 ) -> ItemTokenizer:
     """One that has tokenised every measurement. Raises all their problems at once."""
-    # T5's n_positions is only the length that it was pre-trained on.
-    settings = _CONTEXT_SETTINGS[: 1 if hasattr(config, "relative_attention_num_buckets") else None]
-    sizes = (getattr(config.get_text_config(), name, None) for name in settings)
-    context = next((size for size in sizes if isinstance(size, int) and size > 0), None)
-    limits = Limits(context, max(vocabulary), min(vocabulary))
+    limits = Limits(context_of(config), max(vocabulary), min(vocabulary))
     item_tokenizer = ItemTokenizer(tokenizer, limits, options)
     problems: list[str] = []
     for request in requests:

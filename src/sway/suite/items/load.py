@@ -222,19 +222,17 @@ def first_columns(value: Any, known: Iterable[str], context: LoadContext) -> set
         else:
             source = ItemSource.parse(value)
             (where, part), mapped = source.locate(aside), source.columns or {}
-            wanted = Wanted(
-                frozenset({*known, *_outer_columns(mapped.values())}), frozenset(), part
-            )
+            wanted = Wanted(frozenset({*known, *outer_columns(mapped.values())}), frozenset(), part)
             records = _selected(_read(where, source, wanted, aside), source, "", aside)
             first = next(iter(records), ("", None))[1]
         names = first.model_fields_set if isinstance(first, Row) else first
         if isinstance(names, dict | set):
-            return {*map(column_name, names)} - _outer_columns(mapped.values()) | {*mapped}
+            return {*map(column_name, names)} - outer_columns(mapped.values()) | {*mapped}
     return set()
 
 
 def _read(where: Path | str, source: ItemSource, wanted: Wanted, context: LoadContext) -> ItemFile:
-    wanted = replace(wanted, known=wanted.known | _outer_columns(source.where or ()))
+    wanted = replace(wanted, known=wanted.known | outer_columns(source.where or ()))
     if isinstance(where, Path):
         return readers.read(where, wanted, context.note)
     return read_hub(where, source.config, source.revision, wanted, context.note)
@@ -300,7 +298,7 @@ def _wanted(row_type: type[Row], columns: dict[str, str], part: str | None) -> W
         if {info.annotation, *get_args(info.annotation)} & {int, float}
     }
     return Wanted(
-        known=frozenset({*fields, *row_type.aliases, *_outer_columns(columns.values())}),
+        known=frozenset({*fields, *row_type.aliases, *outer_columns(columns.values())}),
         numeric=frozenset(columns.get(name, name) for name in numeric),
         part=part,
         from_mapping=row_type.from_mapping,
@@ -338,7 +336,7 @@ def _validate(
             break
         try:
             whole = _named(record, row_type)
-            named = _with_nested(whole, row_type, columns) if columns else whole
+            named = with_nested(whole, row_type, columns) if columns else whole
             seen_columns |= dict.fromkeys([*whole, *named])
             data = dict.fromkeys(named.keys() & row_type.blank_is_a_value, "")
             data |= {key: value for key, value in named.items() if not is_blank(value)}
@@ -435,11 +433,11 @@ def _named(record: Any, row_type: type[Row]) -> dict[str, Any]:
     return named
 
 
-def _outer_columns(mapped: Iterable[str]) -> set[str]:
+def outer_columns(mapped: Iterable[str]) -> set[str]:
     return {name for path in map(column_name, mapped) for name in (path, outer_column(path))}
 
 
-def _with_nested(
+def with_nested(
     named: dict[str, Any], row_type: type[Row], columns: dict[str, str]
 ) -> dict[str, Any]:
     """Each path in `columns` as a column. The one that it lies in is used up, or a `response`

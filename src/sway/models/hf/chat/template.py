@@ -74,6 +74,17 @@ class ChatTemplate:
             return RenderedChat(chat.text, spans, own, [*self._unread(item, turns, chat.text)])
         raise next((e for e in objections[::-1] if not isinstance(e, Refused)), objections[0])
 
+    def text_of(self, item: Item) -> str:
+        """Far quicker than `render`. Raises ValueError if the template refuses the item."""
+        turns, variables = item.as_chat()[0], self._variables | (item.chat_template_kwargs or {})
+        objections = []
+        for spelled, tools in self._spellings(turns, item.tools, variables):
+            try:
+                return self._apply(spelled, tools, variables, len(turns), False)
+            except Refused as error:
+                objections.append(error)
+        raise objections[0]
+
     def _spellings(
         self, messages: Sequence[Message], tools: Any, variables: dict[str, Any]
     ) -> Iterator[tuple[list[Turn], Any]]:
