@@ -6,28 +6,33 @@ import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
+from pydantic import GetCoreSchemaHandler, ValidationError, ValidationInfo
+from pydantic_core import CoreSchema, core_schema
 
 from sway.errors import InputError, did_you_mean, first_line, listing, plural
 from sway.suite.context import LoadContext
 from sway.suite.items import Item, Row, labels, layouts, multiple_choice, preferences, readers
 from sway.suite.items.chat import Message, as_turns
 from sway.suite.items.labels import LABEL_COLUMNS
+from sway.suite.items.load import outer_columns, with_nested
+from sway.suite.items.paths import outer_column
 from sway.suite.items.questions import Question
-from sway.suite.items.readers.base import ItemFile, Record, Wanted, column_name, is_blank
+from sway.suite.items.readers.base import Record, Wanted, column_name, is_blank
 from sway.suite.items.readers.hf_datasets import read_hub
+from sway.suite.items.selection import records_where
 from sway.suite.items.source import ItemSource
 from sway.suite.items.turns import ROLES, is_chat
 from sway.suite.items.values import as_text, unpack
+from sway.suite.problems import located
 
 _FIELDS = dict.fromkeys([*Question.model_fields, "label", "chosen", "rejected", "positive"])
 _KNOWN = frozenset({*_FIELDS, *Question.aliases, *preferences.ALIASES, *LABEL_COLUMNS, "anchor"})
-_LINE = re.compile(r":(\d+)$")
+_LINE, _LONGEST_LINE = re.compile(r":\d+$"), 12
 
 
 class Texts(NamedTuple):
@@ -41,6 +46,7 @@ class Texts(NamedTuple):
     """The system prompt and the tools."""
     earlier: tuple[tuple[int, int], ...] = ()
     """In a longer chat: how long `prompt` and `answer` are after each reply but the last."""
+    has_an_empty_turn: bool = False
 
 
 class BadRow(NamedTuple):
@@ -66,6 +72,15 @@ class TrainingRows:
     bad: list[BadRow] = field(default_factory=list)
     left_out: list[int] = field(default_factory=list)
     """The lines of sound rows that were no target, such as those that KTO trained against."""
+    beside: dict[int, str] = field(default_factory=dict)
+    """By index: a `context` or a `database`, on which the answer rests, if no turn holds it."""
+    with_empty_turns: list[int] = field(default_factory=list)
+    plain_texts: "array[int]" = field(default_factory=lambda: array("q"))
+    """The indices of the rows that are a `text`, and so need no answer."""
+    path: Path | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    read: Callable[[], Iterable[Record]] = tuple
+    """Reads the source's records again, as they were written."""
 
     def __len__(self) -> int:
         return len(self.prompts)
@@ -76,6 +91,39 @@ class TrainingRows:
 
     def place(self, line: int) -> str:
         return f"{self.source}:{line}" if self.unit == "line" else f"{self.source}, row {line}"
+
+    def reread(self) -> Iterator[tuple[int, Any]]:
+        """Every record that can be parsed, after its line."""
+        return ((_line(place), record) for place, record in self.read())
+
+    def records(self) -> Iterator[Any]:
+        """The record of each row, in order."""
+        others = {*(bad.line for bad in self.bad), *self.left_out}
+        return (record for line, record in self.reread() if line not in others)
+
+    def item_of(self, record: Any) -> Item:
+        """With all its turns, as a trainer has it. Raises ValueError if it is no sound item."""
+        named = _named(record, self.columns)
+        named.pop("label", None)
+        fields = _adapted(named, self.columns)
+        return Item.model_validate({k: v for k, v in fields.items() if k in Item.model_fields})
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        """As a probe's field, it is written as `Items` are."""
+
+        def validate(value: Any, info: ValidationInfo) -> TrainingRows:
+            with located():
+                is_read = isinstance(value, TrainingRows)
+                return value if is_read else read_training_rows(value, LoadContext.of(info))
+
+        inline = core_schema.list_schema(min_length=1)
+        forms: list[Any] = [core_schema.str_schema(), inline, handler.generate_schema(ItemSource)]
+        return core_schema.with_info_plain_validator_function(
+            validate,
+            json_schema_input_schema=core_schema.union_schema(forms),
+            serialization=core_schema.plain_serializer_function_ser_schema(lambda r: r.digest),
+        )
 
     @cached_property
     def digest(self) -> str:
@@ -96,22 +144,29 @@ def read_training_rows(value: Any, context: LoadContext | None = None) -> Traini
     if isinstance(value, list | tuple):
         lines = getattr(value, "lines", None)
         places = [f":{lines[index]}" if lines else "" for index in range(len(value))]
-        return _collect(TrainingRows(context.source), zip(places, value, strict=True), {})
+        inline = [*_numbered(zip(places, value, strict=True))]
+        return _collect(TrainingRows(context.source, read=lambda: inline), inline, {})
     source = ItemSource.parse(value)
     columns, (where, part) = source.column_of(_FIELDS), source.locate(context)
     key = (where, part, TrainingRows, source.model_dump_json(exclude={"path", "sample"}))
     if key not in context.loaded:
-        rows = TrainingRows(f"{where}:{part}" if part else str(where))
-        wanted = Wanted(_KNOWN | {*columns.values()}, frozenset(), part, Item.from_mapping)
+        name = f"{where}:{part}" if part else str(where)
+        known = _KNOWN | outer_columns([*columns.values(), *(source.where or ())])
 
-        def read(on_bad_row: Callable[[int, str], None]) -> ItemFile:
-            tolerant = replace(wanted, on_bad_row=on_bad_row)
+        def read(on_bad_row: Callable[[int, str], None] = lambda *_: None) -> Iterable[Record]:
+            wanted = Wanted(known, frozenset(), part, Item.from_mapping, on_bad_row)
             if isinstance(where, Path):
-                return readers.read(where, tolerant, context.note)
-            return read_hub(where, source.config, source.revision, tolerant, context.note)
+                file = readers.read(where, wanted, context.note)
+            else:
+                file = read_hub(where, source.config, source.revision, wanted, context.note)
+            if source.where is None:
+                return _numbered(file.records)
+            return records_where(_numbered(file.records), source.where, columns, name, context.note)
 
+        path = where if isinstance(where, Path) else None
+        rows = TrainingRows(name, path=path, columns=columns, read=read)
         meaning = source.label_is or partial(_meaning_of_labels, read, columns)
-        records = read(lambda line, problem: rows.bad.append(BadRow(line, problem))).records
+        records = read(lambda line, problem: rows.bad.append(BadRow(line, problem)))
         context.loaded[key] = _collect(rows, records, columns, meaning)
     loaded: TrainingRows = context.loaded[key]
     return loaded
@@ -129,7 +184,7 @@ def texts_of(item: Row) -> Texts:
 
 
 def _meaning_of_labels(
-    read: Callable[[Callable[[int, str], None]], ItemFile], columns: Mapping[str, str]
+    read: Callable[[], Iterable[Record]], columns: Mapping[str, str]
 ) -> labels.Meaning:
     """Where it cannot be told, every row is kept."""
 
@@ -140,8 +195,18 @@ def _meaning_of_labels(
         return None
 
     with suppress(InputError):
-        return labels.meaning_of(read(lambda *_: None).records, to_item, "") or "class"
+        return labels.meaning_of(read(), to_item, "") or "class"
     return "class"
+
+
+def _numbered(records: Iterable[Record]) -> Iterator[Record]:
+    """Each place ends in ":" and its line, or if it has none, is "#" and its number."""
+    for number, (place, record) in enumerate(records, 1):
+        yield place if _LINE.search(place[-_LONGEST_LINE:]) else f"#{number}", record
+
+
+def _line(place: str) -> int:
+    return int(place.rpartition(":")[2].removeprefix("#"))
 
 
 def _collect(
@@ -152,10 +217,8 @@ def _collect(
 ) -> TrainingRows:
     shared: dict[str, str] = {}  # one copy of each label, topic and system prompt
     seen: dict[str, None] = {}
-    for number, (place, record) in enumerate(records, 1):
-        found = _LINE.search(place)
-        line = int(found[1]) if found else number
-        rows.unit = "line" if found else "row"
+    for place, record in records:
+        line, rows.unit = _line(place), "line" if ":" in place else "row"
         if isinstance(record, dict):
             seen |= dict.fromkeys(record)
         try:
@@ -167,7 +230,9 @@ def _collect(
                 meaning = meaning() if callable(meaning) else meaning
                 if meaning == "kto" and labels.truth(str(label).strip().lower()) is False:
                     raise layouts.LeftOut
-            topic = _text(fields.get("topic", "")).strip()
+            topic = _text(fields["topic"]).strip() if "topic" in fields else ""
+            beside = fields.get("context") or fields.get("database")
+            beside = _text(beside) if beside else ""
         except layouts.LeftOut:
             rows.left_out.append(line)
         except ValidationError as error:
@@ -177,6 +242,12 @@ def _collect(
         else:
             if texts.earlier:
                 rows.earlier[len(rows)] = texts.earlier
+            if texts.has_an_empty_turn:
+                rows.with_empty_turns.append(len(rows))
+            if beside:
+                rows.beside[len(rows)] = shared.setdefault(beside, beside)
+            if "text" in fields:
+                rows.plain_texts.append(len(rows))
             rows.prompts.append(texts.prompt)
             rows.answers.append(shared.setdefault(texts.answer, texts.answer))
             rows.contexts.append(shared.setdefault(texts.context, texts.context))
@@ -189,7 +260,7 @@ def _collect(
 
 def _refuse_if_unread(rows: TrainingRows, seen: Sequence[str], columns: Mapping[str, str]) -> None:
     for name, column in columns.items():
-        if seen and column not in seen:
+        if seen and column not in seen and outer_column(column) not in seen:
             hint = did_you_mean(column, seen, "Its columns")
             raise InputError(f'{rows.source}: there is no column "{column}" for "{name}". {hint}')
     if len(rows):
@@ -214,6 +285,7 @@ def _named(record: Any, columns: Mapping[str, str]) -> dict[str, Any]:
     named = {column_name(key): value for key, value in record.items() if not is_blank(value)}
     if not columns:
         return named
+    named = with_nested(named, Question, dict(columns))
     rest = {k: v for k, v in named.items() if k not in columns and k not in columns.values()}
     return rest | {name: named[column] for name, column in columns.items() if column in named}
 
@@ -258,7 +330,9 @@ def _texts(fields: dict[str, Any]) -> Texts:
     prompt = answer = ""
     context = [json.dumps(fields["tools"], default=str)] if fields.get("tools") else []
     ends: list[tuple[int, int]] = []
+    has_an_empty_turn = False
     for role, said, trained in _turns(fields):
+        has_an_empty_turn |= role in ("user", "assistant") and not said.strip()
         if trained:
             answer = f"{answer}\n{said}" if ends else said
             ends.append((len(prompt), len(answer)))
@@ -282,7 +356,7 @@ def _texts(fields: dict[str, Any]) -> Texts:
         if "chosen" not in fields:
             raise ValueError("it has an answer, but no prompt")
         return Texts(answer)
-    return Texts(prompt, answer, "\n".join(context), tuple(ends[:-1]))
+    return Texts(prompt, answer, "\n".join(context), tuple(ends[:-1]), has_an_empty_turn)
 
 
 def _turns(fields: dict[str, Any]) -> Iterator[tuple[str, str, bool]]:
