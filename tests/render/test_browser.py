@@ -66,6 +66,7 @@ KINDS = {
         {"activations": "world.npz", "blocks": [15, 48], "sres_min_count": 30, "sres_steps": 20},
         ["after each cut"],
     ),
+    "data_audit": ({"train": [*ANSWERED, *ANSWERED], "use_models": False}, []),
     "dictionary_drift": ({"table": DRIFT}, ["Drift"]),
 }
 

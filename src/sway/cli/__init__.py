@@ -9,6 +9,7 @@ import typer
 
 from sway._version import __version__
 from sway.cli import (
+    audit,
     cache,
     check,
     compare,
@@ -60,7 +61,7 @@ def _root(
     """
 
 
-for function in (check.check, init.init, run.run, gate.gate):
+for function in (check.check, init.init, audit.audit, run.run, gate.gate):
     app.command(cls=RepeatsChecked)(function)
 app.command(
     add_help_option=False,

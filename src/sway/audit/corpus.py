@@ -1,0 +1,171 @@
+"""What several checks need to know of the training rows, worked out once."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sway.audit.rows import TrainingRows
+from sway.audit.words import words_of
+from sway.scorers.reading import LABEL_WORDS, MOST
+from sway.scorers.reading.final_answer import final_answer_in
+from sway.scorers.reading.words import bare
+from sway.stats.arrays import Ints, generator, shared_start
+from sway.suite.items.questions import as_reference
+
+_ROWS_FOR_LABELS, _ROWS_FOR_FORMS = 20_000, 500
+_ROWS_A_LABEL = 3
+"""Two prompts may share an answer by chance, or because one is a paraphrase of the other."""
+_LONGEST_LABEL = 20 * LABEL_WORDS
+"""In characters. It spares long answers the work of folding."""
+_NUMBER = re.compile(r"[-+$€£]*\d[\d,./]*%?")
+_WHOLE = re.compile(r"-?\d+(?:\.0)?")
+_MOST_NUMBERED_CLASSES = 1000
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The answers of a task that picks one from a set."""
+
+    names: list[str]
+    codes: Ints
+    """For each row, an index into `names`; or -1 if its answer is no label."""
+    read: Callable[[str], str | None]
+
+
+class Corpus:
+    def __init__(self, rows: TrainingRows, seed: int) -> None:
+        self.rows, self.seed = rows, seed
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def sample(self, indices: Ints, size: int, purpose: str) -> list[int]:
+        """In a seeded random order."""
+        drawn: list[int] = generator(self.seed, purpose).permutation(indices)[:size].tolist()
+        return drawn
+
+    @cached_property
+    def first_with_prompt(self) -> Ints:
+        """For each row, the first in which the model is given the same. Case and a closing mark
+        cannot change a label, but may change any other answer."""
+        rows = self.rows
+        same = _without_case if self.labels else _without_spacing
+
+        def given(index: int, prompt: str) -> Hashable:
+            earlier = self.replies_of(index)[:-1] if index in rows.earlier else ()
+            return same(prompt), rows.contexts[index], rows.beside.get(index), *earlier
+
+        return firsts(given(index, prompt) for index, prompt in enumerate(rows.prompts))
+
+    @cached_property
+    def first_copy(self) -> Ints:
+        """For each row, the first that says the same."""
+        answers = map(_without_spacing, self.rows.answers)
+        return firsts(zip(self.first_with_prompt.tolist(), answers, strict=True))
+
+    @cached_property
+    def distinct(self) -> Ints:
+        return np.flatnonzero(self.first_copy == np.arange(len(self)))
+
+    def with_copies(self, indices: Ints | Sequence[int]) -> Ints:
+        return np.flatnonzero(np.isin(self.first_copy, self.first_copy[indices]))
+
+    def replies_of(self, index: int) -> list[str]:
+        answer, earlier = self.rows.answers[index], self.rows.earlier.get(index)
+        if not earlier:
+            return [answer]
+        starts = [0, *(end + 1 for _, end in earlier)]
+        ends = [*(end for _, end in earlier), len(answer)]
+        return [answer[start:end] for start, end in zip(starts, ends, strict=True)]
+
+    def replies(self, indices: Iterable[int]) -> Iterator[tuple[int, str]]:
+        """Every reply in these rows, after its row's index."""
+        return ((index, reply) for index in indices for reply in self.replies_of(index))
+
+    @cached_property
+    def labels(self) -> Labels | None:
+        """None unless most answers are short, and each is given to several prompts."""
+        drawn = self.sample(np.arange(len(self)), _ROWS_FOR_LABELS, "labels")
+        pairs = dict.fromkeys((self.rows.prompts[i], self.replies_of(i)[-1]) for i in drawn)
+        answers = [answer for _, answer in pairs if answer]
+        read = label_reader(answers[:_ROWS_FOR_FORMS])
+        counts = Counter(filter(None, map(read, answers)))
+        common = {name: count for name, count in counts.items() if count >= _ROWS_A_LABEL}
+        if len(common) < 2 or sum(common.values()) < MOST * len(answers) or _are_amounts(counts):
+            return None
+        numbers: dict[str | None, int] = {None: -1}
+        found = (read(self.replies_of(index)[-1]) for index in range(len(self)))
+        codes = np.fromiter((numbers.setdefault(n, len(numbers) - 1) for n in found), np.intp)
+        return Labels([name for name in numbers if name is not None], codes, read)
+
+    def own_words(self, index: int) -> str:
+        """A prompt without the instructions that most prompts start or end with."""
+        prompt, (start, end) = self.rows.prompts[index], self._template
+        return prompt.removeprefix(start).removesuffix(end).strip() or prompt
+
+    @cached_property
+    def _template(self) -> tuple[str, str]:
+        drawn = self.sample(self.distinct, _ROWS_FOR_FORMS, "template")
+        prompts = [self.rows.prompts[index] for index in drawn]
+        return _common_start(prompts), _common_start([text[::-1] for text in prompts])[::-1]
+
+
+def said(reply: str) -> str:
+    """Without thinking, or a spelled-out end token."""
+    if "<" not in reply and "[" not in reply:
+        return reply.strip()
+    return as_reference(reply)
+
+
+def label_reader(answers: Sequence[str]) -> Callable[[str], str | None]:
+    """Gives None for what is too long to be a label. One may follow reasoning, under a mark."""
+    extract = final_answer_in([said(answer) for answer in answers]) or str
+
+    @cache
+    def read(answer: str) -> str | None:
+        text = extract(said(answer))
+        is_short = len(text) <= _LONGEST_LABEL and len(words_of(text)) <= LABEL_WORDS
+        return bare(text) if text and is_short else None
+
+    return read
+
+
+def _are_amounts(counts: Counter[str]) -> bool:
+    """Results repeat too. Classes that are numbered leave few gaps."""
+    numbers = [name for name in counts if _NUMBER.fullmatch(name)]
+    if sum(counts[name] for name in numbers) < MOST * counts.total():
+        return False
+    if not all(map(_WHOLE.fullmatch, numbers)):
+        return True
+    whole = [float(name) for name in numbers]
+    return max(whole) - min(whole) > min(2 * len(whole), _MOST_NUMBERED_CLASSES)
+
+
+def _without_spacing(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _without_case(text: str) -> str:
+    return " ".join(text.casefold().split()).rstrip(" .?!") or text
+
+
+def firsts(keys: Iterable[Hashable]) -> Ints:
+    """For each key, the place of the first that equals it. Only hashes are held."""
+    hashes: NDArray[Any] = np.fromiter(map(hash, keys), np.int64)
+    _, first, codes = np.unique(hashes, return_index=True, return_inverse=True)
+    places: Ints = first[codes]
+    return places
+
+
+def _common_start(texts: list[str]) -> str:
+    """The longest that most of them have, in whole words."""
+    ordered, apart = sorted(texts), int(MOST * len(texts))
+    pairs = zip(ordered, ordered[apart:], strict=False)
+    longest = max((one[: shared_start(one, other)] for one, other in pairs), key=len, default="")
+    return re.sub(r"\S+\Z", "", longest)

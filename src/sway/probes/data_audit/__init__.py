@@ -1,0 +1,1 @@
+"""The probe that reads the training data, and no fine-tune."""
