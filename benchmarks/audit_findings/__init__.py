@@ -1,0 +1,1 @@
+"""What `sway audit` finds in public data, as it is and with faults put in, and what that costs."""
