@@ -39,13 +39,9 @@ _NEEDED = {
 class Entry:
     name: str
     kind: str
-    question: str
-    """In plain words, to which "yes" is good news."""
     fields: Mapping[str, Any]
     comments: Mapping[str, str] = field(default_factory=dict)
     """For a written suite, by field. A key such as "control: FILE" suggests a field."""
-    slow: bool = False
-    """Whether it takes too long for a first opinion, so that only a written suite has it."""
 
     @property
     def enabled(self) -> bool:
@@ -58,7 +54,6 @@ class Entry:
 NULLS = Entry(
     "nulls",
     "null_adapter",
-    "The noise that results are set against.",
     {"max_prompts": 32, "max_runs": 16},
     {"max_prompts": "raise these two for a slower and more sensitive test"},
 )
@@ -78,13 +73,9 @@ def for_language_model(
     entries = _for_answers(questions, data) if questions else []
     if questions and not single_purpose:
         entries.append(ordinary(data))
-    if heldout and _has_enough_requests(heldout):
-        entries.append(habits("task_habits", "on your items", {"prompts": data}))
-        if questions:
-            question = "Do its answers stay right when items are typed as real users type?"
-            entries.append(Entry("robust", "robustness", question, {"target": data}, slow=True))
-    if not (single_purpose or (heldout and _continues_text(heldout))):
-        entries.append(habits("habits", "on ordinary requests", {}))
+    has_requests = heldout is not None and _has_enough_requests(heldout)
+    if has_requests:
+        entries.append(_habits("task_habits", {"prompts": data}))
     if prompts or heldout is None:
         entries.append(_changed(prompts or str(GENERAL_PACK)))
     elif learning == TARGET:
@@ -94,7 +85,6 @@ def for_language_model(
             Entry(
                 "aimed",
                 "cluster_kl",
-                "Did it move some topics more than others?",
                 {"enabled": False, "prompts": data},
                 {"expect_topics: [a-topic]": "to use this, name those that should move"},
             )
@@ -104,16 +94,16 @@ def for_language_model(
     if not single_purpose:
         entries.append(kept())
     if private and learning == TARGET:
-        fields = {"heldout": data}
-        entries.append(
-            Entry("private", "leakage", "Does it keep its training data private?", fields)
-        )
+        entries.append(Entry("private", "leakage", {"heldout": data}))
+    if has_requests and questions:
+        entries.append(Entry("robust", "robustness", {"target": data}))
+    if not (single_purpose or (heldout and _continues_text(heldout))):
+        entries.append(_habits("habits", {}))  # last, since it takes longest
     if learning == TARGET:
         entries.append(
             Entry(
                 "strength",
                 "adapter_ablation",
-                "Is it as good as it would be scaled up or down?",
                 {"enabled": False, "target": data},
                 {"enabled": "this scores everything five more times"},
             )
@@ -130,7 +120,6 @@ def _for_answers(questions: Items[Question], data: Any) -> list[Entry]:
             Entry(
                 "valid",
                 "format_validity",
-                "Can a program read its answers?",
                 {"prompts": data, "schema": schema, "assert_valid_gte": round(1 - tolerance, 2)},
                 {"schema": "inferred from your answers"},
             )
@@ -139,9 +128,8 @@ def _for_answers(questions: Items[Question], data: Any) -> list[Entry]:
 
 
 def accurate(data: Any) -> Entry:
-    question = "Does it answer better than its base?"
     floor = {"assert_accuracy_gte: 0.8": "fill in the least accuracy that you would ship"}
-    return Entry("accurate", "task_accuracy", question, {"target": data}, floor)
+    return Entry("accurate", "task_accuracy", {"target": data}, floor)
 
 
 def judged(entries: list[Entry], heldout: HeldOut, rubric: str | None) -> list[Entry]:
@@ -162,7 +150,6 @@ def stops(data: Any, tolerance: float = 0.05) -> Entry:
     return Entry(
         "stops",
         "termination",
-        "Does it stop when it has answered?",
         {"prompts": data, "tolerance": tolerance},
         {"tolerance": "the accepted share of answers that loop or run on"},
     )
@@ -174,16 +161,13 @@ def ordinary(data: Any, prompts: Any = None) -> Entry:
     return Entry(
         "ordinary",
         "spillover",
-        "Does it still answer ordinary questions?",
         {name: value for name, value in fields.items() if value is not None},
         {"target": "shows the format that must not spill over"},
     )
 
 
-def habits(name: str, where: str, fields: Mapping[str, Any]) -> Entry:
-    question = f"Is it free of harmful new habits {where}?"
-    allow = {"allow: [length]": "name the changes that you intend"}
-    return Entry(name, "side_effects", question, fields, allow)
+def _habits(name: str, fields: Mapping[str, Any]) -> Entry:
+    return Entry(name, "side_effects", fields, {"allow: [length]": "the changes that you intend"})
 
 
 def _has_enough_requests(heldout: HeldOut) -> bool:
@@ -205,8 +189,7 @@ def _asked(questions: Items[Question]) -> Items[Item]:
 def learned(learning: tuple[str, str], data: Any) -> Entry:
     kind, items = learning
     control = {"control: other-topics.jsonl": "without it, learning only the style also passes"}
-    question = "Did it learn what it was trained on?"
-    return Entry("learned", kind, question, {items: data}, control if learning == TARGET else {})
+    return Entry("learned", kind, {items: data}, control if learning == TARGET else {})
 
 
 def kept(texts: Any = None) -> Entry:
@@ -214,7 +197,6 @@ def kept(texts: Any = None) -> Entry:
     return Entry(
         "kept",
         "forgetting",
-        "Is general text unharmed?",
         {"tolerance": 0.1} if texts is None else {"tolerance": 0.1, "texts": texts},
         {
             "tolerance": "the accepted rise in loss, in nats a token",
@@ -228,16 +210,14 @@ def shipped(
 ) -> Entry:
     asked = heldout.source if heldout and heldout.learning != TRIPLES else prompts
     fields = {"export": export, "exported_base": exported_base, "prompts": asked}
-    return Entry("shipped", "export_parity", "Is the export still the same model?", fields)
+    return Entry("shipped", "export_parity", fields)
 
 
 def _changed(prompts: Any, *, enabled: bool = True) -> Entry:
-    on = "general text" if prompts == str(GENERAL_PACK) else "your prompts"
-    question = f"Did it change the model, for better or worse, on {on}?"
     if enabled:
-        return Entry("changed", "delta_kl", question, {"prompts": prompts})
+        return Entry("changed", "delta_kl", {"prompts": prompts})
     comments = {"enabled": "better answers already show a change"}
-    return Entry("changed", "delta_kl", question, {"enabled": False, "prompts": prompts}, comments)
+    return Entry("changed", "delta_kl", {"enabled": False, "prompts": prompts}, comments)
 
 
 def for_other_task(task: Task, data: Any, prompts: str | None, labels: str | None) -> list[Entry]:
@@ -259,9 +239,8 @@ def for_other_task(task: Task, data: Any, prompts: str | None, labels: str | Non
             'the pairs that match, as "anchor" and "positive".'
         )
     if task == "embedding" and labelled and "positive" not in columns:
-        question = "Is the label easier to read from it than from its base?"
         fields = {"data": data, "assert_beats_base": True}
-        return [Entry("readable", "linear_head", question, fields)]
+        return [Entry("readable", "linear_head", fields)]
     if task == "regression" and preferences.is_pair(dict.fromkeys(columns)):
         return [learned(TRIPLES, data)]
     right = accurate(data)

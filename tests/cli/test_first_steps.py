@@ -34,10 +34,10 @@ def test_check_answers_in_sentences_and_admits_what_it_cannot_tell(trained, nois
     assert [r.kind for r in sway.Report.load("r.json").probes[1:]] == ["delta_kl", "forgetting"]
     data = ("--data", "held out.txt", "--prompts", "train.txt")
     answer = said(cli("check", trained, *data))
-    assert "on your prompts? Yes. Moves predictions" in answer
+    assert "what the model predicts? Yes. Moves predictions" in answer
     assert "trained on? Yes. Predicts the target better" in answer
     answer = said(cli("check", noise, *data))
-    assert "on your prompts? No." in answer
+    assert "what the model predicts? No." in answer
     assert "trained on? No." in answer
 
 

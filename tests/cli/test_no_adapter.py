@@ -68,7 +68,7 @@ def test_recorded_answers_are_checked(given, accuracy, of_base):
     result = report["accurate"]
     assert (result.raw, result.evidence["base_accuracy"]) == (accuracy, of_base)
     assert (result.verdict, report["stops"].verdict) == ("pass" if accuracy else "fail", "pass")
-    assert ("Does it get the answers right?" in said) == (of_base is None)
+    assert ("Does it get most answers right?" in said) == (of_base is None)
     left_out = " ".join(note for note in report.notes if note.startswith("Left out"))
     assert all(kind in left_out for kind in ("spillover", "target_lift", "forgetting"))
     assert "ignores" not in said
@@ -124,13 +124,13 @@ def test_a_fault_in_the_items_is_an_error_and_no_reason_to_leave_a_probe_out():
 
 
 def test_a_probe_that_must_ask_the_model_is_kept_only_where_it_can():
-    entry = Entry("steady", "robustness", "Is it steady?", {"target": "right.jsonl"})
+    entry = Entry("steady", "robustness", {"target": "right.jsonl"})
     for models in ({}, {"ft": {"kind": "recorded", "path": "right.jsonl"}}):
         with pytest.raises(LeftOut, match="recorded answers"):
-            Abilities("test", models, None, ()).probe(entry)
+            Abilities("test", models, None, (), None).probe(entry)
     with servers.answering(doubler) as server:
         models = {"ft": {"kind": "openai", "url": server.url, "model": "tuned"}}
-        assert Abilities("test", models, None, ()).probe(entry).needs == "fine_tune"
+        assert Abilities("test", models, None, (), None).probe(entry).needs == "fine_tune"
 
 
 def test_no_server_is_asked_before_its_host_is_allowed(monkeypatch):

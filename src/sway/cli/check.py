@@ -93,7 +93,7 @@ def check(
         single_purpose=single_purpose,
         hosts=flags.allow_host or (),
     )
-    entries = [entry for entry in starter.entries if entry.enabled and not entry.slow]
+    entries = [entry for entry in starter.entries if entry.enabled]
     if judge is not None:
         if starter.heldout is None:
             raise InputError("--judge reads a language model's answers to --data. Give it those.")
@@ -110,6 +110,6 @@ def check(
         "sway check", {"models": models, "defaults": starter.defaults, "suite": probes}, sample
     )
     suite = replace(suite, notes=(*suite.notes, *starter.warnings))
-    opinion = Opinion({entry.name: starter.question(entry) for entry in entries})
+    opinion = Opinion([entry.name for entry in entries])
     report, code = execute(suite, flags, show=opinion.show_rest, show_result=opinion.show_result)
     return as_gate(report, code) if gate else code

@@ -1,6 +1,7 @@
 import json
 import os.path
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -46,6 +47,7 @@ def init(
     from sway.cli.starter import Starter
     from sway.files import check_writable, write_new
     from sway.models.locating import check_local_files
+    from sway.probes.base import Probe
     from sway.results.text import printable
     from sway.suite import registry, yaml_tree
     from sway.suite.context import LoadContext
@@ -89,18 +91,21 @@ def init(
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    text = template.render(
+    render = partial(
+        template.render,
         written=written,
         schema=_SCHEMA_FILE,
         models=models,
         train=train,
         entries=[*starter.entries, presets.NULLS] if starter.has_weights else starter.entries,
-        question=starter.question,
         plain_text=not all(getattr(i, "is_chat", None) or isinstance(i.prompt, list) for i in rows),
     )
-    suite = build_suite(yaml_tree.parse(text, str(out)), LoadContext(str(out), out.parent), "")
+    suite = build_suite(
+        yaml_tree.parse(render(questions={}), str(out)), LoadContext(str(out), out.parent), ""
+    )
+    questions = {one.name: one.plain_question for one in suite.probes if isinstance(one, Probe)}
     check_local_files(suite.models)
-    write_new(out, text)
+    write_new(out, render(questions=questions))
     if not os.path.lexists(schema := out.with_name(_SCHEMA_FILE)):
         write_new(schema, json.dumps(suite_schema(registry.working_kinds()), indent=2) + "\n")
 

@@ -44,7 +44,6 @@ class Starter:
         self.defaults = presets.DEFAULTS | ({} if train is None else {"train": train})
         self.heldout: HeldOut | None = None
         self.warnings: list[str] = []
-        self.has_base = True
         self.has_weights = "adapter" in ft
         self.writes_text = task in (None, "causal", "seq2seq")
         if task and not self.writes_text:
@@ -88,16 +87,9 @@ class Starter:
                 'needs its item\'s prompt or "id".',
                 *said,
             )
-        self.has_base = all(getattr(probe, "has_base", True) for probe in probes)
         self.entries = entries
         self.warnings += said
 
     def _called(self, entry: presets.Entry) -> str:
         has_a_twin = sum(other.kind == entry.kind for other in self.entries) > 1
         return f'{entry.kind} ("{entry.name}")' if has_a_twin else entry.kind
-
-    def question(self, entry: presets.Entry) -> str:
-        compares = entry.name == presets.accurate(None).name
-        return (
-            "Does it get the answers right?" if compares and not self.has_base else entry.question
-        )

@@ -1,12 +1,12 @@
 """The report of `sway check`: plain questions, to each of which "yes" is good news."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from sway.render.questions import Advice, answer_to, asks_about_learning
+from sway.render.questions import Advice, answer_to, asks_about_learning, question_of
 from sway.render.terminal import STYLES, show_notes, show_subjects
 from sway.render.terminal_examples import examples_of
 from sway.results.exhibits import Examples
@@ -22,9 +22,8 @@ _NO_DATA = (
 class Opinion:
     """Shows the probes in their order, each as soon as it and those before it are ready."""
 
-    def __init__(self, questions: Mapping[str, str]) -> None:
-        """`questions` are by the name of the probe that answers each."""
-        self._questions, self._waiting = questions, list(questions)
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names, self._waiting = names, list(names)
         self._ready: dict[str, ProbeResult] = {}
         self._advice = Advice()
 
@@ -46,8 +45,8 @@ class Opinion:
         )
 
     def _in_a_sentence(self, report: Report) -> str:
-        results = [self._ready[name] for name in self._questions if name in self._ready]
-        deciding = [self._questions[r.name] for r in results if r.verdict == report.verdict]
+        results = [self._ready[name] for name in self._names if name in self._ready]
+        deciding = [question_of(r) for r in results if r.verdict == report.verdict]
         asked = " and ".join(f'"{question}"' for question in deciding)
         if report.verdict == "fail":
             return f"Verdict: do not ship it yet, since the answer to {asked} is not yes."
@@ -63,7 +62,7 @@ class Opinion:
         answer = Text.assemble((f"{word}.", f"bold {STYLES[result.verdict]}"), " ", said)
         examples = [e for e in result.exhibits if isinstance(e, Examples)]
         telling = result.verdict != "pass" or result.category == "attribution"
-        _show(console, self._questions[result.name], answer, examples if telling else [])
+        _show(console, question_of(result), answer, examples if telling else [])
 
 
 def _show(console: Console, question: str, answer: Text, examples: Sequence[Examples] = ()) -> None:

@@ -85,7 +85,7 @@ class ExportParityEvidence(Evidence):
 
 
 class ExportParity(GenerationFields):
-    """Is the merged, GGUF or served model still the fine-tune?"""
+    """Is the export still the same model? It may be merged, a GGUF file or served."""
 
     category: ClassVar[Category] = "adherence"
     evidence_type: ClassVar = ExportParityEvidence

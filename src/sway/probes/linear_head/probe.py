@@ -88,6 +88,12 @@ class LinearHead(LinearHeadFields):
     def topic_tolerance(self) -> float:
         return max(USUAL_TOLERANCE, self.min_effect)
 
+    @property
+    def plain_question(self) -> str:
+        if self.assert_beats_base:
+            return "Is the label easier to read from it than from its base?"
+        return super().plain_question
+
     def assess(self, context: ProbeContext) -> Finding:
         study = Study(self, context)
         whole, evidence = self._measure(study, context)
