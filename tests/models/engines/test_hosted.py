@@ -67,6 +67,15 @@ def test_mistral_takes_no_seed_and_has_its_own_reason_for_a_full_context(tmp_pat
     assert "takes no seed" in notes
 
 
+def test_content_may_come_in_parts(tmp_path):
+    """mistralai 3.14.0, client/models/thinkchunk.py."""
+    thought = {"type": "thinking", "thinking": [{"type": "text", "text": "Is it 7?"}]}
+    server = hosted(
+        lambda q: {"message": {"content": [thought, {"type": "text", "text": doubles(q)}]}}
+    )
+    assert run(tmp_path, server, ACCURACY | {"match": "exact"})[0].raw == 1
+
+
 @pytest.mark.parametrize(
     "listing",
     [(200, [{"id": "m"}]), (403, {"error": {"message": "Missing scopes: api.model.read"}})],

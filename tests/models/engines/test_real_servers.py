@@ -3,7 +3,6 @@
 import json
 import shutil
 
-import numpy as np
 import pytest
 import torch
 import transformers
@@ -93,7 +92,6 @@ def assert_as_local(folder, ft, taught, base):
     assert served.usage[0].completion_tokens > len(ROWS)
     rulings = judges.rulings(ft, "So?", "Not so?")
     assert [ruling.yes for ruling in rulings] == [True, False]
-    return rulings
 
 
 @pytest.fixture(scope="module")
@@ -136,11 +134,11 @@ def test_ollama(taught, gguf, other, shipped, tmp_path):
     with servers.ollama(tmp_path) as ollama:
         ollama.create("tuned", gguf, TEMPLATE, "PARAMETER repeat_penalty 50")
         ft = {"kind": "openai", "url": ollama.url, "model": "tuned"}
-        served = assert_as_local(tmp_path, ft, taught, other)
-        local = judges.rulings(taught, "So?", "Not so?")
-        np.testing.assert_allclose(
-            *([r.probability for r in own] for own in (served, local)), atol=0.01
-        )
+        assert_as_local(tmp_path, ft, taught, other)
+        judge = judges.save(tmp_path / "judge")
+        ollama.create("judge", exports.to_gguf(tmp_path / "judge.gguf", judge), TEMPLATE)
+        (ruling,) = judges.rulings(ft | {"model": "judge"}, "So?")
+        assert ruling.probability == pytest.approx(judges.plain_probability(judge, "So?"), abs=0.01)
         long = PROBES[0] | {"target": [{"messages": chatty.chat("Stir. " * 600, "No")}]}
         assert "exceeds the context length" in said(long).message
         refused = said(chat_template_kwargs={"enable_thinking": False})

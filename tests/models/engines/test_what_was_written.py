@@ -100,7 +100,7 @@ def test_a_context_that_cuts_off_the_users_own_limit_is_an_error(tmp_path):
 
 
 def test_a_gateway_that_hides_the_tokenizer_still_gives_answers(tmp_path):
-    assert accuracy(tmp_path, behind_a_gateway(inference_server(doubles)), max_new_tokens=8) == 1
+    assert accuracy(tmp_path, behind_a_gateway(inference_server(doubles))) == 1
 
 
 def test_gpt_oss_is_scored_to_the_end_of_its_turn_at_the_effort_that_was_set():

@@ -45,7 +45,7 @@ def read_reply(reply: dict[str, Any], stops: Sequence[str], name: str) -> Reply:
     cut_off = is_at_a_limit(reason)
     if not cut_off and not is_natural_end(reason):
         raise ConnectionError(f'{name} broke off an answer, with the reason "{reason}". Run again')
-    message = choice.get("message") or {"content": choice["text"]}
+    message = _flat(choice.get("message") or {"content": choice["text"]})
     asked, shown = usage.get("prompt_tokens"), usage.get("completion_tokens")
     # Some APIs count hidden thinking among the completion's tokens, and others only in the total.
     uncounted = max(0, (usage.get("total_tokens") or 0) - asked - shown) if asked and shown else 0
@@ -54,7 +54,7 @@ def read_reply(reply: dict[str, Any], stops: Sequence[str], name: str) -> Reply:
     unseen = _UNSEEN_WITH_A_PARSER if message.keys() & _THINKING_KEYS else _UNSEEN_TOKENS
     unseen += hidden + max(map(len, stops), default=0)
     lacks_text = not cut_off and len(whole.encode()) + unseen < (shown or 0)
-    if (content := _content(message)) != (kept := _before_the_first(stops, content)):
+    if (kept := _before_the_first(stops, message["content"])) != message["content"]:
         cut_off = False  # some servers leave the stop text in, and some take none
         whole = as_written(message | {"content": kept}, cut_off=False)
     elif cut_off and not whole and (hidden or uncounted):
@@ -76,7 +76,8 @@ def read_reply(reply: dict[str, Any], stops: Sequence[str], name: str) -> Reply:
 
 def as_written(message: dict[str, Any], *, cut_off: bool) -> str:
     """Servers take thinking, refusals and tool calls out of the text. This puts them back."""
-    text = _content(message) or message.get("refusal") or ""
+    message = _flat(message)
+    text: str = message["content"] or message.get("refusal") or ""
     for call in (call["function"] for call in message.get("tool_calls") or ()):
         name, arguments = json.dumps(call["name"]), call["arguments"] or {}
         text += f'<tool_call>{{"name": {name}, "arguments": {arguments}}}</tool_call>'
@@ -85,10 +86,13 @@ def as_written(message: dict[str, Any], *, cut_off: bool) -> str:
     return text
 
 
-def _content(message: dict[str, Any]) -> str:
-    if not isinstance(content := message.get("content") or "", str):
-        raise TypeError("its content is not text")
-    return content
+def _flat(message: dict[str, Any]) -> dict[str, Any]:
+    """With its content as text. Mistral's reasoning models send parts, some of them thinking."""
+    if isinstance(content := message.get("content") or "", str):
+        return message | {"content": content}
+    thoughts = [one["text"] for part in content for one in part.get("thinking", ())]
+    text = "".join(part.get("text", "") for part in content)
+    return message | {"content": text, "reasoning": "".join(thoughts)}
 
 
 def _before_the_first(stops: Sequence[str], text: str) -> str:

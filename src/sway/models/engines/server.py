@@ -194,7 +194,7 @@ class ScoringServer(Server, ABC):
         """A greedy answer's log-probabilities, which may save scoring the same tokens."""
 
     def count_tokens(self, text: str) -> int:
-        return len(self.encode(text))
+        return len(self.encode(text)) if self._shows_prompts else super().count_tokens(text)
 
     def _token_of(self, text: str) -> int | None:
         """The one token that spells this. A tokenizer may put a space before it."""
