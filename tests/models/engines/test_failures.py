@@ -126,12 +126,17 @@ def test_thinking_and_tool_calls_are_read_and_earlier_calls_are_sent_as_the_api_
         chats.user("And Hull?"),
     ]
     rows = [{"messages": [*turns, chats.calling("Hull")], "tools": chats.TOOLS}]
-    call = chats.call("Hull")["function"]
-    calls = [{"function": call | {"arguments": json.dumps(call["arguments"])}}]
-    answer = completion(None, "tool_calls", tool_calls=calls, reasoning="Hull, then.")
-    with servers.answering(lambda path, body: answer if body else sound(path, body)) as server:
+
+    def reply(path, body):
+        if body is None:
+            return sound(path, body)
+        call = chats.call("Hull" if len(body["messages"]) > 1 else "Oban")["function"]
+        calls = [{"function": call | {"arguments": json.dumps(call["arguments"])}}]
+        return completion(None, "tool_calls", tool_calls=calls, reasoning="That port, then.")
+
+    with servers.answering(reply) as server:
         result = run(tmp_path, server, {"kind": "task_accuracy", "target": rows}).probes[0]
-    _, calling, tool, _ = asked(server)[0]["messages"]
+    _, calling, tool, _ = max((body["messages"] for body in asked(server)), key=len)
     assert (result.raw, result.evidence["match"]) == (1, "tool_call")
     assert tool["tool_call_id"] == calling["tool_calls"][0]["id"]
     assert isinstance(calling["tool_calls"][0]["function"]["arguments"], str)
