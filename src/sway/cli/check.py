@@ -82,6 +82,8 @@ def check(
         raise InputError("--rubric is read by a judge. Also pass --judge.")
     models = model.with_fine_tune(fine_tune, data, trust_remote_code=flags.trust_remote_code)
     data = data or models.get("ft", {}).get("path")
+    if judge is not None:  # first, since its server counts when keys are handed out
+        models["judge"] = judge_entry(judge, trust_remote_code=flags.trust_remote_code)
     starter = Starter(
         "sway check",
         models,
@@ -97,7 +99,6 @@ def check(
     if judge is not None:
         if starter.heldout is None:
             raise InputError("--judge reads a language model's answers to --data. Give it those.")
-        models["judge"] = judge_entry(judge, trust_remote_code=flags.trust_remote_code)
         entries = presets.judged(entries, starter.heldout, rubric)
     if export is not None:
         if not starter.writes_text:

@@ -1,5 +1,7 @@
 """A server is sent its own key and no other, and no key is written anywhere."""
 
+import json
+
 import pytest
 
 from sway import InputError
@@ -56,6 +58,17 @@ def test_an_export_counts_among_the_servers(two, noise, tmp_path, monkeypatch):
     probe = {"kind": "export_parity", "export": export.url, "prompts": stand_ins.ROWS[:2]}
     harness.run(tmp_path, probe, models={"ft": {"adapter": noise}, "judge": judge.url})
     assert sent(export) == {None}
+
+
+def test_check_counts_its_judge_before_it_asks_any_server(two, tmp_path, monkeypatch):
+    ft, judge = two
+    monkeypatch.setenv("SWAY_API_KEY", KEY)
+    (data := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, stand_ins.ROWS[:8])))
+    given = ("--data", data, "--judge", judge.url, "--html", tmp_path / "a.html")
+    harness.cli(
+        "check", f"{{url: {ft.url}, model: m}}", "--base", f"{{url: {ft.url}, model: b}}", *given
+    )
+    assert sent(ft) | sent(judge) == {None}
 
 
 def test_one_key_serves_every_model_on_one_server(tmp_path, monkeypatch):
