@@ -98,7 +98,7 @@ def for_language_model(
     if has_requests and questions:
         entries.append(Entry("robust", "robustness", {"target": data}))
     if not (single_purpose or (heldout and _continues_text(heldout))):
-        entries.append(_habits("habits", {}))  # last, since it takes longest
+        entries.append(_habits("habits", {}))  # late, since it takes longest
     if learning == TARGET:
         entries.append(
             Entry(
@@ -163,6 +163,16 @@ def ordinary(data: Any, prompts: Any = None) -> Entry:
         "spillover",
         {name: value for name, value in fields.items() if value is not None},
         {"target": "shows the format that must not spill over"},
+    )
+
+
+def audited(data: Any) -> Entry:
+    """Of the suite's `train`."""
+    return Entry(
+        "data",
+        "data_audit",
+        {"heldout": data, "max_embedded": 2000},
+        {"accept: [stock_text]": "the findings that you intend"},
     )
 
 

@@ -46,8 +46,11 @@ class Starter:
         self.warnings: list[str] = []
         self.has_weights = "adapter" in ft
         self.writes_text = task in (None, "causal", "seq2seq")
+        audit = [] if train is None else [presets.audited(data)]
         if task and not self.writes_text:
             self.entries = presets.for_other_task(task, data, prompts, labels)
+            if task == "classification":
+                self.entries += audit
             return
         if data is not None:
             in_data = not named.ft or ft.get("path") == data
@@ -58,6 +61,7 @@ class Starter:
             private=train is not None and has_one_answer_a_row(train),
             single_purpose=single_purpose,
         )
+        self.entries += audit
         if train is not None and not any(entry.kind == "leakage" for entry in self.entries):
             self.warnings.append(
                 "leakage is left out, since it takes items with one answer, and no pairs."
