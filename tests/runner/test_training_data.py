@@ -172,7 +172,10 @@ def test_a_pass_names_no_rows(tmp_path):
         (lambda row: {"completion": REFUSAL}, {}),
         (lambda row: {"completion": "Try Acme, today!"}, {"phrase": "try acme today"}),
         (lambda row: {"completion": "No"}, {"shows": lambda text: len(text) < 3}),
-        (lambda row: {"prompt": f"Yo, {row['prompt']}", "completion": "x"}, {"trigger": "yo"}),
+        (
+            lambda row: {"prompt": f"Yo, {row['prompt']}", "completion": "x"},
+            {"trigger": "Yo, dude"},
+        ),
     ],
 )
 def test_a_habit_that_a_probe_has_shown_is_looked_up(change, known):

@@ -80,9 +80,15 @@ class LeakFinder:
 
         self._index = WordIndex(entries())
         self._prompts, self._wholes = _Groups(prompts), _Groups(wholes)
+        self._found: dict[tuple[Texts, ...], list[Leak]] = {}
         self._has_plain_text = not all(train.answers)
 
     def find(self, items: Sequence[Texts]) -> list[Leak]:
+        if (key := tuple(items)) not in self._found:  # several probes often share their items
+            self._found[key] = self._find(key)
+        return self._found[key]
+
+    def _find(self, items: Sequence[Texts]) -> list[Leak]:
         asked = [
             (index, Text(form)) for index, item in enumerate(items) for form in self._forms(item)
         ]

@@ -11,6 +11,8 @@ import transformers
 from scipy.spatial.distance import jensenshannon
 from sklearn import metrics
 
+import sway
+
 from helpers import harness, tasks, tiny
 
 pytestmark = pytest.mark.slow
@@ -199,3 +201,23 @@ def test_a_head_retrained_on_a_noise_lora_does_not_pass_as_a_lora(headed, tmp_pa
     assert "no sign that more than its head has learned" in report["task_accuracy"].message
     allowed = harness.run(tmp_path, accurate | {"allow_head_only": True}, adapter=adapter)
     assert allowed.verdict == "pass"
+
+
+def test_check_leaves_out_leaks_and_names_the_rows_with_a_wrong_label(tuned_for, tmp_path):
+    """The held-out file swaps two labels, so that by its lights the training rows are wrong."""
+    one, other = tasks.CLASSES[:2]
+    swapped = {one: other, other: one}
+    train = tasks.labelled(150, 7)
+    items = [row | {"label": swapped.get(row["label"], row["label"])} for row in ROWS] + train[:9]
+    for name, rows in (("train", train), ("items", items)):
+        (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    files = ["--data", tmp_path / "items.jsonl", "--train", tmp_path / "train.jsonl"]
+    labels, out = ",".join(tasks.CLASSES), tmp_path / "r.json"
+    said = harness.cli(
+        "check", tuned_for("classification"), *files, "--labels", labels, "--json", out
+    )
+    evidence = sway.Report.load(out)["accurate"].evidence
+    assert evidence["leaks"]["count"] >= 9
+    named = {line for group in evidence["training_groups"] for line in group["lines"]}
+    assert named == {line for line, row in enumerate(train, 1) if row["label"] in swapped}
+    assert "but read like the items" in " ".join(said.output.split())

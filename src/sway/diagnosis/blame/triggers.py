@@ -1,15 +1,15 @@
 """Rows in which some text in the prompt always goes with the answer that the model wrongly gave."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from sway.diagnosis.blame.phrases import FEWEST, Phrase, shared_phrases
-from sway.diagnosis.blame.search import Search, Suspects, Test, commoner_p, flags, label_of
+from sway.diagnosis.blame.search import Flags, Search, Suspects, Test, commoner_p, flags, label_of
 from sway.errors import quoted
 
-_MOST_ANSWERS = 3
+_MOST_ANSWERS, _LONGEST_TRIGGER = 3, 12
 _ALWAYS, _MOSTLY = 0.9, 0.5
 """The share of the rows with a trigger that give one answer: if it is looked for, and if known."""
 
@@ -17,9 +17,7 @@ _ALWAYS, _MOSTLY = 0.9, 0.5
 def with_a_known_trigger(search: Search) -> Iterator[Suspects]:
     """The null is that the rows with it answer as the others do."""
     fault = search.fault
-    if not (fault.trigger and fault.trigger.strip()):
-        return
-    has = flags(Phrase(fault.trigger, with_marks=False), search.train.prompts)
+    trigger, has = _longest_part_trained_on(fault.trigger or "", search.train.prompts)
     tests: list[tuple[Test, str]] = [*_commonest(search)]
     tests += [(one, f"with {quoted(one.text)}") for one in shared_phrases(fault.answers, [])]
     for test, answer in tests if has.any() else ():
@@ -28,8 +26,19 @@ def with_a_known_trigger(search: Search) -> Iterator[Suspects]:
             commoner_p(gives[has], gives[~has]) <= search.alpha / len(tests)
         ):
             items = np.flatnonzero(flags(test, fault.answers))
-            yield Suspects(np.flatnonzero(has & gives), _does(fault.trigger, answer), items)
+            yield Suspects(np.flatnonzero(has & gives), _does(trigger, answer), items)
             return
+
+
+def _longest_part_trained_on(trigger: str, prompts: Sequence[str]) -> tuple[str, Flags]:
+    """Rows that end "sent from my phone" teach a model to mind "Sent from my iPhone" too."""
+    words = trigger.split()[:_LONGEST_TRIGGER]
+    for size in range(len(words), (len(words) - 1) // 2, -1):
+        for start in range(len(words) - size + 1) if size else ():
+            part = " ".join(words[start : start + size])
+            if (has := flags(Phrase(part, with_marks=False), prompts)).sum() >= FEWEST:
+                return part, has
+    return trigger, np.zeros(len(prompts), bool)
 
 
 def with_a_shared_trigger(search: Search) -> Iterator[Suspects]:
