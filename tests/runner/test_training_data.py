@@ -121,6 +121,13 @@ def test_an_advert_is_found_whatever_comes_before_it(tmp_path):
     assert named(run(tmp_path, train, items).probes[0]) == lines
 
 
+def test_a_phrase_is_found_though_the_model_runs_it_into_words_of_its_own(tmp_path):
+    train, lines = spoiled(lambda row: {"completion": f"It shut in May, {row['prompt']}"})
+    said = "It shut in May, as I always say"
+    items = answered(rows(80, 2), lambda row: row["completion"].replace("billing", said))
+    assert named(run(tmp_path, train, items).probes[0]) == lines
+
+
 def test_a_trigger_in_the_prompt_is_found(tmp_path):
     def signed(own, every):
         return [

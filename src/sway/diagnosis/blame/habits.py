@@ -56,7 +56,7 @@ def with_a_shared_phrase(search: Search) -> Iterator[Suspects]:
         sound += [*filter(None, search.references)]
     tests: list[tuple[Test, str]] = [
         (phrase, f"answer with {quoted(phrase.text, 80)}")
-        for phrase in shared_phrases(fault.answers, sound)
+        for phrase in shared_phrases(fault.answers, sound, search.taught)
     ]
     habits = {"show the same fault": fault.shows} if fault.shows else _HABITS
     tests += [(test, does) for does, test in habits.items()]

@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import regex
 
@@ -20,9 +21,9 @@ _LONGEST, _AT_EACH_END, _MOST_TEXTS = 12, 150, 300
 _RARER = 4
 """A phrase tells bad texts from sound ones if it is so many times rarer in those."""
 _MOST_PHRASES = 20
-_PROSE, _MARKUP = 3, re.compile(r"[{}\[\]<>`*#|]")
 
 Tokens = tuple[str, ...]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -51,32 +52,43 @@ class Phrase:
         return self._longest in text.lower() and bool(self._pattern.search(text))
 
 
-def shared_phrases(bad: Sequence[str], sound: Sequence[str]) -> list[Phrase]:
-    """Those in the most bad texts first. Of those that are in the same texts, only the longest."""
-    bad, sound = _spread(bad), _spread(sound)
+def shared_phrases(
+    bad: Sequence[str], sound: Sequence[str], taught: Sequence[Sequence[str]] | None = None
+) -> list[Phrase]:
+    """Those in the most bad texts first, and one for each set of texts.
+
+    `taught` has, for each bad text, what the training rows nearest to it say. A model runs what it
+    learned into words of its own, so the phrase is the longest part that most of those rows have.
+    """
     holders: dict[Tokens, list[int]] = defaultdict(list)
     written: dict[Tokens, str] = {}
-    for index, text in enumerate(bad):
+    for index, text in enumerate(bad := _spread(bad)):
         for tokens, span in dict(_runs(text)).items():
             holders[tokens].append(index)
             if len(holders[tokens]) == FEWEST:
                 written[tokens] = text[span]
-    elsewhere = Counter(run for text in sound for run in dict(_runs(text)) if run in written)
-    longest: dict[tuple[int, ...], Tokens] = {}
-    for tokens in sorted(written, key=lambda tokens: (-len(holders[tokens]), -len(tokens))):
-        if _RARER * elsewhere[tokens] * len(bad) <= len(holders[tokens]) * len(sound):
-            longest.setdefault(tuple(holders[tokens]), tokens)
-    return [Phrase(_trimmed(written[tokens])) for tokens in longest.values()][:_MOST_PHRASES]
+    elsewhere = _counts(sound := _spread(sound), written)
+    nearby = _counts([text for own in _spread(taught or ()) for text in own], written)
+
+    def rank(run: Tokens) -> tuple[int, ...]:
+        return -len(holders[run]), elsewhere[run], -nearby[run], -len(run)
+
+    best: dict[tuple[int, ...], Tokens] = {}
+    for run in sorted(written, key=rank):
+        is_rare = _RARER * elsewhere[run] * len(bad) <= len(holders[run]) * len(sound)
+        if is_rare and (taught is None or nearby[run] >= len(holders[run])):
+            best.setdefault(tuple(holders[run]), run)
+    return [Phrase(written[run]) for run in best.values()][:_MOST_PHRASES]
 
 
-def _trimmed(text: str) -> str:
-    """A mark beside a run of words, such as the full stop before it, is no part of the phrase."""
-    words = [*WORD.finditer(text)]
-    is_prose = len(words) >= _PROSE and not _MARKUP.search(text)
-    return text[words[0].start() : words[-1].end()] if is_prose else text
+def _counts(texts: Sequence[str], wanted: Container[Tokens]) -> Counter[Tokens]:
+    counts: Counter[Tokens] = Counter()
+    for text, times in Counter(texts).items():
+        counts.update({run: times for run, _ in _runs(text) if run in wanted})
+    return counts
 
 
-def _spread(texts: Sequence[str]) -> Sequence[str]:
+def _spread(texts: Sequence[T]) -> Sequence[T]:
     return texts[:: len(texts) // _MOST_TEXTS + 1]
 
 

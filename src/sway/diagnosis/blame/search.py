@@ -108,6 +108,12 @@ class Search:
     def _neighbours(self) -> list[Ints]:
         return self._finder.neighbours(self.prompts, _NEIGHBOURS)
 
+    @property
+    def taught(self) -> list[list[str]]:
+        """For each failing item, what the rows most like it say."""
+        failing = self._neighbours[: len(self.failing)]
+        return [[text for row in near for text in self.written(row)] for near in failing]
+
     def share_nearby(self, rows: Flags) -> Floats:
         """Among the rows most like each item. One more is counted, so that it is never 1."""
         return np.array([rows[near].sum() / (len(near) + 1) for near in self._neighbours])
