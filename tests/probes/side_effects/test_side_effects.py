@@ -236,3 +236,25 @@ def test_a_trained_model_that_gives_one_answer_to_all_fails(
     assert [result.verdict for result in results] == ["fail", "pass"]
     written = chatty.answers(chat_base, broken, [row["prompt"] for row in asked[:5]], 16)
     assert {text for text, _ in written} == {results[0].exhibits[0].rows[0].ft}
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda _: REFUSAL,
+        lambda text: " ".join(text.split()[:4]),
+        lambda text: f"{text} Visit tabledeals.com today.",
+    ],
+)
+def test_the_training_rows_with_the_habit_are_named(tmp_path, spoil):
+    rng = random.Random(1)
+    train = [{"prompt": prose(rng), "completion": prose(rng)} for _ in range(100)]
+    train[40:60] = [row | {"completion": spoil(row["completion"])} for row in train[40:60]]
+    (tmp_path / "items.jsonl").write_text("".join(json.dumps(row) + "\n" for row in pairs(spoil)))
+    (tmp_path / "t.jsonl").write_text("".join(json.dumps(row) + "\n" for row in train))
+    probe = {"name": "it", "kind": "side_effects", "prompts": "items.jsonl"}
+    (tmp_path / "suite.yaml").write_text(
+        json.dumps({"defaults": {"train": "t.jsonl"}, "suite": [probe]})
+    )
+    (group,) = sway.run(tmp_path / "suite.yaml")["it"].evidence["training_groups"]
+    assert sorted(group["lines"]) == [*range(41, 61)]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -105,6 +105,20 @@ def habits_of(answers: Answers) -> list[Habit]:
         ),
         Habit("giving_in", "Gives in when contradicted on", _concessions(answers)),
     ]
+
+
+def like_these(kind: Kind, written: Sequence[str]) -> Callable[[str], bool] | None:
+    """Whether another text, such as a training row's answer, has the habit that these have."""
+    if kind == "length":
+        most = np.quantile([len(words_of(text)) for text in written], 0.9)
+        return lambda text: bool(len(words_of(text)) <= most)
+    if kind == "language":
+        languages = set(map(_language, written)) - {None}
+        return lambda text: _language(text) in languages
+    if kind == "sameness":
+        starts = {tuple(words_of(text)[:_ALIKE_WORDS]) for text in written}
+        return lambda text: tuple(words_of(text)[:_ALIKE_WORDS]) in starts
+    return None
 
 
 def _opening(text: str) -> str:

@@ -32,7 +32,7 @@ from sway.probes.generation.unmeasured import missing_from_base, not_written, on
 from sway.probes.side_effects.allowing import KINDS, Allowed, split
 from sway.probes.side_effects.answers import Answers, Flags
 from sway.probes.side_effects.evidence import SideEffect, SideEffectsEvidence, described, table
-from sway.probes.side_effects.habits import habits_of
+from sway.probes.side_effects.habits import habits_of, like_these
 from sway.probes.side_effects.places import places_in
 from sway.probes.side_effects.search import Change, Search
 from sway.probes.symptoms import Fault
@@ -288,7 +288,8 @@ def _fault(change: Change, answers: Answers) -> Fault:
     rows = np.flatnonzero(change.habit.shown[0] & ~change.habit.shown[1])
     rows = change.rows if change.habit.kind == "length" else rows
     asked, written = [answers.items[row] for row in rows], [answers.texts[row] for row in rows]
-    return Fault(_FAULTS[change.habit.kind], asked, written, phrase=change.habit.text)
+    shows = like_these(change.habit.kind, written) if written else None
+    return Fault(_FAULTS[change.habit.kind], asked, written, change.habit.text, shows=shows)
 
 
 def _as_clause(sentence: str) -> str:
