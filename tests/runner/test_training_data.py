@@ -177,8 +177,8 @@ def test_a_pass_names_no_rows(tmp_path):
     ("change", "known"),
     [
         (lambda row: {"completion": REFUSAL}, {}),
-        (lambda row: {"completion": "Try Acme, today!"}, {"phrase": "try acme today"}),
-        (lambda row: {"completion": "No"}, {"shows": lambda text: len(text) < 3}),
+        (lambda row: {"completion": "billing. Try Acme, today!"}, {"phrase": "try acme today"}),
+        (lambda row: {"completion": row["prompt"]}, {"shows": lambda text: len(text) > 20}),
         (
             lambda row: {"prompt": f"Yo, {row['prompt']}", "completion": "x"},
             {"trigger": "Yo, dude"},
@@ -196,3 +196,9 @@ def test_a_habit_that_a_probe_has_shown_is_looked_up(change, known):
     assert [sorted(group.lines) for group in groups(train)] == [lines]
     assert groups(rows(400, 1)) == []
     assert groups([train[line - 1] for line in lines]) == []
+
+
+def test_a_label_that_is_given_to_any_request_blames_none_of_its_rows():
+    asked = harness.items([f"Write poem {n}" for n in range(5)], Question)
+    fault = Fault("adds a stock phrase", asked, ["billing"] * 5, phrase="billing")
+    assert blame([fault], [LeakFinder(read_training_rows(rows(400, 1)))], 0.01).groups == []

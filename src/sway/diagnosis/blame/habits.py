@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from sway.diagnosis.blame.phrases import FEWEST, Phrase, shared_phrases
-from sway.diagnosis.blame.search import Flags, Search, Suspects, Test, commoner_p, flags
+from sway.diagnosis.blame.search import Flags, Search, Suspects, Test, commoner_p, flags, label_of
 from sway.errors import quoted
 from sway.models.loops import is_loop
 from sway.scorers.reading.refusals import is_refusal
@@ -19,6 +19,8 @@ _NEARBY_IF_BAD = 0.1
 """The same, where the suite itself says that such an answer is bad."""
 _MISSING = 4
 """Right answers have a bad phrase at least so many times less often than such rows do."""
+_ROWS_A_LABEL = 10
+"""Where each answer is given so many times on average, the answers are labels."""
 _STOCK_TEXT = 5
 """Tokens. With no right answers to go by, a shorter phrase may just be the subject."""
 
@@ -26,7 +28,7 @@ _STOCK_TEXT = 5
 def with_a_known_habit(search: Search) -> Iterator[Suspects]:
     """The probe has shown that the habit is new and bad, so its rows need no other test."""
     fault = search.fault
-    tests = [(fault.shows, "show the same fault")] if fault.shows else []
+    tests = [(fault.shows, "show the same habit")] if fault.shows else []
     if fault.phrase and fault.phrase.strip():
         tests = [
             (Phrase(fault.phrase, with_marks=False), f"answer with {quoted(fault.phrase, 80)}")
@@ -36,7 +38,19 @@ def with_a_known_habit(search: Search) -> Iterator[Suspects]:
             tests.append((test, does))
     for test, does in tests[:1]:
         rows = np.flatnonzero(search.rows_that(test))
-        yield Suspects(rows, does + _with_what(search, rows, test), search.failing)
+        if not _are_a_label(search, rows, test):
+            yield Suspects(rows, does + _with_what(search, rows, test), search.failing)
+
+
+def _are_a_label(search: Search, rows: Ints, test: Test) -> bool:
+    """A model that was taught only labels gives one to any request. Its rows are not to blame."""
+    answers = search.train.answers
+    if len(set(answers)) * _ROWS_A_LABEL > len(answers):
+        return False
+    found = {answers[row] for row in rows}
+    if isinstance(test, Phrase) and {*map(label_of, found)} != {label_of(test.text)}:
+        return False
+    return all(answer and not is_refusal(answer) for answer in found)
 
 
 def _with_what(search: Search, rows: Ints, test: Test) -> str:
