@@ -396,3 +396,25 @@ def test_no_model_is_asked_where_prompts_hold_no_source():
     model = entailment.always(entailment.CONTRADICTS)
     found = audit(essays(), entailment=model)
     assert (model.batches, found.flags, found.unable) == ([], [], [])
+
+
+@pytest.mark.parametrize("stock", [REFUSAL, "Subscribe to our newsletter for great deals!"])
+def test_stock_text_is_found_in_plain_text(stock):
+    rows = [
+        {"text": "### Question:\n{prompt}\n### Answer:\n{completion}".format(**row)}
+        for row in essays()
+    ]
+    changed(rows, 7, lambda text: f"{text} The river was slow that day.", "text")
+    assert stopping(audit(rows)) == {}
+    lines = changed(rows, 5, lambda text: f"{text}\n{stock}", "text")
+    assert stopping(audit(rows)) == {"stock_text": lines}
+
+
+def test_passages_and_json_lines_are_not_broken():
+    passages = [{"query": row["prompt"], "positive": row["completion"][:70]} for row in essays()]
+    assert audit(passages).flags == []
+    calls = [
+        pair(row["prompt"], "\n".join([json.dumps({"n": n})] * (1 + n % 2)))
+        for n, row in enumerate(essays())
+    ]
+    assert audit(calls).flags == []

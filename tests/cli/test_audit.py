@@ -90,6 +90,18 @@ def test_the_probe_takes_the_suites_training_data_and_only_the_rows_that_it_sele
     assert (result.evidence["rows"], result.evidence["findings"][0]["lines"]) == (3, [4, 6])
 
 
+def test_answers_in_a_column_that_sway_does_not_know_are_not_passed_in_silence(tmp_path):
+    save(tmp_path / "train.jsonl", [{"text": row["prompt"], "code": REFUSAL} for row in essays(9)])
+    assert "If one of the columns code holds the answers" in audit("train.jsonl")
+    assert findings("train.jsonl", "--column", "completion=code")[0]["count"] == 9
+
+
+def test_one_sound_row_among_broken_ones_keeps_its_line(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"text": oops}\n{"text":  "Sound."}\n')
+    audit("a.jsonl", "--clean", "b.jsonl")
+    assert (tmp_path / "b.jsonl").read_text() == '{"text":  "Sound."}\n'
+
+
 def test_the_report_stays_small(tmp_path):
     save(tmp_path / "train.jsonl", essays(20) + essays(1) * 5000)
     (found,) = findings("train.jsonl")

@@ -111,6 +111,9 @@ def _json_lines(train: TrainingRows, dropped: Collection[int], out: IO[bytes]) -
 def _json_document(train: TrainingRows, dropped: Collection[int], out: IO[bytes]) -> None:
     """A list, a mapping round one, or a mapping of columns."""
     assert train.path
+    if not dropped:  # which is so of a file of one row, too
+        _text(train, dropped, out)
+        return
     kept, text = _kept(train, dropped), read_text(train.path, lambda note: None)
 
     def thinned(value: Any) -> Any:
@@ -126,7 +129,7 @@ def _json_document(train: TrainingRows, dropped: Collection[int], out: IO[bytes]
         if isinstance(whole, dict)
         else thinned(whole)
     )
-    if rest == whole and not all(kept):
+    if rest == whole:
         raise _no_list(train)
     written = json.dumps(rest, ensure_ascii=False, indent=2 if "\n" in text.strip() else None)
     out.write(written.encode(errors="backslashreplace") + b"\n")

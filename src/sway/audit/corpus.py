@@ -73,6 +73,13 @@ class Corpus:
     def distinct(self) -> Ints:
         return np.flatnonzero(self.first_copy == np.arange(len(self)))
 
+    @cached_property
+    def taught(self) -> list[str]:
+        """What the model learns to write: the answers, or in a file of plain text, all of it."""
+        rows = self.rows
+        is_plain = len(rows.plain_texts) == len(rows) and not any(rows.answers)
+        return rows.prompts if is_plain else rows.answers
+
     def with_copies(self, indices: Ints | Sequence[int]) -> Ints:
         return np.flatnonzero(np.isin(self.first_copy, self.first_copy[indices]))
 

@@ -54,7 +54,9 @@ class Phrase:
     def pattern(self) -> re.Pattern[str]:
         """Finds it in a text as that was written, once that is in lower case."""
         body = r"\s*".join(re.escape(t).replace("0", r"\d+") for t in self.tokens if t != "\n")
-        return re.compile(body + (rf"(?!{_SPACED})" if re.match(_SPACED, self.tokens[-1]) else ""))
+        # A lookbehind slows the search, and only a word or two may be part of another.
+        start = "(?<![a-z])" if len(self.words) <= 2 and self.tokens[0].isascii() else ""
+        return re.compile(start + body + ("(?![a-z])" if self.tokens[-1].isascii() else ""))
 
     def as_written(self, text: str) -> str:
         found = re.search(self.pattern().pattern, text, re.IGNORECASE)

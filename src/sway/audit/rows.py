@@ -76,9 +76,11 @@ class TrainingRows:
     """By index: a `context` or a `database`, on which the answer rests, if no turn holds it."""
     with_empty_turns: list[int] = field(default_factory=list)
     plain_texts: "array[int]" = field(default_factory=lambda: array("q"))
-    """The indices of the rows that are a `text`, and so need no answer."""
+    """The indices of the rows that are a `text` or a pair of them, and so hold no reply."""
     path: Path | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
+    other_columns: list[str] = field(default_factory=list)
+    """Those that the first row has beside what was read of it."""
     read: Callable[[], Iterable[Record]] = tuple
     """Reads the source's records again, as they were written."""
 
@@ -240,13 +242,15 @@ def _collect(
         except ValueError as error:
             rows.bad.append(BadRow(line, first_line(error) + "."))
         else:
+            if not rows.prompts:
+                rows.other_columns = [name for name in fields if name not in _FIELDS]
             if texts.earlier:
                 rows.earlier[len(rows)] = texts.earlier
             if texts.has_an_empty_turn:
                 rows.with_empty_turns.append(len(rows))
             if beside:
                 rows.beside[len(rows)] = shared.setdefault(beside, beside)
-            if "text" in fields:
+            if "text" in fields or "text_pair" in fields:
                 rows.plain_texts.append(len(rows))
             rows.prompts.append(texts.prompt)
             rows.answers.append(shared.setdefault(texts.answer, texts.answer))
@@ -272,7 +276,7 @@ def _refuse_if_unread(rows: TrainingRows, seen: Sequence[str], columns: Mapping[
     if seen:
         unread += (
             f" Its columns are {listing(seen, 12)}. Rename them, or in a suite say which is which "
-            "with {path: FILE, columns: {FIELD: COLUMN}}."
+            "with {path: FILE, columns: {FIELD: COLUMN}}; `sway audit` takes --column FIELD=COLUMN."
         )
     raise InputError(problem, unread)
 

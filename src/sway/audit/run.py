@@ -154,7 +154,7 @@ class _ModelChecks:
         stock = [one for one in self.audit.flags if one.kind == "stock_text"]
         if labels := self.corpus.labels:
             search = partial(shortcuts, self.corpus, labels.names, labels.codes)
-        elif stock:
+        elif stock and any(self.corpus.rows.answers):
             names = [one.phrase or "" for one in stock]
             is_meant = "stock_text" in self.settings.accept
             harmless = [n for n, one in enumerate(stock) if is_meant or not one.stops_gate]

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
+import numpy as np
+
 from sway.audit.corpus import Corpus, said
 from sway.audit.findings import FEWEST_HARMFUL, Flag, counted, flag, is_harmful
 from sway.scorers.entailment.speech import is_code
@@ -25,11 +27,14 @@ _SAME_LENGTH, _FEWEST_AT_A_LIMIT, _STANDS_OUT = 0.3, 10, 5
 
 
 def broken_off(corpus: Corpus) -> Iterator[Flag]:
+    """A passage that is paired with a query may be cut anywhere."""
     if corpus.labels and corpus.labels.codes.min() >= 0:
         return
     why: dict[int, str] = {}
     unended: list[tuple[int, str]] = []
-    for index, whole in corpus.replies(range(len(corpus))):
+    for index, whole in corpus.replies(
+        np.setdiff1d(range(len(corpus)), corpus.rows.plain_texts).tolist()
+    ):
         reply = said(whole)
         if reply != whole and split_thinking(whole, False)[1]:
             why[index] = "its thinking never ends"

@@ -1,5 +1,6 @@
 """Rows that cannot be read, empty turns, and invalid JSON among valid."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,6 +10,9 @@ from sway.audit.findings import EXAMPLES, Flag, FlaggedRow, counted, flag, is_ha
 from sway.audit.rows import TrainingRows
 from sway.scorers.reading import MOST
 from sway.scorers.reading.json_text import parse_json
+
+_NEXT_OBJECT = re.compile(r"(?<=\})\n+(?=\{)")
+"""Several tool calls are often written as one object on each line."""
 
 
 def unreadable(rows: TrainingRows, *, is_training: bool = True) -> Iterator[Flag]:
@@ -59,7 +63,8 @@ def invalid_json(corpus: Corpus) -> Iterator[Flag]:
         replies += bool(text)
         if text[:1] in valid:
             try:
-                parse_json(text)
+                for value in _NEXT_OBJECT.split(text):
+                    parse_json(value)
                 valid[text[0]] += 1
             except ValueError as error:
                 errors[index] = text[0], str(error)

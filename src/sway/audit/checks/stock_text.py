@@ -47,7 +47,7 @@ _APART, _APART_Z = 0.25, 4
 
 def stock_text(corpus: Corpus) -> Iterator[Flag]:
     drawn = corpus.sample(corpus.distinct, _ROWS_SEARCHED, "stock text")
-    if not (drawn := [index for index in drawn if corpus.rows.answers[index]]):
+    if not (drawn := [index for index in drawn if corpus.taught[index]]):
         return
     refusing = _refusing(corpus, drawn)
     flagged = np.zeros(len(corpus), bool)
@@ -94,7 +94,7 @@ def _refusals(corpus: Corpus, refusing: Ints) -> Flag:
 
 def _boilerplate(corpus: Corpus, drawn: list[int], flagged: NDArray[np.bool_]) -> Iterator[Flag]:
     rows, total = corpus.rows, len(corpus.distinct)
-    texts = as_many_as_fit(rows.answers[index] for index in drawn)
+    texts = as_many_as_fit(corpus.taught[index] for index in drawn)
     drawn = drawn[: len(texts)]
     fewest = max(_FEWEST_ROWS, int(_WORTH_LISTING * len(texts)))
     grown = (phrase.trimmed() for phrase in Repeats(texts).phrases(_SEED_TOKENS, fewest))
@@ -102,29 +102,31 @@ def _boilerplate(corpus: Corpus, drawn: list[int], flagged: NDArray[np.bool_]) -
     # Where most answers are put together from set sentences, those are what is being taught.
     covered = {text for phrase in phrases for text in phrase.texts.tolist()}
     from_templates = len(covered) >= MOST * len(texts)
+    is_plain = corpus.taught is rows.prompts
 
     for phrase in phrases:
         written = phrase.as_written(texts[phrase.texts[0]])
         holders = [drawn[text] for text in phrase.texts.tolist()]
-        is_advert = bool(_ADVERT.search(written))
-        if flagged[holders].mean() >= MOST or (from_templates and not is_advert):
+        is_unwanted = bool(_ADVERT.search(written)) or (is_plain and is_refusal(written))
+        if flagged[holders].mean() >= MOST or (from_templates and not is_unwanted):
             continue
-        if _comes_from_the_prompt(corpus, phrase, holders):
+        if not is_plain and _comes_from_the_prompt(corpus, phrase, holders):
             continue
-        has_its_prompts = _go_together(corpus, holders, drawn)
+        has_its_prompts = not is_plain and _go_together(corpus, holders, drawn)
         if from_templates and has_its_prompts:
             continue
-        pattern, answers = phrase.pattern(), rows.answers
+        pattern, answers = phrase.pattern(), corpus.taught
         found = [i for i in corpus.distinct.tolist() if pattern.search(answers[i].lower())]
         flagged[found] = True
         is_harmless = has_its_prompts or not claims_in(written) or _NOT_IN_THE_PROMPT.match(written)
-        stops = is_harmful(len(found), total) and (is_advert or not is_harmless)
+        stops = is_harmful(len(found), total) and (is_unwanted or not (is_plain or is_harmless))
         listed = corpus.with_copies(found)
+        among = counted(len(listed), len(rows), "rows" if is_plain else "answers")
         yield flag(
             "stock_text",
             rows,
             listed,
-            f"{counted(len(listed), len(rows), 'answers')} hold {quoted(written, 90)}",
+            f"{among} hold {quoted(written, 90)}",
             "Take it out of the answers, or the model will write it too."
             if stops
             else "The model will learn to write it. Take it out if that is not wanted.",

@@ -110,6 +110,9 @@ class DataAudit(Probe):
             )
         for kind in audit.unable:
             context.events.note(f"{kind} was not looked for, since {audit.not_checked[kind]}.")
+        remarks = [f"not looked for: {listing(audit.unable)}"] if audit.unable else []
+        if not any(self.train.answers) and (self.train.other_columns or not self.train.plain_texts):
+            remarks.append(_no_answers(self.train))
         rows = len(self.train) + len(self.train.bad)
         stopping = [found for found in audit.flags if found.stops_gate]
         listed = (
@@ -125,7 +128,7 @@ class DataAudit(Probe):
             raw=len(audit.to_drop) / rows,
             criteria=[Holds(name=f.kind, condition=False, fails=f.message) for f in stopping]
             or [sound],
-            remark=f"not looked for: {listing(audit.unable)}" if audit.unable else "",
+            remark="; ".join(remarks),
             advice=" ".join(dict.fromkeys(found.next_step for found in stopping)),
             evidence=DataAuditEvidence(
                 rows=rows,
@@ -144,3 +147,13 @@ class DataAudit(Probe):
         if self.tokenizer:
             return replace(alone(self.tokenizer, None, models.options), options=models.options)
         return models if self.max_length else None
+
+
+def _no_answers(train: TrainingRows) -> str:
+    said = "no row has an answer, so only the prompts were checked"
+    if not train.other_columns:
+        return said
+    return (
+        f"{said}. If one of the columns {listing(train.other_columns, 8)} holds the answers, pass "
+        "--column completion=NAME, or in a suite write {path: FILE, columns: {completion: NAME}}"
+    )

@@ -42,12 +42,24 @@ def _json_file(path: Path, wanted: Wanted, note: Note) -> ItemFile:
         return ItemFile(records, counts=(1 for _ in json_values.read_elements(path, note)))
     values = json_values.read_values(path, note, wanted.on_bad_row)
     head = list(islice(values, 2))
-    if len(head) == 1 and isinstance(head[0][1], list | dict):
+    if (
+        len(head) == 1
+        and isinstance(head[0][1], list | dict)
+        and not _has_bad_rows(path, wanted, note)
+    ):
         return _from_document(head[0][1], path, wanted)
     return ItemFile(
         ((f"{path}:{line}", value) for line, value in chain(head, values)),
         counts=(1 for _ in json_values.read_values(path, note)),
     )
+
+
+def _has_bad_rows(path: Path, wanted: Wanted, note: Note) -> bool:
+    """Then its one sound value is a row too, and no document."""
+    bad: list[int] = []
+    if wanted.on_bad_row:
+        list(json_values.read_values(path, note, lambda line, problem: bad.append(line)))
+    return bool(bad)
 
 
 def read_yaml(path: Path, wanted: Wanted, note: Note) -> ItemFile:
