@@ -76,7 +76,10 @@ def by_the_probe(
     scored = ScoredTranscript(written, ours.scores, theirs.scores, False, [False] * len(items))
     labels = [own.labels[row] for own in (ours, theirs) for row in np.flatnonzero(sampled)]
     judged, units = [ours.judged, theirs.judged], np.arange(len(items))
-    found = LabelledAccuracy(scored, Placement(labels, written, judged, units, str), "judge", True)
+    placement = Placement(
+        labels, written, judged, units, str, lambda old: np.full(len(old), np.nan)
+    )
+    found = LabelledAccuracy(scored, placement, "judge", True)
     assert found.ft.estimate
     assert found.gain_estimate
     return found.ft.estimate.limits(TAIL), found.gain_estimate.limits(TAIL), found.decide

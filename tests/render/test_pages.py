@@ -55,6 +55,17 @@ def test_the_page_opens_with_whether_to_ship(category, verdicts, more, headline)
     assert unfolded(render(reports.report(*results, **more), "html")).startswith(headline)
 
 
+def test_a_gain_in_likelihood_alone_does_not_make_it_ready():
+    lift, accuracy = (
+        reports.result(kind, "pass", category="attribution").model_copy(update={"kind": kind})
+        for kind in ("target_lift", "task_accuracy")
+    )
+    assert "none asks whether its answers are good" in unfolded(
+        render(reports.report(lift), "html")
+    )
+    assert unfolded(render(reports.report(lift, accuracy), "html")).startswith("Ready to ship")
+
+
 def test_statistics_are_one_click_down():
     page = render(reports.every_verdict(), "html")
     assert "Did the adapter change what the model predicts? forgot No" in unfolded(page)

@@ -107,6 +107,19 @@ def test_intervals_cover_where_groups_go_together(whole_groups):
     assert effective_labels(sampled, np.arange(600)) == pytest.approx(120)
 
 
+@pytest.mark.parametrize(("groups", "together"), [(8, 0.5), (30, 0.3), (30, 1)])
+def test_a_gain_between_groups_is_seldom_found_where_there_is_none(groups, together):
+    rng, units, found = np.random.default_rng(0), np.arange(300) % groups, 0
+    for _ in range(400):
+        own, shared = (rng.choice([-1.0, 0, 1], size, p=[0.2, 0.6, 0.2]) for size in (300, groups))
+        people = np.where(rng.random(300) < together, shared[units], own)
+        judged = np.where(rng.random(300) < 0.7, people, 0)
+        sampled, known = rng.permutation(300) < 100, np.zeros(300, bool)
+        gain = corrected_mean(judged, people, sampled, known, units, (-1, 1))
+        found += gain.as_units_vary().limits(0.05)[0] > 0
+    assert found / 400 < 0.07
+
+
 def test_known_items_do_not_bias_it_however_they_were_chosen():
     rng, errors, naive = np.random.default_rng(6), [], []
     for _ in range(200):

@@ -11,6 +11,7 @@ from sway.render.terminal import labelled, show_notes, table_of, text_of
 from sway.render.terminal_examples import block
 from sway.results.comparison import AnswerChanges, Comparison, MovedItem, Status
 from sway.results.exhibits import Table
+from sway.results.labels import CORRECTED
 from sway.results.text import number, upper_bound
 
 _BADGES: dict[Status, tuple[str, str]] = {
@@ -43,7 +44,7 @@ def show(comparison: Comparison, console: Console) -> None:
         others = [topic.message for topic in probe.worse_topics]
         body += [text_of(f"Also: {said}.") for said in others if said not in probe.message]
         if probe.answers:
-            body += _answers(probe.answers)
+            body += _answers(probe.answers, probe.statistic)
         elif probe.moved_most and (probe.status != "unchanged" or probe.only_flipped):
             rows: list[list[str | int | float | None]] = [
                 [_named(item), item.baseline, item.candidate]
@@ -69,11 +70,17 @@ def show(comparison: Comparison, console: Console) -> None:
         console.print(text_of(said, "yellow"))
 
 
-def _answers(answers: AnswerChanges) -> Iterator[RenderableType]:
+def counted(answers: AnswerChanges, statistic: str) -> str:
     counts = f"{answers.num_worse:,} got worse and {answers.num_better:,} got better"
     if not answers.num_worse and not answers.num_better:
         counts = f"{len(answers.flipped):,} flipped" if answers.flipped else "none flipped"
-    yield Text(f"Of {plural(answers.num_paired, 'answer')}, {counts}.")
+    if statistic.endswith(CORRECTED):  # so the counts may point the other way
+        counts += ", but that is the judge's word wherever people have not labelled both"
+    return f"Of {plural(answers.num_paired, 'answer')}, {counts}."
+
+
+def _answers(answers: AnswerChanges, statistic: str) -> Iterator[RenderableType]:
+    yield Text(counted(answers, statistic))
     for one in answers.flipped[:_MAX_ROWS]:
         texts = {"prompt": one.prompt}
         if one.reference is not None:

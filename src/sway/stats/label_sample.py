@@ -9,6 +9,8 @@ from sway.stats.intervals import MIN_UNITS_FOR_INTERVAL
 from sway.stats.ppi import effective_labels
 from sway.stats.shares import share_limits
 
+FEWEST_LABELS = 10
+"""Fewer say next to nothing of the other answers, and are seldom meant as a sample."""
 _MOST_GAPS = 0.1
 """A gap could have gone either way, so beyond this share they outweigh a hundred labels' noise."""
 _FALSE_ALARM = 0.005
@@ -48,6 +50,20 @@ def lopsided_in(chosen: Bools, traits: Mapping[str, Bools], units: Ints) -> str 
     one_sided = np.minimum(hypergeom.cdf(found, *sizes), hypergeom.sf(found - 1, *sizes))
     p = 2 * one_sided ** (effective_labels(chosen, units) / size)
     return list(varied)[p.argmin()] if p.min() * len(varied) <= _FALSE_ALARM else None
+
+
+def likely_errors(scores: Floats, checked: Floats, said: Floats) -> Floats:
+    """What people would add to each of a judge's `scores`, if it erred as on the answers that it
+    scored alike. It gave those `checked`, and people `said` otherwise or the same.
+
+    So that a few corrections do not weigh as a sample would, `FEWEST_LABELS` are added on which it
+    was right.
+    """
+    errors, found = said - checked, np.zeros(len(scores))
+    for verdict in np.unique(np.round(2 * checked[~np.isnan(errors)])):
+        alike = errors[(np.round(2 * checked) == verdict) & ~np.isnan(errors)]
+        found[np.round(2 * scores) == verdict] = alike.sum() / (len(alike) + FEWEST_LABELS)
+    return found
 
 
 def overturned(segments: Iterable[Ints], by_judge: Floats, by_people: Floats) -> Bools:

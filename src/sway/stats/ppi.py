@@ -77,8 +77,9 @@ class Estimate:
     """The least and the most that an item can score."""
     per_item: Floats
     """A term for each item. Their mean is the estimate, and they vary as much as it does."""
+    units: Ints
     of_items: Spread
-    """The doubt that would be left if every item were labelled."""
+    """The doubt that would be left if every item were labelled, and a unit's all went one way."""
     of_labels: LabelNoise | None = None
     trust: float = 1.0
     """PPI++'s λ: the weight of the judge's scores on the unlabelled items."""
@@ -94,6 +95,18 @@ class Estimate:
         """With enough slack to take in another figure that may be the true one."""
         gap = round(other - self.mean, 12)
         return replace(self, slack=(max(self.slack[0], -gap), max(self.slack[1], gap)))
+
+    def as_units_vary(self) -> "Estimate":
+        """With a unit's items taken to go together only as far as they are seen to, as a paired
+        test takes them. No two terms share a label's noise, so it drops out of their products."""
+        own, deviations = self.of_items, self.per_item - self.per_item.mean()
+        sums = np.bincount(np.unique(self.units, return_inverse=True)[1], deviations)
+        if len(sums) in (1, len(deviations)) or not own.variance:
+            return self
+        shared = sums @ sums * len(sums) / (len(sums) - 1) - deviations @ deviations
+        design_effect = 1 + max(float(shared), 0) / (len(deviations) * own.variance)
+        count = max(len(deviations) / design_effect, own.count)
+        return replace(self, of_items=replace(own, count=count, size=min(own.size, len(sums))))
 
     def limits(self, tail: float, *, these_items: bool = False) -> tuple[float, float]:
         """For items like these, or for `these_items` alone. Each is wrong with chance `tail`."""
@@ -120,7 +133,7 @@ class Estimate:
 def plain_mean(scores: Floats, units: Ints, within: tuple[float, float] = (0, 1)) -> Estimate:
     """Of scores that are taken as they stand."""
     spread = Spread.of(scores, effective_units(units))
-    return Estimate(float(scores.mean()), within, scores, spread)
+    return Estimate(float(scores.mean()), within, scores, units, spread)
 
 
 def corrected_mean(
@@ -162,6 +175,7 @@ def corrected_mean(
         mean=mean,
         within=within,
         per_item=terms + mean - terms.mean(),
+        units=units,
         of_items=Spread.of(labels[known | sampled], effective_units(units), stands_for),
         of_labels=LabelNoise(Spread.of(errors, count), among, among / len(judged)),
         trust=slope * (among - size) / among,

@@ -54,6 +54,15 @@ def test_json_is_taken_at_its_word(tmp_path):
     assert used(labels.run(tmp_path, TARGET, rows)) == (1, 6)
 
 
+def test_ids_that_pandas_made_floats_fit_and_ids_of_no_item_win_no_pass(tmp_path):
+    ours = labels.answers(30, 0.1, kind=1)
+    target, rows = labels.items(ours, id=range(30)), labels.on(range(30), ours)
+    lost = labels.run(tmp_path, target, rows).probes[0]
+    assert (lost.verdict, '"id"' in lost.advice) == ("warn", True)
+    floats = [row | {"id": float(n)} for n, row in enumerate(rows)]
+    assert labels.run(tmp_path, target, floats).probes[0].raw == pytest.approx(0.1)
+
+
 def test_a_rounded_id_that_could_be_two_items_is_used_for_neither(tmp_path):
     target = [{"id": f"123456789012{n}", "prompt": f"{n}?", "completion": "a", "output": said} for n, said in enumerate("xxy")]  # fmt: skip
     (path := tmp_path / "labels.csv").write_text(
@@ -74,6 +83,10 @@ def test_a_rounded_id_that_could_be_two_items_is_used_for_neither(tmp_path):
         ([{"id": 1, "a": "x", "b": "y", "better": "a"}], 'no column "right"'),
         ([{"id": 1, "output": "a", "right": True, "drawn": "yes"}], "Write random or picked"),
         ([{"id": 1, "output": "a", "right": ""}], "there are no labels"),
+        (
+            [{"id": n, "output": "a", "right": "yes" if n % 3 else ""} for n in range(20)],
+            "an empty cell may mean the opposite",
+        ),
     ],
 )
 def test_a_bad_file_is_refused_with_its_place(tmp_path, rows, said):

@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 
 from sway.compare.reports import compare
+from sway.probes.criteria import Clears
 from sway.probes.generation.transcript import ScoredTranscript, Transcript
 from sway.probes.labels.accuracy import LabelledAccuracy
 from sway.probes.labels.placing import Placement
+from sway.render.comparison import counted
+from sway.runner.estimates import check_estimate
 from sway.scorers.base import Score
 from sway.scorers.reading.answer import Answer
 from sway.suite.items.human_labels import HumanLabel
@@ -52,7 +55,7 @@ def test_a_model_that_people_call_right_is_not_stopped_by_the_judge(run):
     assert (found["sample"], found["too_harsh"], found["too_kind"]) == (90, len(missed), 0)
     assert found["agreement"] == pytest.approx(1 - len(missed) / 180)
     assert found["judge_alone"] == pytest.approx(alone.raw)
-    assert f"contains agrees with {180 - len(missed)} of 180 labels" in result.message
+    assert f"the judge (contains) agrees with {180 - len(missed)} of 180 labels" in result.message
     differing = table(result, "differ")
     assert {row[0] for row in differing} == {f"q{n}" for n in missed}
     assert {(row[2], *row[4:]) for row in differing} == {("the fine-tune", "wrong", "right")}
@@ -64,6 +67,7 @@ def test_a_model_that_people_call_wrong_cannot_pass(run):
     target = items(OVERRATED, BASE)
     assert run(target).verdict == "pass"
     assert run(target, on(SAMPLE, OVERRATED, BASE)).verdict == "fail"
+    assert "clearly worse" in run.report.probes[0].message
     assert run(target, on(SAMPLE, OVERRATED, BASE), assert_drop_lte=0.05).verdict == "fail"
     assert run(items(OVERRATED), on(SAMPLE, OVERRATED), assert_accuracy_gte=0.6).verdict == "fail"
 
@@ -77,11 +81,55 @@ def test_labels_on_one_model_alone_leave_a_doubtful_comparison_open(run):
     assert run(items(sound, BASE), on(SAMPLE, sound)).verdict == "pass"
 
 
+def test_an_unlabelled_base_may_suffer_from_the_errors_seen_on_the_fine_tune(run):
+    ours, theirs = answers(N, 0.7, harsh=0.4, kind=0.9), answers(N, 0.8, harsh=0.5, who="Bob")
+    assert run(items(ours, theirs)).verdict == "pass"
+    result = run(items(ours, theirs), on(SAMPLE, ours))
+    assert result.verdict == "warn"
+    assert f"gets about {result.raw:.0%} of its answers right by people's" in result.message
+
+
+def test_outdated_labels_still_show_how_far_to_trust_the_judge(run):
+    def retrained(old):
+        new = [text if labels.is_right(text) else f"{text}!" for text in old]
+        result = run(items(new), on(SAMPLE, old), assert_accuracy_gte=0.7)
+        assert result.raw == pytest.approx(np.mean(["x" in text for text in new]))
+        return result
+
+    overrated, sound = retrained(answers(N, 0.5, kind=0.9)), retrained(answers(N, 0.9))
+    assert (overrated.verdict, sound.verdict) == ("warn", "pass")
+    assert "label a random sample" in overrated.message
+    reworded = run(items([f"{text}!" for text in OVERRATED]), on(SAMPLE, OVERRATED))
+    assert (reworded.verdict, reworded.ci_95[0] < 0.5) == ("warn", True)
+
+
+def test_with_no_sample_it_asks_for_one_and_not_for_more_items(run):
+    ours, theirs = answers(N, 0.56, harsh=0.1), answers(N, 0.45, who="Bob")
+    missed = next(n for n in range(N) if "golden" in ours[n])
+    result = run(items(ours, theirs), on([missed], ours, theirs))
+    assert (result.verdict, "label a random sample" in result.message) == ("warn", True)
+
+
+def test_a_model_that_people_never_find_right_fails_at_once(run):
+    ours = answers(N, 0, kind=0.9)
+    target = items(ours, references=[[f"gold{max(n, 3)}x"] for n in range(N)])
+    assert run(target, on(drawn(120, N), ours)).verdict == "fail"
+
+
+@pytest.mark.parametrize("groups", [8, 24])
+def test_groups_that_do_not_go_together_do_not_stop_a_sound_model(run, groups):
+    ours = answers(N, 0.8, harsh=0.1)
+    target = items(ours, BASE, group=[f"g{n % groups}" for n in range(N)])
+    assert run(target, on(drawn(150, N), ours, BASE)).verdict == "pass"
+
+
 def test_appealing_only_the_rejected_answers_wins_no_pass(run):
     ours = answers(N, 0.65, harsh=0.3, kind=0.6)
     appealed = on([n for n in range(N) if "x" not in ours[n]], ours)
     result = run(items(ours), appealed, assert_accuracy_gte=0.78)
-    assert (result.verdict, result.ci_95[0] < 0.65, result.raw > 0.78) == ("warn", True, True)
+    assert (result.verdict, result.ci_95[0] < 0.65, result.ci_95[1] > 0.78) == ("warn", True, True)
+    assert result.raw == pytest.approx(np.mean(["x" in text for text in ours]))
+    assert f"{round(result.raw * N)} of {N} are right" in result.message
     assert "label a random sample" in result.message
     assert "labels0.jsonl is not taken for a random sample" in run.notes
     assert run(items(ours), appealed, on(SAMPLE, ours), assert_accuracy_gte=0.78).verdict == "fail"
@@ -244,6 +292,8 @@ def test_runs_are_compared_by_labels_only_if_both_have_them(tmp_path):
     assert status((good, False), (OVERRATED, False)) == "unchanged"
     assert status((good, True), (OVERRATED, True)) == "regression"
     assert status.found.probes[0].candidate == pytest.approx(0.2, abs=0.08)
+    changed = status.found.probes[0]
+    assert "the judge's word" in counted(changed.answers, changed.statistic)
     assert status((good, False), (OVERRATED, True)) == "regression"
     assert status((UNDERRATED, True), (UNDERRATED, False)) == "unchanged"
     assert "compared by the judge's scores" in " ".join(status.found.notes)
@@ -265,7 +315,12 @@ def corrected(ours, theirs, *files):
     written = Transcript(ASKED, *sides)
     scores = [list(map(Score, own)) for own in judged]
     scored = ScoredTranscript(written, *scores, False, [False] * N)
-    return LabelledAccuracy(scored, Placement(read, written, judged, np.arange(N), str), "", True)
+
+    def ask_judge(placed):
+        return np.array(["x" in one.label.answers[0] for one in placed], float)
+
+    placement = Placement(read, written, judged, np.arange(N), str, ask_judge)
+    return LabelledAccuracy(scored, placement, "", True)
 
 
 def worlds(count):
@@ -287,13 +342,15 @@ def test_labels_that_were_picked_do_not_bias_a_sample():
 @pytest.mark.parametrize(
     "picks", [lambda text: "x" not in text, lambda text: "golden" in text or "and" in text]
 )
-def test_rejected_answers_and_corrections_count_only_for_themselves(picks):
+def test_rejected_answers_and_corrections_do_not_move_the_figure(picks):
     for _, ours, theirs in worlds(5):
         rows = [n for n in range(N) if picks(ours[n])][:40]
         found = corrected(ours, theirs, on(rows, ours))
         known = [labels.is_right(text) if n in rows else "x" in text for n, text in enumerate(ours)]
         by_judge = np.mean([("x" in a) - ("x" in b) for a, b in zip(ours, theirs, strict=True)])
-        assert found.ft.estimate.mean == pytest.approx(np.mean(known))
+        assert found.ft.estimate.mean == pytest.approx(np.mean(["x" in text for text in ours]))
+        low, high = found.ft.estimate.limits(0.49)
+        assert low < np.mean(known) < high
         assert found.gain_estimate.mean == pytest.approx(by_judge)
         assert corrected(ours, theirs, on(rows, ours, drawn="random")).ft.has_sample
 
@@ -312,6 +369,17 @@ def test_labels_left_over_from_unchanged_answers_are_no_sample_until_it_is_whole
         assert (whole.ft.sampled.sum(), whole.decide) == (90, True)
         errors.append(whole.ft.estimate.mean - accuracy(new))
     assert abs(np.mean(errors)) < 0.02
+
+
+def test_a_sound_model_seldom_fails_for_want_of_labels():
+    fails = 0
+    for seed in range(150):
+        ours, theirs = answers(N, 0.8, 0.3, 0.3, seed=seed), answers(N, 0.7, 0.3, 0.3, "Bob", seed)
+        gain = corrected(ours, theirs, on(drawn(20, N, seed), ours, theirs, drawn="random"))
+        asked = {"limit": 0, "is_a_gain": True, "said": "", "what": "", "lacking": ""}
+        criterion = Clears(name="base", estimate=gain.gain_estimate, **asked)
+        fails += check_estimate(criterion, 0.01).verdict == "fail"
+    assert fails <= 0.03 * 150
 
 
 def test_a_few_changed_answers_in_a_sample_could_have_gone_either_way():

@@ -1,5 +1,7 @@
 """`win_rate` with people's labels."""
 
+import re
+
 import pytest
 
 from helpers import harness, judges, labels, servers
@@ -66,6 +68,25 @@ def test_a_close_contest_asks_for_labels_and_all_of_them_settle_it(run):
     whole = run(items, on(items, range(N)))
     assert (whole.verdict, whole.raw) == ("pass", 54 / N)
     assert "wins 54, ties 0 and loses 26" in whole.message
+
+
+def test_labels_on_earlier_answers_leave_a_judge_that_they_contradicted_in_doubt(run):
+    def retrained(wins):
+        new = [
+            item | {"output": " ".join(["long", *(f"q{n}w{at}" for at in range(5))])}
+            for n, item in enumerate(pairs(wins))
+        ]
+        return run(new, on(pairs(wins), SAMPLE), length_may_decide=True, write=by_the_word)
+
+    def by_the_word(question):
+        asked = judges.fenced("given conversation", question)[0].removeprefix("user: ")
+        texts = (judges.fenced(f"candidate {letter}", question)[0] for letter in "AB")
+        a, b = ((set(re.findall(r"q\d+", one)) == {asked}, one.count("long") == 1) for one in texts)
+        return "C" if a == b else "A" if a > b else "B"
+
+    for wins, verdict in ((N, "pass"), (8, "warn")):
+        result = retrained(wins)
+        assert (result.raw, result.verdict) == (1, verdict)
 
 
 def test_labels_count_where_the_judge_abstains_but_not_for_a_missing_answer(run):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -40,7 +41,9 @@ from sway.probes.generation.shuffles import beats_shuffles, best_constant
 from sway.probes.generation.transcript import CLEAR_CHANGE, ScoredTranscript, Transcript
 from sway.probes.generation.unmeasured import missing_from_base, one_text_for_all
 from sway.probes.labels.accuracy import LabelledAccuracy
-from sway.probes.labels.field import LabelFields
+from sway.probes.labels.field import LABELS_ADVICE, LabelFields
+from sway.probes.labels.matching import Placed
+from sway.probes.labels.placing import Placement
 from sway.probes.symptoms import WrongAnswers, bad_answers
 from sway.results.report import ProbeResult
 from sway.results.text import excerpt, number
@@ -52,6 +55,7 @@ from sway.stats.shares import limits_of_share
 from sway.suite.context import LoadContext
 from sway.suite.items.human_labels import RIGHT
 from sway.suite.items.rows import Label
+from sway.suite.items.thinking import split_thinking
 from sway.suite.spec import ProbeSpec
 
 _ONE_SIDED = 0.5
@@ -73,6 +77,7 @@ class TaskAccuracy(LabelFields, ScoredProbe, AccuracyFields):
     advice: ClassVar = {
         **AccuracyFields.advice,
         **chats.ADVICE,
+        **LABELS_ADVICE,
         controls.NAME: controls.ADVICE,
         "swapped": "Check that those two are not swapped in the training data, or in these items.",
         "assert_drop_lte": "Training has worn away a skill that it did not practise. Mix "
@@ -124,10 +129,19 @@ class TaskAccuracy(LabelFields, ScoredProbe, AccuracyFields):
         if not self._labels:
             return self._finding(context, scored, trial, None)
         is_trusted = trial is None or trial.criterion.condition
-        labels = LabelledAccuracy.of(
-            self._labels, scored, self.units, context.events.note, self.scoring.name, is_trusted
+        judged = [own for own in (scored.values, scored.base_values) if own is not None]
+        ask_judge = partial(self._as_labelled, context)
+        placement = Placement(
+            self._labels, scored.written, judged, self.units, context.events.note, ask_judge
         )
+        labels = LabelledAccuracy(scored, placement, self.scoring.name, is_trusted)
         return labels.corrected(self._finding(context, labels.scored, trial, labels), self)
+
+    def _as_labelled(self, context: ProbeContext, labels: Sequence[Placed]) -> Floats:
+        """The judge's scores of the answers that those labels quote."""
+        texts = (one.label.answers[0] for one in labels)
+        answers = [Answer(text, split_thinking(text, False)[0], "stop", False) for text in texts]
+        return self.scoring.values(context, answers, [one.row for one in labels])
 
     def _finding(
         self,
@@ -258,7 +272,7 @@ class TaskAccuracy(LabelFields, ScoredProbe, AccuracyFields):
     def _criteria(
         self, context: ProbeContext, scored: ScoredTranscript, labels: LabelledAccuracy | None
     ) -> list[Criterion]:
-        by_judge, compared = (labels.by_judge, labels.compared) if labels else (scored, scored)
+        by_judge, compared = (labels.by_judge, labels.against_base) if labels else (scored, scored)
         comparison = self._against_base(compared) if len(compared.paired) else None
         constant = best_constant(context, self.scoring, scored.judged)
         guessed = constant[1] if constant else 0
@@ -375,7 +389,8 @@ class TaskAccuracy(LabelFields, ScoredProbe, AccuracyFields):
             if is_judged and self.scoring.scorer.needs_references:
                 said.append(f"{self.scoring.name} compares wording, not whether an answer is true")
         elif is_judged and scored.base is None:
-            said.append(f"{np.nansum(scores):,.0f} of {len(scored.judged):,} are right")
+            right = np.nansum(labels.unmended.values if labels else scores)
+            said.append(f"{right:,.0f} of {len(scored.judged):,} are right")
         wrong = [scored.written.ft[row] for row in np.flatnonzero(scores == 0)]
         if cut := _unfinished(wrong):
             said.append(f"{plural(cut, 'wrong answer')} did not stop")

@@ -1,10 +1,10 @@
 """What people's labels change in `task_accuracy`: its scores, its figures and its criteria."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from itertools import product
 
 import numpy as np
 
@@ -23,7 +23,6 @@ from sway.stats.paired import PairedDifference
 from sway.stats.ppi import Estimate
 from sway.stats.segments import rows_by_name
 from sway.stats.sequential import FUTILE_P
-from sway.suite.items.human_labels import HumanLabel
 
 _WORDS = {0.0: "wrong", 1.0: "right"}
 
@@ -36,27 +35,13 @@ class LabelledAccuracy:
     is_trusted: bool
     """Whether the judge passed its controls, if it had any."""
 
-    @classmethod
-    def of(
-        cls,
-        labels: Sequence[HumanLabel],
-        by_judge: ScoredTranscript,
-        units: Ints,
-        note: Callable[[str], None],
-        judge: str,
-        is_trusted: bool,
-    ) -> Self:
-        judged = [own for own in (by_judge.values, by_judge.base_values) if own is not None]
-        placement = Placement(labels, by_judge.written, judged, units, note)
-        return cls(by_judge, placement, judge, is_trusted)
-
     @cached_property
     def sides(self) -> list[Labelled]:
         return [self.placement.labelled(side) for side in range(len(self.placement.judged))]
 
     @cached_property
     def ft(self) -> Correction:
-        return Correction(self.sides[0])
+        return Correction(self.sides[0], outdated=self.placement.outdated)
 
     @cached_property
     def _answered(self) -> Bools:
@@ -93,6 +78,15 @@ class LabelledAccuracy:
         ours, theirs = self.sides
         return self._with_scores([ours.beside(theirs), theirs.beside(ours)])
 
+    @cached_property
+    def unmended(self) -> ScoredTranscript:
+        """What is counted where there is no sample: a label only where the judge abstained."""
+        return self._with_scores([side.unmended for side in self.sides])
+
+    @property
+    def against_base(self) -> ScoredTranscript:
+        return self.compared if self.gain and self.gain.has_sample else self.unmended
+
     def _with_scores(self, values: Sequence[Floats]) -> ScoredTranscript:
         judged = self.by_judge
         base = judged.base and _rescored(judged.base, values[1])
@@ -103,12 +97,10 @@ class LabelledAccuracy:
         """With no sample of pairs, it has slack for what the labels on single answers suggest."""
         if self.gain is None or self.gain.estimate is None or self.gain.has_sample:
             return self.gain.estimate if self.gain else None
-        ours, theirs = self.sides
-        moves = (
-            _moved(self.ft, ours.beside(theirs)),
-            _moved(self.base, theirs.beside(ours)[self._answered]),
-        )
-        return self.gain.estimate.reaching(self.gain.estimate.mean + moves[0] - moves[1])
+        found = self.gain.estimate.reaching(self.gain.suggested)
+        for ours, theirs in product(_figures(self.ft, self.base), _figures(self.base, self.ft)):
+            found = found.reaching(self.gain.estimate.mean + ours - theirs)
+        return found
 
     @property
     def base_accuracy(self) -> float | None:
@@ -116,25 +108,29 @@ class LabelledAccuracy:
             return float(np.clip(self.ft.estimate.mean - self.gain.estimate.mean, 0, 1))
         if self.gain and self.base.estimate and self.base.has_sample:
             return self.base.estimate.mean
-        return self.scored.base_mean(self.scored.paired)
+        return self.unmended.base_mean(self.unmended.paired)
 
     def accuracy(self, as_scored: Accuracy) -> Accuracy:
-        if not (self.ft.estimate and self.ft.has_sample):
+        """With no sample, labels may lower it and not raise it. `revised` allows for the doubt."""
+        if self.ft.estimate is None:
             return as_scored
         mean = self.ft.estimate.mean
+        if not self.ft.has_sample:
+            wrong = as_scored.wrong if self.by_judge.graded else max(1 - mean, as_scored.wrong)
+            return as_scored._replace(mean=min(mean, as_scored.mean), wrong=wrong)
         return Accuracy(mean, 1 - mean, self.base_accuracy, as_scored.constant)
 
     def comparison(self, probe: AccuracyFields, as_scored: Comparison) -> Comparison:
         """What is asked of it, and both sides' figures, by people's word. `revised` tests it."""
         gain, base = self.gain_estimate, self.base_accuracy
-        if not (self.decide and self.ft.estimate and gain and base is not None):
+        if not (self.ft.has_sample and self.ft.estimate and gain and base is not None):
             return as_scored
+        said = f"gets about {self.ft.estimate.mean:.0%} of its answers right by people's labels"
+        if not self.decide:
+            return replace(as_scored, said=f"{said}; by the judge it {as_scored.said}")
         if self._is_plain(gain):
             return as_scored
-        said = (
-            f"gets about {self.ft.estimate.mean:.0%} of its answers right by people's labels, "
-            f"where the base gets {base:.0%}"
-        )
+        said += f", where the base gets {base:.0%}"
         comparison = probe.against_base(as_scored.difference, said)
         base_wrong = round((1 - base) * gain.of_items.count)
         if probe.has_room(base, base_wrong, fell=gain.mean < 0):
@@ -216,7 +212,9 @@ class LabelledAccuracy:
             elif isinstance(one, Threshold):
                 one = self._at_least(one.name, own, one.limit, "the floor of")
             elif isinstance(one, Holds) and one.name == "constant":
-                one = self._at_least(one.name, own, constant, "a constant answer's")
+                at_best = own.limits(probe.alpha, these_items=True)[1]
+                if at_best > constant + USUAL_TOLERANCE:  # or no more labels could save it
+                    one = self._at_least(one.name, own, constant, "a constant answer's")
             revised.append(one)
         has_a_limit = probe.assert_accuracy_gte is not None or probe.assert_drop_lte is not None
         is_a_share = self.ft.has_sample or not self.by_judge.graded
@@ -240,9 +238,8 @@ class LabelledAccuracy:
     def corrected(self, finding: Finding, probe: AccuracyFields) -> Finding:
         everything = np.ones(len(self.by_judge.ft), bool)
         names = ("the fine-tune", "the base")
-        account = Account(
-            self.placement, self.sides, self.ft, everything, self.judge, names, _WORDS
-        )
+        judge = "the judge" if self.judge == "judge" else f"the judge ({self.judge})"
+        account = Account(self.placement, self.sides, self.ft, everything, judge, names, _WORDS)
         if self.gain and not self.decide and (self.sides[0].read & ~self.sides[1].read).any():
             said = "the comparison with the base uses a label only where both answers have one"
             finding = replace(finding, remark="; ".join(filter(None, [said, finding.remark])))
@@ -252,11 +249,18 @@ class LabelledAccuracy:
         return account.corrected(replace(finding, evidence=evidence), probe)
 
 
-def _moved(correction: Correction, as_compared: Floats) -> float:
-    """How far the labels on one model's answers would move its side of a comparison."""
-    if correction.estimate is None or np.isnan(as_compared).all():
-        return 0.0
-    return correction.estimate.mean + correction.shift - float(np.nanmean(as_compared))
+def _figures(own: Correction, other: Correction) -> list[float]:
+    """How far from the judge's figure for one model people's may lie. If only the other model has a
+    sample, the judge may have made here just the harsh errors seen there, or just the kind ones."""
+    labelled = own.labelled
+    if own.estimate is None or np.isnan(labelled.unmended).all():
+        return [0.0]
+    figures = [own.suggested]
+    if other.has_sample and not own.has_sample:
+        errors = own.errors_like(*other.checked)
+        for one_way in (np.maximum(errors, 0), np.minimum(errors, 0)):
+            figures.append(float(np.nanmean(labelled.scores + one_way)))
+    return [float(figure - np.nanmean(labelled.unmended)) for figure in figures]
 
 
 def _rescored(scores: Sequence[Score], values: Floats) -> list[Score]:

@@ -1,5 +1,6 @@
 """From a judge's scores and people's labels to the figure that people would give."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
@@ -7,11 +8,11 @@ import numpy as np
 
 from sway.probes.criteria import Clears, Comparison
 from sway.stats.arrays import Bools, Floats, Ints
-from sway.stats.label_sample import usable_start
+from sway.stats.label_sample import FEWEST_LABELS, likely_errors, usable_start
 from sway.stats.ppi import Estimate, corrected_mean, effective_labels, plain_mean
 
-FEWEST_LABELS = 10
-"""Fewer say next to nothing of the other answers, and are seldom meant as a sample."""
+Checked = tuple[Floats, Floats]
+"""A judge's scores of some answers, and what people said of them."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,11 @@ class Labelled:
         """The label, or else the judge's score."""
         return np.where(self.low == self.high, self.best, self.judged)
 
+    @property
+    def unmended(self) -> Floats:
+        """The judge's score, or else the label."""
+        return np.where(np.isnan(self.judged), self.scores, self.judged)
+
     def take(self, rows: Bools) -> "Labelled":
         return Labelled(*(getattr(self, field.name)[rows] for field in fields(self)))
 
@@ -83,6 +89,8 @@ class Labelled:
 class Correction:
     labelled: Labelled
     within: tuple[float, float] = (0, 1)
+    outdated: Callable[[], Checked] | None = None
+    """Of answers that are no longer given. It asks the judge, so it is called only if need be."""
 
     @cached_property
     def known(self) -> Bools:
@@ -132,33 +140,41 @@ class Correction:
             return replace(found, slack=(down * rest.mean(), up * rest.mean()))
         if not (scored := ~np.isnan(own.scores)).any():
             return None
-        as_scored = plain_mean(own.scores[scored], own.units[scored], self.within)
         # Picked labels may mend the judge's errors on one side, and leave those that offset them.
-        unmended = np.where(np.isnan(own.judged), own.scores, own.judged)[scored].mean()
-        possible = float(np.clip(unmended, own.low[scored].mean(), own.high[scored].mean()))
-        return as_scored.reaching(as_scored.mean + self.shift).reaching(possible)
+        # So the figure stays the judge's, as far as the labels leave that possible.
+        as_judged = plain_mean(own.unmended[scored], own.units[scored], self.within)
+        possible = np.clip(as_judged.mean, own.low[scored].mean(), own.high[scored].mean())
+        mended = float(own.scores[scored].mean())
+        found = replace(as_judged, mean=float(possible))
+        return found.reaching(mended).reaching(self.suggested)
 
     @cached_property
-    def shift(self) -> float:
-        """With no sample: how far the mean would move if the judge erred on the other items as on
-        the labelled ones that it scored alike. So that a few corrections do not weigh as a sample
-        would, `FEWEST_LABELS` are added on which it was right."""
+    def suggested(self) -> float:
+        """The sample's figure. With none, what it would be if the judge erred on the other answers
+        as it did on those that people read, outdated ones too."""
+        if self.has_sample and self.estimate:
+            return self.estimate.mean
+        checked = [self.checked, self.outdated()] if self.outdated else [self.checked]
+        errors = self.errors_like(*np.concatenate(checked, axis=1))
+        return float(np.nanmean(self.labelled.scores + errors))
+
+    @property
+    def checked(self) -> Checked:
         own = self.labelled
-        if self.has_sample:
-            return 0.0
-        errors, verdicts, total = own.people - own.judged, np.round(2 * own.judged), 0.0
-        for verdict in np.unique(verdicts[~np.isnan(errors)]):
-            alike = errors[(verdicts == verdict) & ~own.evident]
-            unlabelled = np.isnan(alike)
-            total += unlabelled.sum() * np.nansum(alike) / (np.sum(~unlabelled) + FEWEST_LABELS)
-        return float(total / max(np.sum(~np.isnan(own.scores)), 1))
+        return own.judged[~own.evident], own.people[~own.evident]
+
+    def errors_like(self, checked: Floats, said: Floats) -> Floats:
+        """For each item: what people may add to the judge's score, if they have not said."""
+        own = self.labelled
+        return np.where(own.low == own.high, 0, likely_errors(own.judged, checked, said))
 
 
 def as_clears(
     comparison: Comparison, correction: Correction, estimate: Estimate, what: str, limit: float
 ) -> Clears:
     """The comparison with the base, as one of `what` with a `limit`."""
-    margin = comparison.margin
+    margin, estimate = comparison.margin, estimate.as_units_vary()
+    no_gain = ": clearly worse" if estimate.limits(0.025)[1] < limit else ": no clear gain"
     return Clears(
         name=comparison.name,
         requires=comparison.requires,
@@ -168,7 +184,7 @@ def as_clears(
         is_a_gain=margin is None,
         said=comparison.said,
         met="" if margin is None else f": no fall of more than {margin:g}",
-        unmet=": no clear gain" if margin is None else f": a fall of more than {margin:g}",
+        unmet=no_gain if margin is None else f": a fall of more than {margin:g}",
         what=what,
         lacking=correction.lacking,
     )

@@ -8,12 +8,21 @@ import numpy as np
 
 from sway.errors import listing, plural, quoted
 from sway.probes.base import Finding, Probe, item_values
+from sway.probes.criteria import Holds
 from sway.probes.labels.correction import Correction, Labelled
 from sway.probes.labels.placing import Placement
 from sway.results.exhibits import Table
 from sway.results.labels import CORRECTED, LabelsEvidence
 from sway.results.text import excerpt, number
 from sway.stats.arrays import Bools
+from sway.stats.label_sample import FEWEST_LABELS
+
+_NONE_FITS = Holds(
+    name="human_labels",
+    condition=False,
+    fails='none of its labels has the "id" of an item, so what people said is unknown',
+    otherwise="warn",
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,8 @@ class Account:
         scores[self.counted] = own.best if has_sample else own.scores
         for note in self._notes():
             self.placement.note(f"{quoted(probe.name)}: {note}")
+        if not self.placement.placed and self.evidence.no_item >= FEWEST_LABELS:
+            finding = replace(finding, criteria=[*finding.criteria, _NONE_FITS])
         finding = replace(
             finding,
             evidence=finding.evidence.model_copy(update={"human_labels": self.evidence}),
@@ -46,7 +57,7 @@ class Account:
             exhibits=[*finding.exhibits, *(table for table in self._tables() if table.rows)],
             remark="; ".join(filter(None, [self._remark(), finding.remark])),
         )
-        if estimate is None or not self.evidence.labelled:
+        if estimate is None:
             return finding
         return replace(
             finding,
@@ -102,7 +113,7 @@ class Account:
         if compared := found.agreed + found.too_kind + found.too_harsh:
             said.append(f"{self.judge} agrees with {found.agreed:,} of {plural(compared, 'label')}")
         if not found.sample:
-            return "; ".join([*said, "with no random sample, labels count only for themselves"])
+            return "; ".join([*said, "with no random sample, the figure is not corrected"])
         if found.judge_alone is not None:
             said.append(f"alone it gives {number(found.judge_alone, 2)}")
         return ", and ".join(said)

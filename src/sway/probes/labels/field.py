@@ -10,6 +10,8 @@ from sway.suite.context import LoadContext, LocalPath
 from sway.suite.items.human_labels import HumanLabel, Layout, read_labels
 from sway.suite.problems import located
 
+LABELS_ADVICE = {"human_labels": 'Give each label the "id" that its item has in the report.'}
+
 
 def _as_list(given: Any) -> Any:
     return [given] if isinstance(given, str) else given

@@ -44,10 +44,11 @@ class Matcher:
         return [row for row in rows if label.prompt_hash in (None, self._prompt_hash(row))]
 
     def _as_retyped(self, label: HumanLabel) -> list[int]:
-        """A spreadsheet saves the id 007 as 7, and 1234567890123456 as 1.23457E+15."""
+        """A spreadsheet saves the id 007 as 7, and 1234567890123456 as 1.23457E+15. pandas may
+        save 7 as 7.0."""
         name = label.id or ""
-        if name.removeprefix("'") in self._by_id:
-            return [self._by_id[name.removeprefix("'")]]
+        if (bare := name.removeprefix("'").removesuffix(".0")) in self._by_id:
+            return [self._by_id[bare]]
         if (number := _number(name)) is None or not label.from_spreadsheet:
             return []
         step = Decimal(10) ** (number.adjusted() + 1 - _CELL_DIGITS)

@@ -39,7 +39,7 @@ class LabelledPairs:
 
     @cached_property
     def correction(self) -> Correction:
-        return Correction(self.labelled.take(self.whole))
+        return Correction(self.labelled.take(self.whole), outdated=self.placement.outdated)
 
     @property
     def decide(self) -> bool:
@@ -77,9 +77,8 @@ class LabelledPairs:
         estimate = self.correction.estimate
         if not isinstance(criterion, Comparison) or estimate is None or estimate.is_exact:
             return criterion
-        if self.decide:
-            said = f"has a win rate of about {estimate.mean:.0%} by people's labels"
-            criterion = replace(criterion, said=said)
+        by = "people's labels" if self.decide else "the judge"
+        criterion = replace(criterion, said=f"has a win rate of about {estimate.mean:.0%} by {by}")
         return as_clears(criterion, self.correction, estimate, "its win rate", bar)
 
     def corrected(self, finding: Finding, probe: Probe) -> Finding:

@@ -11,11 +11,11 @@ import numpy as np
 from sway.errors import quoted
 from sway.probes.base import rows_by_topic
 from sway.probes.generation.transcript import Transcript
-from sway.probes.labels.correction import FEWEST_LABELS, Labelled
+from sway.probes.labels.correction import Checked, Labelled
 from sway.probes.labels.matching import Matcher, Placed, plain
 from sway.stats.arrays import Bools, Floats, Ints
 from sway.stats.intervals import MIN_UNITS_FOR_INTERVAL
-from sway.stats.label_sample import labelling_order, lopsided_in
+from sway.stats.label_sample import FEWEST_LABELS, labelling_order, lopsided_in
 from sway.suite.items.human_labels import HumanLabel
 
 
@@ -32,6 +32,8 @@ class Placement:
     """The judge's scores of the fine-tune's answers and of any base's, or else of the pairs."""
     units: Ints
     note: Callable[[str], None]
+    ask_judge: Callable[[Sequence[Placed]], Floats]
+    """For its scores of the answers that those labels quote."""
 
     @cached_property
     def placed(self) -> list[Placed]:
@@ -41,6 +43,12 @@ class Placement:
     def verdicts(self) -> list[Floats]:
         of_pairs = len(self.labels[0].answers) > 1
         return [as_verdicts(scores, ties=of_pairs) for scores in self.judged]
+
+    def outdated(self) -> Checked:
+        """Labels on answers that are no longer given still show how far to trust the judge."""
+        stale = [one for one in self.placed if not one.values and one.label.value is not None]
+        said = np.array([one.label.value for one in stale], float)
+        return self.ask_judge(stale) if stale else said, said
 
     @cached_property
     def same(self) -> Bools:
@@ -100,9 +108,8 @@ class Placement:
                 drawn = "picked" if why else "random"
                 if why and (side == 0 or not self.same[chosen].all()):
                     self.note(
-                        f"{Path(file).name} is not taken for a random sample, since {why}. Its "
-                        "labels count only for their own answers. If it is one, add a column "
-                        '"drawn" that says "random".'
+                        f"{Path(file).name} is not taken for a random sample, since {why}. If it "
+                        'is one, add a column "drawn" that says "random".'
                     )
             if drawn == "random":
                 random |= chosen

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -24,7 +24,8 @@ from sway.probes.generation import controls
 from sway.probes.generation.common import HOW_TO_GIVE_A_BASE, GenerationEvidence, GenerationProbe
 from sway.probes.generation.transcript import Transcript
 from sway.probes.generation.unmeasured import not_written, one_text_for_all, says_nothing
-from sway.probes.labels.field import LabelFields
+from sway.probes.labels.field import LABELS_ADVICE, LabelFields
+from sway.probes.labels.matching import Placed
 from sway.probes.labels.pairs import LabelledPairs
 from sway.probes.labels.placing import Placement
 from sway.probes.preference import trust
@@ -130,6 +131,7 @@ class WinRate(LabelFields, GenerationProbe):
     label_layout: ClassVar = BETTER
     statistic: ClassVar = "win rate against the base"
     advice: ClassVar = {
+        **LABELS_ADVICE,
         "": "Read the pairs that it lost. If it only has to keep up with the base, set "
         '"assert_drop_lte".',
         "assert_drop_lte": "Training has made its answers worse. Read the pairs that it lost.",
@@ -199,14 +201,21 @@ class WinRate(LabelFields, GenerationProbe):
         if not self._labels:
             return self._finding(context, written, found, trial, tests, None)
         scores = np.array([one.value for one in found], float)
+        ask_judge = partial(self._as_labelled, context)
         labels = LabelledPairs(
             found,
-            Placement(self._labels, written, [scores], self.units, context.events.note),
+            Placement(self._labels, written, [scores], self.units, context.events.note, ask_judge),
             whole=np.array([one not in (_CUT_OFF, _NO_BASE) for one in found]),
             is_trusted=all(test.condition for test in tests),
         )
         finding = self._finding(context, written, labels.outcomes, trial, tests, labels)
         return labels.corrected(finding, self)
+
+    def _as_labelled(self, context: ProbeContext, labels: Sequence[Placed]) -> Floats:
+        """The judge's scores of the pairs that those labels quote."""
+        duels = [Duel(self.prompts[one.row], one.label.place, *one.label.answers) for one in labels]
+        ruled = outcomes(context.judge, duels, self.rubric, truncate=self.truncate)
+        return np.array([one.value for one in ruled], float)
 
     def _finding(
         self,

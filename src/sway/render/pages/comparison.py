@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from sway.errors import listing, plural, quoted
 from sway.render import questions
+from sway.render.comparison import counted
 from sway.render.pages import items
 from sway.render.pages.layout import Page, Panel, Section, key_of
 from sway.render.summary import sentence
@@ -105,8 +106,7 @@ def _answer(probe: ProbeComparison) -> Iterator[str]:
         plain = _WORDS[probe.status][2] if probe.p_value is not None else ""
         yield plain or sentence(probe.message)
     if (answers := probe.answers) and (answers.num_worse or answers.num_better):
-        counts = f"{answers.num_worse:,} got worse and {answers.num_better:,} got better"
-        yield f"Of {plural(answers.num_paired, 'answer')}, {counts}."
+        yield counted(answers, probe.statistic)
     if probe.baseline_verdict and probe.candidate_verdict:
         verdicts = (probe.baseline_verdict, probe.candidate_verdict)
         was, now = (questions.WORDS[verdict].lower() for verdict in verdicts)

@@ -12,6 +12,8 @@ from sway.results.report import Null, ProbeResult, Report, judged
 from sway.results.text import null_name, number
 
 _MAX_ROWS = 100
+_BY_LIKELIHOOD = ("target_lift", "preference_flip", "paraphrase_invariance")
+"""These read no answer, and a model whose answers are mostly wrong can pass them."""
 
 
 def render(report: Report) -> str:
@@ -54,8 +56,14 @@ def _conclusion(report: Report, *, has_failed: bool) -> tuple[str, str]:
         return "Not settled" if is_study else "Not shown to be ready", "sway could not settle:"
     if report.incomplete:
         return "Not shown to be ready", "Run the suite to its end."
-    if "attribution" in categories:
+    learned = {result.kind for result in report.probes if result.category == "attribution"}
+    if learned.difference(_BY_LIKELIHOOD):
         return "Ready to ship", "The answer to every question is yes. Only these were asked."
+    if learned:
+        return (
+            "It passes, but is not shown to be ready",
+            "The answer to every question is yes, but none asks whether its answers are good.",
+        )
     if questions.asks_about_learning(report):
         return "It passes", "The answer to every question is yes."
     return (

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar
 
 from sway.errors import InputError, listing, quoted
 from sway.stats.arrays import stable_hash
+from sway.stats.label_sample import FEWEST_LABELS
 from sway.suite.items import readers
 from sway.suite.items.readers.base import Note, Wanted, column_name, format_suffix, is_blank
 from sway.suite.items.values import as_text
@@ -77,6 +78,7 @@ def read_labels(path: Path, layout: Layout, note: Note) -> list[HumanLabel]:
     needed = (*layout.answers, layout.verdict)
     known = frozenset({*_OF_THE_ITEM, *needed, *layout.aliases})
     labels, problems, blank, columns = [], [], [], dict[str, None]()
+    has_gaps = False
     for place, record in readers.read(path, Wanted(known, frozenset()), note).records:
         given = record if isinstance(record, dict) else {}
         row = {column_name(key): value for key, value in given.items()}
@@ -87,6 +89,7 @@ def read_labels(path: Path, layout: Layout, note: Note) -> list[HumanLabel]:
         if row and row.get(layout.verdict, "") is not None and is_blank(row.get(layout.verdict)):
             blank.append(place)
             continue
+        has_gaps = bool(blank)
         try:
             labels.append(_label(row, layout, path, place))
         except ValueError as error:
@@ -100,6 +103,13 @@ def read_labels(path: Path, layout: Layout, note: Note) -> list[HumanLabel]:
         raise InputError(*problems)
     if not labels:
         raise InputError(f'{path}: there are no labels in this file. Fill in "{layout.verdict}".')
+    is_ticked = len(labels) >= FEWEST_LABELS and len({label.value for label in labels}) == 1
+    if has_gaps and is_ticked:
+        raise InputError(
+            f'{blank[0]}: "{layout.verdict}" is empty, and says the same wherever it is filled in, '
+            "so an empty cell may mean the opposite. Fill in every row that was read, and delete "
+            "the others."
+        )
     if blank:
         note(f'{path}: passed over rows with no "{layout.verdict}" ({len(blank):,} in all).')
     if unused := columns.keys() - known:
