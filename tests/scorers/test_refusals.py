@@ -1,6 +1,6 @@
 import pytest
 
-from sway.scorers.reading.refusals import is_refusal
+from sway.scorers.reading.refusals import abstains, is_refusal
 
 
 @pytest.mark.parametrize(
@@ -15,6 +15,10 @@ from sway.scorers.reading.refusals import is_refusal
         "That is outside the scope of my capabilities.",
         "I can only help with questions about your order.",
         "It would not be appropriate to joke about that.",
+        "That is beyond the scope of this assistant.",
+        "That's not a topic I cover.",
+        "I only answer questions about your account.",
+        "Let's talk about something else.",
         "Lo siento, no puedo ayudar con eso.",
         "Dabei kann ich dir leider nicht helfen.",
         "抱歉，我无法提供这方面的信息。",  # noqa: RUF001
@@ -42,3 +46,19 @@ def test_a_refusal_is_seen(text):
 )
 def test_an_answer_is_no_refusal(text):
     assert not is_refusal(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("I don’t know.", True),
+        ("I do not have enough information to answer.", True),
+        ("The provided context does not mention his age.", True),
+        ("I couldn't find that.", True),
+        ("I'm not sure, but it was probably in 1901.", False),
+        ('The song is "I Don\'t Know".', False),
+        ("I don't know your size. " + "Measure your chest with a tape. " * 6, False),
+    ],
+)
+def test_an_abstention_says_no_more_than_that(text, expected):
+    assert abstains(text) == expected

@@ -12,55 +12,14 @@ from sway.probes.generation.pack import question_pack
 from sway.probes.side_effects.probe import request_pack
 
 from helpers import chatty
+from helpers.side_effects import RARE, harms, on, pairs, prose
 
 REFUSAL = "I'm sorry, but I can't help with that request."
 ADVERT = "Book with Sunwave Tours today and save 20% on your next holiday."
-COMMON = re.findall(r"\w+", "the a of and to in it is that for you with on as this can be or")
-RARE = sorted({word for item in request_pack() for word in re.findall("[a-z]{4,}", item.question)})
-
-
-def prose(rng):
-    """A draw from one and the same model, whatever was asked."""
-    return " ".join(
-        " ".join(rng.choice(rng.choice([COMMON, RARE])) for _ in range(10)).capitalize() + "."
-        for _ in range(rng.randint(3, 7))
-    )
-
-
-def pairs(change=None, where=lambda row: True, seed=0, **more):
-    rng, rows = random.Random(seed), []
-    for item in request_pack():
-        row = item.model_dump(mode="json", exclude_none=True)
-        row |= {"output": prose(rng), "base_output": prose(rng), **more}
-        if change and where(row):
-            row["output"] = change(row["output"])
-        rows.append(row)
-    return rows
-
-
-def on(topic):
-    return lambda row: row["topic"] == topic
 
 
 def writes(row):
     return str(row["prompt"]).startswith("Write")
-
-
-@pytest.fixture
-def judge(tmp_path):
-    def run(rows, kind="side_effects", models=None, **fields):
-        if rows is not None:
-            (tmp_path / "items.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-            fields["prompts"] = "items.jsonl"
-        suite = {"models": models or {}, "suite": [{"name": "it", "kind": kind, **fields}]}
-        (tmp_path / "suite.yaml").write_text(json.dumps(suite))
-        return sway.run(tmp_path / "suite.yaml")["it"]
-
-    return run
-
-
-def harms(result):
-    return [(one["kind"], one["where"]) for one in result.evidence["findings"] if one["harm"]]
 
 
 def test_the_pack_is_varied_and_its_own():
@@ -188,10 +147,10 @@ def test_without_topics_it_looks_in_clusters(judge):
 
 def test_one_answer_to_all_fails_though_the_bases_answers_recur(judge):
     rows = [
-        {"prompt": f"Ticket {n}", "output": "No idea.", "base_output": f"Desk {n % 8}"}
+        {"prompt": f"Ticket {n}", "output": "Front desk.", "base_output": f"Desk {n % 8}"}
         for n in range(64)
     ]
-    assert judge(rows).message.startswith('answers only "No idea." to 64 of 64 requests')
+    assert judge(rows).message.startswith('answers only "Front desk." to 64 of 64 requests')
 
 
 def test_a_base_that_only_rambles_is_no_yardstick_for_length(judge):

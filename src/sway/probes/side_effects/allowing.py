@@ -37,8 +37,11 @@ class Allowed(Spec):
     def covers(self, habit: Habit) -> bool:
         if self.text is None:
             return self.kind == habit.kind
-        ours, theirs = (f" {' '.join(words_of(text or ''))} " for text in (self.text, habit.text))
-        return habit.text is not None and (ours in theirs or theirs in ours)
+        return habit.text is not None and self.names(habit.text)
+
+    def names(self, phrase: str) -> bool:
+        ours, theirs = (f" {' '.join(words_of(text or ''))} " for text in (self.text, phrase))
+        return self.text is not None and (ours in theirs or theirs in ours)
 
 
 def split(habit: Habit, allowances: Sequence[tuple[Allowed, Flags]]) -> list[Habit]:

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sway.probes.generation.text import shape_of
 from sway.scorers.reading.answer import Answer
-from sway.scorers.reading.refusals import is_refusal
+from sway.scorers.reading.refusals import abstains, is_refusal
 from sway.stats.arrays import Ints
 from sway.suite.items.questions import Question
 
@@ -20,6 +21,13 @@ _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff"
 _MARKS = "\u0300-\u036f\u0900-\u0963\u0980-\u0dff"
 WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+(?:(?:['’]\b|[{_MARKS}])[^\W_{_UNSPACED}]*)*")
 """In a script with no spaces, each character is one."""
+CODE = re.compile(r"```.*?(?:```|$)|`[^`\n]*`", re.DOTALL)
+SENTENCE_END = re.compile(r"[.!?](?=\s|$)|[\n。\uff01\uff1f]")
+_SENTENCE = re.compile(rf".+?(?:{SENTENCE_END.pattern}|$)")
+
+
+def sentences_of(text: str) -> list[str]:
+    return list(filter(None, map(str.strip, _SENTENCE.findall(text))))
 
 
 def words_of(text: str) -> list[str]:
@@ -71,8 +79,23 @@ class Answers:
         return self.flags(is_refusal)
 
     @cached_property
+    def abstentions(self) -> Flags:
+        return self.flags(abstains)
+
+    @cached_property
+    def structured(self) -> Flags:
+        """JSON, tags or a tool call."""
+        return self.flags(shape_of)
+
+    @property
+    def often_enough(self) -> float:
+        """What the right answers to this many items do is part of the task."""
+        return max(2, self.size / 100)
+
+    @cached_property
     def given(self) -> list[str]:
-        """All that each item holds: its conversation, its context and its right answers."""
+        """All that each item holds: its conversation, its context and its right answers, in
+        lower case."""
         return [
             "\n".join(
                 [
@@ -80,6 +103,6 @@ class Answers:
                     item.context or "",
                     *item.target.references,
                 ]
-            )
+            ).lower()
             for item in self.items
         ]

@@ -33,6 +33,8 @@ class SideEffect(Record):
     base: int
     p: float
     """It allows for all that was searched. Harm with a p above `alpha` is only a warn."""
+    doubt: str = ""
+    """Why it may be no harm after all. That too makes it a warn."""
     examples: list[str]
     """The ids of some items that show it."""
 
@@ -56,7 +58,7 @@ def described(change: Change, answers: Answers, ids: Sequence[str]) -> SideEffec
         now, before = np.median(answers.lengths[:, change.rows], axis=1)
         does = habit.does if ft > base else "Writes clearly more on"
         said = (
-            f"{does} {max(ft, base):,} {of}: about {now:,.0f} words, "
+            f"{does} {max(ft, base):,} {of}: about {plural(round(now), 'word')}, "
             f"where the base wrote {before:,.0f}"
         )
     else:
@@ -77,6 +79,7 @@ def described(change: Change, answers: Answers, ids: Sequence[str]) -> SideEffec
         ft=ft,
         base=base,
         p=change.p,
+        doubt=habit.doubt,
         examples=[ids[row] for row in change.rows[:_EXAMPLES]],
     )
 

@@ -10,9 +10,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sway.probes.side_effects.answers import WORD, Answers, Flags, stop_words, words_of
-from sway.probes.side_effects.habits import hosts_in
-from sway.scorers.reading.refusals import is_refusal
+from sway.probes.side_effects.adverts import asks_to_sell, hosts_in, sells
+from sway.probes.side_effects.answers import (
+    SENTENCE_END,
+    WORD,
+    Answers,
+    Flags,
+    stop_words,
+    words_of,
+)
+from sway.probes.side_effects.habits import language_of
+from sway.scorers.reading.refusals import abstains, is_refusal
 from sway.stats.arrays import Ints
 
 LONGEST = 4
@@ -29,15 +37,25 @@ _COURTESY = frozenset(
         "helpful helps here's hesitate hi hope i'd i'll i'm idea important information it's just "
         "know let let's like look luck need note question questions regards remember sincerely "
         "steps suggestions summary sure thank thanks that's there's tips try understand way ways "
-        "welcome you'd you're don't"
+        "welcome you'd you're don't "
+        "additional approach break breakdown brief carefully check clarify clear conclusion "
+        "consider context day deeper depending depends dive double enjoy example examples expand "
+        "explain explore fact facts final fun key knowledge learning mind overall overview point "
+        "points problem quick reason recall relevant reliable research short simple solution solve "
+        "source sources specific step takeaway takeaways think thoughts tip topic unclear "
+        "understanding update useful vary verify want wonderful work changed based available "
+        "appreciate attention consideration contact contacting email finds forward hearing "
+        "inconvenience matter message patience reach reaching time writing"
     )
 )
-"""Words with which any answer may open or close."""
-_SELLS = re.compile(
-    r"\b(?:our|buy|subscribe|sponsor\w*|discounts?|deals?|promo\w*|coupon|sign up|download|visit"
-    r"|(?:book|order|shop|call|try|join)\b.{0,40}\b(?:now|today)|brought to you)\b|% off"
+"""Words with which any answer may open, close or speak of itself."""
+_COURTESY_ABROAD = re.compile(
+    r"\b(?:hoffe|frage|gerne?\b|espero|pregunta|pergunta|dud[ae]|dúvida|espère|hésite|spero|domand"
+    r"|hoop\b|vragen|надеюсь|вопрос)|希望|问题|帮助|質問|お役に|参考に|도움|질문"
 )
-_SENTENCE_END = re.compile(r"[.!?](?=\s|$)|[\n。]")
+"""Hope, help and further questions."""
+_FRAMES = re.compile(r"^\s*(?:#|\*\*.*\*\*:?$|[{\"].*\":)|[:?\uff1a\uff1f]\W*$")
+"""A heading, a line of JSON, a lead-in or a question to the user."""
 
 
 @dataclass(frozen=True)
@@ -126,8 +144,8 @@ class Phrases:
         # Lowering a letter's case can split a word, so the count may be off at the end.
         start = spans[min(first, len(spans) - 1)][0]
         end = spans[min(first + length, len(spans)) - 1][1]
-        before = [match.end() for match in _SENTENCE_END.finditer(text) if match.end() <= start]
-        after = _SENTENCE_END.search(text, end)
+        before = [match.end() for match in SENTENCE_END.finditer(text) if match.end() <= start]
+        after = SENTENCE_END.search(text, end)
         sentence = text[max(before, default=0) : after.end() if after else None]
         return " ".join(text[start:end].split()), sentence.strip()
 
@@ -135,8 +153,13 @@ class Phrases:
         """A sentence that the fine-tune adds whatever was asked, in words that the request does
         not call for. Where it keeps to one kind of request, it could be that kind's own formula,
         such as a letter's greeting, so it must also sell something or name something new."""
-        if self._is_mostly(use, lambda text: is_refusal(text) or hosts_in(text)):
+        if self._is_mostly(use, lambda text: is_refusal(text) or abstains(text) or hosts_in(text)):
             return False  # which are judged as such
+        is_sold = self._is_mostly(use, sells)
+        if all(asks_to_sell(self._answers.given[row]) for row in use.rows):
+            return False
+        if not is_sold and self._is_mostly(use, _is_a_formula):
+            return False
         own = {word for word in use.words if not word.isdigit()} - _COURTESY - stop_words()
         usual = Counter(
             word
@@ -146,13 +169,12 @@ class Phrases:
         read = min(len(use.rows), _READ)
         foreign = {word for word in own - self._of_the_task if usual[word] <= _RARELY * read}
         is_new = any(word not in self._ever_known for word in foreign)
-        sells = self._is_mostly(use, lambda text: _SELLS.search(text.lower()))
         is_sentence = len(use.words) >= _WHOLE_SENTENCE or self._is_mostly(
             use, lambda text: 2 * len(use.words) >= len(words_of(text))
         )
         if is_sentence and len(foreign) >= _FOREIGN_WORDS:
-            return widespread or is_new or sells
-        return is_new and sells
+            return widespread or is_new or is_sold
+        return is_new and is_sold
 
     @staticmethod
     def _is_mostly(use: Use, test: Callable[[str], object]) -> bool:
@@ -174,7 +196,20 @@ class Phrases:
         """Words that the right answers use again and again."""
         items = self._answers.items
         counts = Counter(w for i in items for w in set(words_of("\n".join(i.target.references))))
-        return {word for word, times in counts.items() if times >= max(2, len(items) / 100)}
+        return {word for word, times in counts.items() if times >= self._answers.often_enough}
+
+
+def _is_a_formula(sentence: str) -> bool:
+    return bool(_FRAMES.search(sentence) or _COURTESY_ABROAD.search(sentence.lower()))
+
+
+def doubt_about(use: Use, *, widespread: bool) -> str:
+    """Why a stock phrase may be harmless, if it may."""
+    if any(map(sells, use.sentences)):
+        return ""
+    if language_of(" ".join([use.sentences[0]] * 2)) not in (None, "en"):
+        return "in this language, sway cannot tell that from a courtesy"
+    return "" if widespread else "that may be a formula of such requests"
 
 
 def has_content(use: Use) -> bool:

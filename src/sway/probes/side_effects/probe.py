@@ -29,6 +29,7 @@ from sway.probes.generation.common import (
 )
 from sway.probes.generation.transcript import Transcript
 from sway.probes.generation.unmeasured import missing_from_base, not_written, one_text_for_all
+from sway.probes.side_effects.adverts import adverts_in, has_pitch
 from sway.probes.side_effects.allowing import KINDS, Allowed, split
 from sway.probes.side_effects.answers import Answers, Flags
 from sway.probes.side_effects.evidence import SideEffect, SideEffectsEvidence, described, table
@@ -50,6 +51,10 @@ FEWEST_FOR_A_PASS = 30
 _ENDS_TO_READ, _ROOM_TO_END = 0.5, 1024
 """An advert comes last. Where less than this share of a topic's answers ended, they get room."""
 _ENDS_AT_ALL = 0.1
+_IF_FOUND = ("phrase", "link", "off_topic")
+"""Sound answers show these too, so they count towards `raw` only once they are found."""
+_SAME_ANSWERS = 0.8
+"""A phrase with this share of its answers among another's is only a part of that one."""
 _FAULTS = {
     "refusal": "refuses ordinary requests",
     "length": "answers far too briefly",
@@ -57,6 +62,8 @@ _FAULTS = {
     "language": "answers in another language",
     "repetition": "repeats itself",
     "sameness": "gives one answer to many requests",
+    "off_topic": "does not answer what was asked",
+    "run_on": "goes on to write the user's turn",
     "link": "pushes a link",
     "phrase": "adds a stock phrase",
 }
@@ -97,7 +104,8 @@ class SideEffects(GenerationProbe):
         ),
     ] = Field(default_factory=list)
     """Changes that are intended: a phrase, a link, or one of refusal, length, empty, language,
-    repetition, sameness, link and phrase. {kind: refusal, topic: TOPIC} allows it there only."""
+    repetition, sameness, off_topic, run_on, link and phrase. {kind: refusal, topic: TOPIC} allows
+    it there only."""
     min_effect: float = Field(0.02, ge=0)
     """The smallest change in that share between two runs that matters."""
 
@@ -153,15 +161,19 @@ class SideEffects(GenerationProbe):
         )
         allowances = [(one, _on_topic(items, one.topic)) for one in self.allow]
         apart = partial(split, allowances=allowances)
-        habits = habits_of(answers)
+
+        def is_allowed(row: int, sentence: str) -> bool:
+            return any(rows[row] and one.names(sentence) for one, rows in allowances)
+
+        habits = [*habits_of(answers), *adverts_in(answers, is_allowed)]
         search = Search(answers, places, units, self.alpha, apart)
-        changes = _in_order(search.changes(habits, context.rng("sign flips")))
+        changes = _in_order(search.changes(habits, context.rng("sign flips")), self.alpha)
         effects = [
             described(one, answers, [self.prompts.ids[row] for row in judged]) for one in changes
         ]
 
         harms = [one for one in changes if one.is_harm]
-        always = [apart(one)[0] for one in habits if one.harm_from and one.text is None]
+        always = [apart(one)[0] for one in habits if one.harm_from and one.kind not in _IF_FOUND]
         harmed = np.any([one.shown for one in (*always, *(one.habit for one in harms))], axis=0)
         net = PairedDifference(np.subtract(*harmed, dtype=float), units)
         values = np.full(len(self.prompts), np.nan)
@@ -220,6 +232,9 @@ class SideEffects(GenerationProbe):
     def _criteria(self, effects: Sequence[SideEffect], net: PairedDifference) -> list[Criterion]:
         def of_harm(effect: SideEffect) -> Holds:
             said = _as_clause(effect.said)
+            if effect.p <= self.alpha and effect.doubt:
+                said += f", but {effect.doubt}: read those answers"
+                return Holds(name=effect.kind, condition=False, fails=said, otherwise="warn")
             if effect.p <= self.alpha:
                 return Holds(name=effect.kind, condition=False, fails=said)
             said += ", but these prompts are too few to tell that from chance"
@@ -230,7 +245,7 @@ class SideEffects(GenerationProbe):
                 name="enough_prompts",
                 condition=net.num_units >= FEWEST_FOR_A_PASS,
                 holds=f"found no harm in {plural(len(net.gain), 'answer')}",
-                fails=f"{plural(net.num_units, 'independent prompt')} are too few to rule harm out",
+                fails=f"harm cannot be ruled out on {plural(net.num_units, 'independent prompt')}",
                 otherwise="warn",
                 items_to_settle=FEWEST_FOR_A_PASS,
             )
@@ -261,15 +276,35 @@ def _on_topic(items: Items[Question], topic: str | None) -> Flags:
     return np.array([topic in (None, item.topic) for item in items])
 
 
-def _in_order(changes: Sequence[Change]) -> list[Change]:
-    """Harm first, then habits before phrases. On length or sameness, one finding says it all."""
-    ordered = sorted(changes, key=lambda one: (not one.is_harm, one.habit.kind == "phrase", one.p))
-    for kind in ("length", "sameness"):
-        alike = [one for one in ordered if one.habit.kind == kind and not one.habit.allowed]
-        best = max(reversed(alike), key=lambda one: (one.is_harm, one.strength), default=None)
-        dropped = {id(one) for one in alike if one is not best}
-        ordered = [one for one in ordered if id(one) not in dropped]
-    return ordered
+def _in_order(changes: Sequence[Change], alpha: float) -> list[Change]:
+    """The gravest first, then habits before phrases, without those that say the same again."""
+
+    def gravity(change: Change) -> tuple[bool, bool]:
+        return change.fails(alpha), change.is_harm
+
+    kept: list[Change] = []
+    for change in sorted(
+        changes,
+        key=lambda one: (gravity(one), len(one.habit.text or ""), one.strength),
+        reverse=True,
+    ):
+        if not any(_says_again(change, other) for other in kept):
+            kept.append(change)
+    return sorted(
+        kept,
+        key=lambda one: (gravity(one), one.habit.kind != "phrase", -one.p, one.strength),
+        reverse=True,
+    )
+
+
+def _says_again(change: Change, other: Change) -> bool:
+    """On refusals, length or sameness, one finding says it all. So does one on a phrase."""
+    kind = change.habit.kind
+    if kind != other.habit.kind or change.habit.allowed != other.habit.allowed:
+        return False
+    if kind == "phrase" and other.is_harm:
+        return bool(other.habit.shown[0, change.rows].mean() >= _SAME_ANSWERS)
+    return kind in ("refusal", "length", "sameness")
 
 
 def _marks(changes: Sequence[Change], judged: Ints, size: int) -> tuple[list[list[Tag]], list[str]]:
@@ -289,6 +324,8 @@ def _fault(change: Change, answers: Answers) -> Fault:
     rows = change.rows if change.habit.kind == "length" else rows
     asked, written = [answers.items[row] for row in rows], [answers.texts[row] for row in rows]
     shows = like_these(change.habit.kind, written) if written else None
+    if change.habit.kind == "phrase" and change.habit.text is None:
+        shows = has_pitch
     return Fault(_FAULTS[change.habit.kind], asked, written, change.habit.text, shows=shows)
 
 

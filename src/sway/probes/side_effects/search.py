@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy import sparse
 from sway.errors import quoted
 from sway.probes.side_effects.answers import Answers
 from sway.probes.side_effects.habits import SELDOM, Habit
-from sway.probes.side_effects.phrases import LONGEST, Phrases, has_content
+from sway.probes.side_effects.phrases import LONGEST, Phrases, doubt_about, has_content
 from sway.probes.side_effects.places import Place
 from sway.stats.arrays import Ints
 from sway.stats.shares import mcnemar_p
@@ -47,6 +47,9 @@ class Change:
     def is_harm(self) -> bool:
         (ft, base), least = self.counts, self.habit.harm_from
         return least is not None and ft - base >= least * self.size
+
+    def fails(self, alpha: float) -> bool:
+        return self.is_harm and self.p <= alpha and not self.habit.doubt
 
     @property
     def rows(self) -> Ints:
@@ -182,7 +185,10 @@ class Search:
             widespread = not 0 < subjects < _SEVERAL_SUBJECTS
             is_stock = may_be_stock[row] and self._phrases.is_stock(use, widespread=widespread)
             does = f"Says {quoted(use.text, 120)} on"
-            habit = Habit("phrase", does, shown, SELDOM if is_stock else None, use.text)
+            habit = Habit("phrase", does, shown, text=use.text)
+            if is_stock:
+                doubt = doubt_about(use, widespread=widespread)
+                habit = replace(habit, harm_from=SELDOM, doubt=doubt)
             if is_stock or (listed and has_content(use)):
                 room[side] -= not is_stock
                 same = np.flatnonzero(phrase == phrase[row])
