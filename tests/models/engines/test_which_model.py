@@ -1,5 +1,7 @@
 """The model that answers is the one that the suite names."""
 
+import itertools
+
 import pytest
 
 from sway import InputError
@@ -15,6 +17,17 @@ def result_of(folder, reply, probe=NO_DROP, **fields):
     with servers.answering(reply) as server:
         report = stand_ins.run(folder, server, probe, **fields)
     return report.probes[0], " ".join(report.notes)
+
+
+def strict(reply, names=("base", "ft")):
+    """It refuses a name that it does not know."""
+    return lambda path, body: (
+        (404, {}) if body and body["model"] not in names else reply(path, body)
+    )
+
+
+def storyteller(asked):
+    return doubles(asked) if "Double" in asked else f"{asked} " * 8
 
 
 @pytest.mark.parametrize(
@@ -41,6 +54,8 @@ def test_sglang_is_asked_for_no_name_that_misleads(tmp_path):
         (hosted(listing=["base", "ft"], answers_as="base"), 'answered as "base"'),
         (hosted(listing=[], answers_as="model.bin"), 'both come from "model.bin"'),
         (hosted(listing=["base"]), "answers to a made-up name"),
+        (hosted(listing=["base", "ft"]), "answers to a made-up name"),
+        (strict(hosted(storyteller, ["base", "ft"])), "in the very same words"),
     ],
 )
 def test_a_server_that_ignores_the_name_is_an_error(server, said, tmp_path):
@@ -52,7 +67,7 @@ def test_a_server_that_ignores_the_name_is_an_error(server, said, tmp_path):
 def test_two_models_with_the_same_answers_are_told_apart_by_log_probabilities(
     ft, verdict, tmp_path
 ):
-    plain = hosted(listing=["base", "ft"])
+    plain = strict(hosted(listing=["base", "ft"]))
 
     def reply(path, body):
         status, found = plain(path, body)
@@ -63,6 +78,41 @@ def test_two_models_with_the_same_answers_are_told_apart_by_log_probabilities(
 
     result, notes = result_of(tmp_path, reply, base="base", model="ft")
     assert (result.verdict, "Check that they are two models" in notes) == (verdict, ft is None)
+
+
+def test_two_models_with_the_same_answers_are_told_apart_by_open_questions(tmp_path):
+    base, ft = (hosted(writes, ["base", "ft"]) for writes in (storyteller, doubles))
+    result, notes = result_of(
+        tmp_path,
+        lambda path, body: (ft if body and body["model"] == "ft" else base)(path, body),
+        base="base",
+        model="ft",
+    )
+    assert (result.verdict, "two models" in notes) == ("pass", False)
+
+
+@pytest.mark.parametrize(("listing", "verdict"), [(["base"], "error"), (["base", "ft"], "pass")])
+def test_one_model_that_samples_is_not_taken_for_two(listing, verdict, tmp_path):
+    count = itertools.count(1)
+    server = hosted(lambda asked: f"{'o' * next(count)}h, {doubles(asked)}", listing)
+    result, notes = result_of(tmp_path, server, base="base", model="ft")
+    assert (result.verdict, "vary as much by themselves" in notes) == (verdict, verdict == "pass")
+
+
+@pytest.mark.parametrize(
+    ("asked", "listing", "named", "verdict"),
+    [
+        ("ft", ["base", "ft"], "base-2024-08-06", "error"),
+        ("ft:gpt-4o-mini-2024-07-18:acme::x1", [], "gpt-4o-mini-2024-07-18", "error"),
+        ("my-deployment", ["gpt-4o", "gpt-4o-2024-08-06"], "gpt-4o-2024-08-06", "pass"),
+    ],
+)
+def test_a_reply_may_name_the_model_behind_a_deployment_but_not_a_base(
+    asked, listing, named, verdict, tmp_path
+):
+    server = strict(hosted(listing=listing, answers_as=named), [asked])
+    result, notes = result_of(tmp_path, server, ACCURACY, model=asked)
+    assert (result.verdict, f'as "{named}"' in result.message + notes) == (verdict, True)
 
 
 def test_an_unknown_name_in_replies_is_noted_and_a_change_of_it_is_an_error(tmp_path):
@@ -82,6 +132,10 @@ def test_an_unknown_name_in_replies_is_noted_and_a_change_of_it_is_an_error(tmp_
         ("mistral-small-latest", "mistral-small-2506", True),
         ("org/m", "org/m@main", True),
         ("alias", "base", True),
+        ("gemini-flash-latest", "gemini-2.5-flash", True),
+        ("org/m:free", "org/m", True),
+        ("gemini-flash-latest", "gemini-2.5-flash-lite", False),
+        ("qwen-ft-latest", "qwen-2.5", False),
         ("gpt-4o", "gpt-4o-mini", False),
         ("base-ft", "base", False),
     ],

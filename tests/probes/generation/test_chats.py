@@ -297,7 +297,7 @@ def test_with_its_own_history_a_models_mistake_carries_on(tmp_path, history, of_
     assert [turn["base_accuracy"] for turn in result.evidence["by_turn"]] == of_base
     assert (result.verdict, by_turn(result)) == ("pass", [1, 1, 1])
     asked = sum(path.endswith("completions") for path, _, _ in server.seen)
-    assert asked == 2 * (30 + 1)  # each model's turns, and the one that tells the models apart
+    assert asked == 2 * (30 + 2)  # each model's turns, and the two that tell the models apart
 
 
 def test_own_history_keeps_the_files_calls_and_the_report_shows_it(tmp_path):

@@ -11,7 +11,7 @@ from sway.suite.engines import Engine
 Entry = dict[str, Any]
 _LASTING = ("id", "root", "parent", "meta", "max_model_len")
 """Of an entry. vLLM, SGLang and llama-server give the present time as `created`."""
-_VERSION = r"([-@:](latest|main|preview|v?\d[\d.-]*))*"
+_VERSION = r"([-@:](latest|main|preview|v?\d[\d.]*))*"
 
 
 @dataclass(frozen=True)
@@ -68,11 +68,24 @@ class Listing:
 
     def is_own(self, name: str) -> bool:
         """Whether a reply's `model` is this one: a version of it, or another name for its files."""
-        asked = re.sub(r"[-:]latest$", "", self.name)
-        is_version = re.fullmatch(re.escape(asked) + _VERSION, name, re.IGNORECASE)
-        if name in (self.name, self.own.get("id")) or (
-            is_version and name != self.own.get("parent")
-        ):
+        if name in (self.name, self.own.get("id"), *(self.own.get("aliases") or ())):
+            return True
+        if _is_version(name, self.name) and name != self.own.get("parent"):
             return True
         other = Listing(name, self.offered.get(name, {}))
         return bool(self.weights) and self.weights == other.weights
+
+    def lists(self, name: str) -> bool:
+        return any(name == listed or _is_version(name, listed) for listed in self.offered)
+
+    def is_tuned_from(self, name: str) -> bool:
+        """OpenAI and Mistral name a fine-tune "ft:BASE:..."."""
+        return self.name.startswith("ft:") and _is_version(name, self.name.split(":")[1])
+
+
+def _is_version(name: str, of: str) -> bool:
+    """A number may also stand within a name that asks for the latest: gemini-2.5-flash."""
+    words = re.sub(r"([-:]latest|:free)$", "", of).split("-")
+    between = f"{_VERSION}-" if of.endswith("-latest") else "-"
+    pattern = between.join(map(re.escape, words)) + _VERSION
+    return re.fullmatch(pattern, name, re.IGNORECASE) is not None

@@ -11,7 +11,7 @@ from functools import cache, cached_property, lru_cache
 from typing import Any, ClassVar
 
 from sway.errors import InputError, quoted
-from sway.models.engines.client import Client, Rejected
+from sway.models.engines.client import Client, Forbidden, Rejected
 from sway.models.engines.listing import Listing
 from sway.models.engines.prompts import Chat, Prompt, body_of
 from sway.models.engines.refusals import refused_field, without
@@ -23,6 +23,7 @@ LOOKS_SPECIAL = re.compile(r"<[^<>\s]+>|\[/?[A-Za-z_|]{3,}\]")
 """No server lists its special tokens, but they look so."""
 _LEAST_ROOM = 64
 """With less than this left for the answer, it is the prompt that is too long."""
+_MADE_UP, _FEW_TOKENS = "no such model", 16
 
 Scored = tuple[float, bool]
 """A token's log-probability, and whether it was the likeliest."""
@@ -42,6 +43,7 @@ class Server:
         self.answers_as: str | None = None
         """The model that its replies name, if they do."""
         self._first_name: str | None = None
+        self._takes_any_name: bool | None = None
         self._refused: set[str] = set()
         self._thinks_unseen: dict[str, bool] = {}
         self._trial = threading.Lock()
@@ -81,7 +83,7 @@ class Server:
         read, written = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
         written = max(written, (usage.get("total_tokens") or 0) - read)
         self.client.events.count_tokens(self.client.name, read, written)
-        self._check_name(reply.get("model"))
+        self._check_name(reply.get("model"), prompt)
         return reply
 
     def post(self, body: dict[str, Any]) -> Any:
@@ -90,18 +92,35 @@ class Server:
     def _note(self, said: str) -> None:
         self.client.events.note(f"{self.client.name} {said}.")
 
-    def _check_name(self, name: str | None) -> None:
-        """A name that it does not list may be its own for this model, such as a deployment's."""
+    def takes_any_name(self, prompt: Prompt | list[int]) -> bool:
+        """Whether it answers for a model that it cannot have."""
+        if self._takes_any_name is None:
+            body = body_of(prompt) | {"model": _MADE_UP, "max_tokens": _FEW_TOKENS}
+            try:
+                self.post(without(self._refused, body))
+                self._takes_any_name = True
+            except (Rejected, Forbidden, ConnectionError):
+                self._takes_any_name = False
+        return self._takes_any_name
+
+    def _is_another(self, name: str, prompt: Prompt | list[int]) -> bool:
+        """Azure lists models, is asked for a deployment, and names the model that is deployed."""
+        if self.listing.is_tuned_from(name):
+            return True
+        return self.listing.lists(name) and (bool(self.listing.own) or self.takes_any_name(prompt))
+
+    def _check_name(self, name: str | None, prompt: Prompt | list[int]) -> None:
+        """A name that it does not list may be its own for this model, such as a file's."""
         if not name:
             return
         self.answers_as = name
         name = self.model if self.listing.is_own(name) else name
         first = self._first_name = self._first_name or name
-        if name != first or (name != self.model and name in self.listing.offered):
+        if name != first or (name != self.model and self._is_another(name, prompt)):
             other = first if name == self.model else name
             raise InputError(
                 f"{self.client.name} answered as {quoted(other)}, which is another model. "
-                'Check that the server has loaded this one, or correct "model".'
+                'Check that the server has loaded this one, or give that name as "model".'
             )
         if name != self.model:
             self._note(f"answers as {quoted(name)}")

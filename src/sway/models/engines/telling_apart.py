@@ -1,12 +1,12 @@
 """Whether a served base and fine-tune are two models. A server may ignore the name it is asked."""
 
-from contextlib import suppress
+import math
 
 import numpy as np
 
 from sway.errors import InputError, plural, quoted
-from sway.models.engines.client import Forbidden, Rejected
-from sway.models.engines.prompts import Prompt, body_of, prompt_of
+from sway.models.engines.client import Rejected
+from sway.models.engines.prompts import Chat, Prompt, prompt_of
 from sway.models.engines.replies import Reply
 from sway.models.engines.server import Server
 from sway.models.requests import Generate, Request
@@ -16,13 +16,22 @@ _PROMPTS, _TOKENS = 8, 16
 """Two models nearly always differ on the first prompt, at least in their log-probabilities."""
 _ROUNDING = 1e-3
 """Of a log-probability. One model varies by less, unless it runs in half precision."""
-_MADE_UP = "no such model"
+_TIMES_THE_NOISE = 4
+"""Two models are so much further apart than two replies of either one."""
+_OPEN = (
+    "Tell a story about a lighthouse keeper.",
+    "Describe a walk through a market in a far country.",
+    "Write a letter to a friend about moving house.",
+)
+_OPEN_TOKENS, _LONG_ENOUGH = 128, 600
+"""Free writing meets a near tie every few words, so even a light fine-tune parts from its base
+long before so many characters."""
 
 
 def check_they_differ(
     base: Server, ft: Server, request: Request, options: LoadOptions, *, one_server: bool
 ) -> None:
-    """Raises if they are shown to be one. The same answers alone do not show that."""
+    """Raises if they are shown to be one. The same short answers alone do not show that."""
 
     def are_one(why: str) -> InputError:
         return InputError(
@@ -36,25 +45,41 @@ def check_they_differ(
     if isinstance(request, Generate):
         request = request.as_asked(has_chat_template=ft.has_chat_template)
     prompts = [prompt_of(item, options) for item in request.items.take(_spread(request))]
-    has_log_probs = False
-    for prompt in prompts:
+    alike: list[Reply] = []
+    varies = False
+    for prompt, tokens in _trials(prompts):
         try:
-            ours, theirs = _opening(ft, prompt), _opening(base, prompt)
-        except Rejected:  # which is said when the item has its turn
-            return
+            ours, theirs = _opening(ft, prompt, tokens), _opening(base, prompt, tokens)
+        except Rejected:  # an item's is said when the item has its turn
+            continue
         named = ft.answers_as
         if named == base.model != ft.model or (one_server and named and named == base.answers_as):
             raise are_one(f"the replies to both come from {quoted(named)}")
-        if not _alike(ours, theirs):
+        if not (gap := _gap(ours, theirs)):
+            alike.append(ours)
+            if len(alike) == len(prompts) and any(p for one in alike for _, p in one.pieces):
+                raise are_one(
+                    f"they give the same log-probabilities on {plural(len(alike), 'prompt')}"
+                )
+            continue
+        again = _opening(ft, prompt, tokens), _opening(base, prompt, tokens)
+        noise = max(map(_gap, (ours, theirs), again))
+        if gap > _TIMES_THE_NOISE * noise:
             return
-        has_log_probs = has_log_probs or any(log_prob for _, log_prob in ours.pieces)
-    if has_log_probs:
-        raise are_one(f"they give the same log-probabilities on {plural(len(prompts), 'prompt')}")
-    if one_server and not (ft.listing.own and base.listing.own) and _takes_any_name(ft, prompts[0]):
-        raise are_one("they answer alike, and the server also answers to a made-up name")
+        varies = True
+        if noise == math.inf:  # it samples, so more prompts would show no more
+            break
+    if not (alike or varies):
+        return
+    if not varies and sum(len(one.text) for one in alike[len(prompts) :]) >= _LONG_ENOUGH:
+        raise are_one("they answer your prompts, and open questions too, in the very same words")
+    is_unlisted = ft.listing.offered and not ft.listing.own
+    if one_server and (is_unlisted or not varies) and ft.takes_any_name(prompts[0]):
+        raise are_one("nothing tells them apart, and the server also answers to a made-up name")
+    why = "vary as much by themselves" if varies else "are alike, and have no log-probabilities"
     ft.client.events.note(
-        f"{base.client.name} and {ft.client.name} began {plural(len(prompts), 'answer')} alike, "
-        "and give no log-probabilities to tell them apart by. Check that they are two models."
+        f"{base.client.name} and {ft.client.name} cannot be told apart, since their answers {why}. "
+        "Check that they are two models."
     )
 
 
@@ -63,22 +88,26 @@ def _spread(request: Request) -> list[int]:
     return list(range(0, count, -(-count // _PROMPTS)))
 
 
-def _opening(server: Server, prompt: Prompt) -> Reply:
-    fields = server.sampling() | {"max_tokens": _TOKENS}
+def _trials(prompts: list[Prompt]) -> list[tuple[Prompt, int]]:
+    """The user's prompts, and then open questions in the same form; each with its tokens."""
+    first = prompts[0]
+    asked = [Chat.asking(q, first.variables) if isinstance(first, Chat) else q for q in _OPEN]
+    return [(one, _TOKENS) for one in prompts] + [(one, _OPEN_TOKENS) for one in asked]
+
+
+def _opening(server: Server, prompt: Prompt, tokens: int) -> Reply:
+    fields = server.sampling() | {"max_tokens": tokens}
     try:
         return server.reply_to(prompt, fields | server.asking_for_log_probs(prompt))
     except Rejected:
         return server.reply_to(prompt, fields)
 
 
-def _alike(one: Reply, other: Reply) -> bool:
+def _gap(one: Reply, other: Reply) -> float:
+    """Between their log-probabilities. It is infinite between two texts."""
     ours, theirs = (np.array([p for _, p in own.pieces], float) for own in (one, other))
-    same_shape = one.text == other.text and ours.shape == theirs.shape
-    return same_shape and np.allclose(ours, theirs, rtol=_ROUNDING, atol=0)
-
-
-def _takes_any_name(server: Server, prompt: Prompt) -> bool:
-    with suppress(Rejected, Forbidden, ConnectionError):
-        server.post(body_of(prompt) | {"model": _MADE_UP, "max_tokens": _TOKENS})
-        return True
-    return False
+    if one.text != other.text or ours.shape != theirs.shape:
+        return math.inf
+    if np.allclose(ours, theirs, rtol=_ROUNDING, atol=0):
+        return 0.0
+    return float(np.abs(ours - theirs).max())
