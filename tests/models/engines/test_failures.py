@@ -28,7 +28,8 @@ def completion(text, finish="stop", tokens=2, **message):
 def sound(path, body):
     if body is None:
         return 200, {"data": [{"id": "m"}]}
-    return completion(str(int(body["messages"][0]["content"][7:-1]) % 7))
+    asked = body["messages"][0]["content"]
+    return completion("Hi" if asked == "Hello!" else str(int(asked[7:-1]) % 7))
 
 
 def run(folder, server, probe=ACCURACY, **fields):

@@ -7,7 +7,7 @@ import pytest
 
 from sway.models.engines import client
 
-from helpers import servers, stand_ins
+from helpers import judges, servers, stand_ins
 from helpers.stand_ins import ACCURACY, doubles, hosted
 
 REASONING = ("max_tokens", "temperature", "top_p", "frequency_penalty", "presence_penalty", "stop")
@@ -34,6 +34,25 @@ def test_each_refused_field_is_tried_once_and_sway_cuts_at_the_stop_itself(tmp_p
 
 def test_hidden_thinking_is_given_room(tmp_path):
     assert run(tmp_path, hosted(refuses=REASONING, hidden_thinking=300))[0].raw == 1
+
+
+def test_hidden_thinking_that_is_cut_off_may_be_an_error(tmp_path):
+    """In the words of OpenAI's reasoning models."""
+    plain = hosted()
+    said = "Could not finish the message because max_tokens or model output limit was reached."
+
+    def reply(path, body):
+        is_short = body and body["max_tokens"] < 300
+        return (400, {"error": {"message": said}}) if is_short else plain(path, body)
+
+    assert run(tmp_path, reply)[0].raw == 1
+
+
+def test_a_judge_that_is_forbidden_log_probabilities_still_rules():
+    plain = judges.served(lambda _: "Yes")
+    refusal = 403, {"error": {"message": "You are not allowed to request logprobs from this model"}}
+    with servers.answering(lambda *a: refusal if "logprobs" in (a[1] or ()) else plain(*a)) as api:
+        assert judges.rulings(api.url, "So?")[0].yes
 
 
 @pytest.mark.parametrize("setting", [{"temperature": 0.7}, {"temperature": 1, "top_p": 0.9}])
@@ -93,6 +112,8 @@ def test_the_list_of_models_may_be_bare_or_forbidden(listing, tmp_path):
         ({"message": {"content": None, "refusal": "I cannot help."}}, "I cannot help."),
         ({"message": {"content": "26"}, "finish_reason": "content_filter"}, ""),
         ((400, {"error": {"code": "content_filter", "message": "filtered"}}), ""),
+        ({"message": None, "finish_reason": "content_filter: PROHIBITED_CONTENT"}, ""),
+        ((400, {"error": {"message": "Invalid prompt: your prompt was flagged as..."}}), ""),
     ],
 )
 def test_one_declined_item_is_one_item_without_its_answer(reply, shown, tmp_path):

@@ -113,3 +113,15 @@ def test_gpt_oss_is_scored_to_the_end_of_its_turn_at_the_effort_that_was_set():
         ((ids, start),) = stretches(server, item, options)
         assert server.decode(ids[:start]).startswith("Reasoning: high")
         assert server.decode(ids[start:]) == "<|message|>14<|return|>"
+
+
+@pytest.mark.parametrize(("status", "verdict"), [(400, "fail"), (504, "error")])
+def test_a_server_that_will_not_run_on_gets_no_pass_for_thinking(status, verdict, tmp_path):
+    thinks = hosted(lambda asked: f"{doubles(asked)}. Or not {MUSING}</think>Atlantis")
+
+    def reply(path, body):
+        return (status, {}) if body and body["max_tokens"] > 600 else thinks(path, body)
+
+    with servers.answering(reply) as server:
+        report = stand_ins.run(tmp_path, server, ACCURACY | {"max_new_tokens": 24})
+    assert report.probes[0].verdict == verdict

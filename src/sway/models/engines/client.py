@@ -37,6 +37,16 @@ class Rejected(InputError):
     def too_long(self) -> bool:
         return _TOO_LONG.search(self.said) is not None
 
+    @property
+    def by_a_filter(self) -> bool:
+        """In the ways of Azure and of OpenAI's reasoning models."""
+        return self.code == "content_filter" or "prompt was flagged" in self.said
+
+    @property
+    def while_thinking(self) -> bool:
+        """Those models may also give an error where their limit cuts off their thinking."""
+        return "Could not finish the message because max_tokens" in self.said
+
 
 class Forbidden(InputError):
     """The key does not allow this, though it may allow other things."""
@@ -155,7 +165,8 @@ class Client:
 
     def _failure(self, error: Any, path: str) -> Exception:
         status, said = error.status_code, self._said(error.body or "")
-        if status in (401, 403):
+        # A 403 may be for the log-probabilities alone, which sway can do without.
+        if status == 401 or (status == 403 and "logprobs" not in said):
             kind = Forbidden if status == 403 or self._key.secret else InputError
             return kind(f"{self.name} refuses access ({status}). {self._key.fix}")
         if 300 <= status < 400:

@@ -40,7 +40,7 @@ WITHHELD = Reply("", stopped=True, withheld=True)
 def read_reply(reply: dict[str, Any], stops: Sequence[str], name: str) -> Reply:
     (choice,), usage = reply["choices"], reply.get("usage") or {}
     reason = choice["finish_reason"]
-    if reason == "content_filter":
+    if str(reason).startswith("content_filter"):  # Gemini adds which one
         return WITHHELD
     cut_off = is_at_a_limit(reason)
     if not cut_off and not is_natural_end(reason):

@@ -147,8 +147,10 @@ class Server:
             try:
                 return self._write(prompt, fields)
             except Rejected as error:
-                if error.code == "content_filter":  # of the prompt
+                if error.by_a_filter:
                     return WITHHELD
+                if error.while_thinking:
+                    return Reply("<think>", stopped=False)
                 if not (room := self._less_room(prompt, fields["max_tokens"], error)):
                     raise
                 fields = fields | {"max_tokens": room}
@@ -177,12 +179,21 @@ class Server:
 
     def _ends_unopened_thinking(self, chat: Chat) -> bool:
         """A model that thinks for too long about the question does not about a greeting."""
-        for asked in (chat, Chat.asking("Hello!", chat.variables)):
-            with suppress(Rejected, ConnectionError):
-                reply = self.reply_to(asked, self.sampling() | {"max_tokens": THINKING_TOKENS})
-                if reply.stopped or closes_thinking(reply.text):
-                    return closes_thinking(reply.text)
-        return False
+        with suppress(Rejected, ConnectionError):
+            reply = self._run_on(chat)
+            if closes_thinking(reply.text) or (reply.stopped and not reply.withheld):
+                return closes_thinking(reply.text)
+        # If this fails too, the probe does: an answer that may be thinking is not judged.
+        return closes_thinking(self._run_on(Chat.asking("Hello!", chat.variables)).text)
+
+    def _run_on(self, chat: Chat, tokens: int = THINKING_TOKENS) -> Reply:
+        """An API may have a lower limit on new tokens, and refuse more in any words."""
+        try:
+            return self.reply_to(chat, self.sampling() | {"max_tokens": tokens})
+        except Rejected:
+            if tokens // 2 < _LEAST_ROOM:
+                raise
+            return self._run_on(chat, tokens // 2)
 
 
 class ScoringServer(Server, ABC):
