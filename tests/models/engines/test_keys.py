@@ -5,7 +5,8 @@ import json
 import pytest
 
 from sway import InputError
-from sway.suite.engines import server_of
+from sway.models.engines.keys import key_for
+from sway.suite.engines import Engine, server_of
 
 from helpers import harness, judges, servers, stand_ins
 from helpers.stand_ins import ACCURACY
@@ -122,3 +123,25 @@ def test_a_key_that_a_reply_repeats_is_written_nowhere(status, tmp_path, cache, 
 def test_a_placeholder_key_is_left_in_answers(two, tmp_path, monkeypatch):
     monkeypatch.setenv("SWAY_API_KEY", "2")
     assert stand_ins.run(tmp_path, two[0]).probes[0].raw == 1
+
+
+def test_a_placeholder_key_does_not_garble_an_error(tmp_path, monkeypatch):
+    monkeypatch.setenv("SWAY_API_KEY", "x")
+    with servers.answering(stand_ins.hosted(refuses=["max_tokens"])) as server:
+        assert stand_ins.run(tmp_path, server).probes[0].raw == 1
+
+
+@pytest.mark.parametrize(
+    ("entry", "schemes"),
+    [
+        ("localhost", ["http", "https"]),
+        ("localhost:80", ["http"]),
+        ("localhost:443", ["https"]),
+        ("https://localhost/v1", ["https"]),
+    ],
+)
+def test_an_entry_holds_for_its_own_port_and_scheme(entry, schemes, monkeypatch):
+    monkeypatch.delenv("SWAY_API_KEY", raising=False)
+    monkeypatch.setenv("SWAY_API_KEYS", f"{entry}={KEY}")
+    keys = {s: key_for(Engine(url=f"{s}://localhost/v1")) for s in ("http", "https")}
+    assert [scheme for scheme, key in keys.items() if key.secret] == schemes

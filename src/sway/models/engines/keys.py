@@ -1,7 +1,9 @@
 """Which of the user's keys a server is sent. The environment decides that, and never a suite."""
 
 import os
+import re
 from dataclasses import dataclass, field
+from urllib.parse import urlsplit
 
 from sway.errors import InputError
 from sway.suite.engines import Engine, server_of
@@ -26,13 +28,15 @@ class Key:
         )
 
     def hidden_in(self, text: str) -> str:
-        return text.replace(self.secret, "[key]") if self.secret else text
+        """A placeholder such as "x" is left within words, by which sway reads an error."""
+        edge = r"\b" if self.could_be_an_answer and self.secret.isalnum() else ""
+        return re.sub(edge + re.escape(self.secret) + edge, "[key]", text) if self.secret else text
 
 
 def key_for(engine: Engine) -> Key:
     """A key that names no server could be any server's, so it is sent only where there is one."""
     server, unnamed = server_of(str(engine.url)), _read(KEY_VARIABLE)
-    if secret := _keys_by_server().get(server):
+    if secret := _key_named_for(str(engine.url)):
         return Key(secret, f"Correct its key in {KEYS_VARIABLE}.")
     if engine.is_the_only_server:
         return Key(unnamed, f"{'Correct' if unnamed else 'Put its key in'} {KEY_VARIABLE}.")
@@ -40,12 +44,14 @@ def key_for(engine: Engine) -> Key:
     return Key("", f'{why}Give each its own key, as in {KEYS_VARIABLE}="{server}=KEY".')
 
 
-def _keys_by_server() -> dict[str, str]:
-    keys = {}
+def _key_named_for(url: str) -> str:
+    """An entry with no scheme is for either. One that says https is never sent in the clear."""
+    key, scheme = "", urlsplit(url).scheme
     for number, entry in enumerate(_read(KEYS_VARIABLE).replace(",", " ").split(), 1):
         address, equals, secret = entry.partition("=")
+        address = address if "://" in address else f"{scheme}://{address}"
         try:
-            server = server_of(address if "://" in address else f"https://{address}")
+            server = server_of(address)
         except ValueError:
             server = ""
         if not (server and equals):
@@ -53,8 +59,9 @@ def _keys_by_server() -> dict[str, str]:
                 f"entry {number} of {KEYS_VARIABLE} is not HOST=KEY. Write it as in "
                 '"api.example.com=KEY localhost:8000=OTHER_KEY".'
             )
-        keys[server] = secret
-    return keys
+        if (urlsplit(address).scheme, server) == (scheme, server_of(url)):
+            key = secret
+    return key
 
 
 def _read(variable: str) -> str:
