@@ -62,7 +62,7 @@ class Ollama(Server):
         if body.get("logprobs"):
             asked |= {"logprobs": True, "top_logprobs": body.get("top_logprobs", 1)}
         if "messages" in body:
-            asked |= {"messages": [*map(_turn, body["messages"])], "tools": body.get("tools")}
+            asked |= {"messages": _turns(body["messages"]), "tools": body.get("tools")}
             asked["think"] = self._think(body.get("chat_template_kwargs", {}))
             reply = self.client.call("/api/chat", asked)
             message = _message(reply["message"])
@@ -95,14 +95,19 @@ class Ollama(Server):
         return False if enabled is False else variables.get("reasoning_effort", enabled)
 
 
-def _turn(message: dict[str, Any]) -> dict[str, Any]:
-    calls = [
-        call | {"function": own | {"arguments": json.loads(own["arguments"])}}
-        for call in message.get("tool_calls", ())
-        for own in [call["function"]]
-    ]
-    thinking = message.get("thinking") or message.get("reasoning_content")
-    return message | {"tool_calls": calls, "thinking": thinking, "tool_name": message.get("name")}
+def _turns(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Its templates know a result by the name of the tool, and not by the id of the call."""
+    turns, tools = [], {}
+    for message in messages:
+        calls = []
+        for call in message.get("tool_calls", ()):
+            own = call["function"]
+            tools[call["id"]] = own["name"]
+            calls.append(call | {"function": own | {"arguments": json.loads(own["arguments"])}})
+        thinking = message.get("thinking") or message.get("reasoning_content")
+        tool = message.get("name") or tools.get(message.get("tool_call_id"))
+        turns.append(message | {"tool_calls": calls, "thinking": thinking, "tool_name": tool})
+    return turns
 
 
 def _message(said: dict[str, Any]) -> dict[str, Any]:
