@@ -8,9 +8,10 @@ import numpy as np
 from sway.cache import Cache, key_of
 from sway.errors import InputError, listing
 from sway.events import Events
+from sway.models.engines.source import EngineSource
 from sway.models.protocol import ModelIdentity, ModelSource, Resident
 from sway.models.recorded import RecordedModel
-from sway.models.requests import Columns, LogLikelihood, Predict, Request
+from sway.models.requests import Columns, Generate, LogLikelihood, Predict, Request
 from sway.models.scheduler import Scheduler
 from sway.models.stamps import Stamp
 from sway.models.views import BASE, FT, NUDGED_BASE, View
@@ -132,6 +133,9 @@ class Pair:
 
     def _beside_the_baseline(self, request: Request, view: View) -> Columns:
         served, own_view = self.route(view)
+        beside_an_engine = view == BASE and isinstance(self.sources.model, EngineSource)
+        if beside_an_engine and isinstance(request, Generate):
+            request = replace(request, penalties=False)  # or their absence could pass for a gain
         (own,) = served.measure(request, [own_view])
         if view == BASE and isinstance(request, Predict):
             self._check_labels(served, own["logits"].shape[1], request)

@@ -1,5 +1,8 @@
 """Suites on engines give what transformers gives, or are refused before anything starts."""
 
+import json
+import shutil
+
 import numpy as np
 import pytest
 
@@ -152,3 +155,23 @@ def test_bytes_that_are_no_text_are_the_models_answer(base_of, tmp_path):
     assert any("\ufffd" in text[:-1] for text in expected)
     letters = [[*filter(str.isascii, text)] for text in (*expected, *(row.ft for row in rows))]
     assert letters[:8] == letters[8:]
+
+
+def test_a_local_baseline_writes_without_penalties_as_the_engine_does(shipped, chat_base, tmp_path):
+    base = shutil.copytree(chat_base, tmp_path / "base")
+    config = {"eos_token_id": chatty.END, "repetition_penalty": 5.0}
+    (base / "generation_config.json").write_text(json.dumps(config))
+    asked = [row["messages"][0]["content"] for row in chatty.HELD_OUT[:12]]
+    penalised, plain = (chatty.answers(b, shipped.adapter, asked, 40) for b in (base, chat_base))
+    assert penalised != plain
+    probe = {
+        "kind": "task_accuracy",
+        "target": chatty.HELD_OUT[:12],
+        "match": "exact",
+        "max_new_tokens": 40,
+    }
+    with servers.answering(servers.like_vllm(chat_base, shipped.adapter)) as server:
+        ft = {"kind": "openai", "url": server.url, "model": "tuned"}
+        models = {"base": {"base": base, "adapter": shipped.adapter}, "ft": ft}
+        rows = harness.run(tmp_path, probe, models=models).probes[0].exhibits[0].rows
+    assert {row.base == row.ft for row in rows} == {True}
