@@ -1,6 +1,6 @@
 """Which of the starter suite's probes can run where a model is a server, or only its answers."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -40,9 +40,12 @@ class Abilities:
         sample: int | None,
         hosts: Collection[str],
         train: str | None,
+        later: Sequence[presets.Entry] = (),
     ) -> None:
         self._context = LoadContext(command, sample=sample)
-        data = {"models": models, "defaults": presets.DEFAULTS, "suite": [presets.NULLS.as_probe()]}
+        # A server that a later entry names counts when keys are handed out.
+        probes = [entry.as_probe() for entry in (presets.NULLS, *later)]
+        data = {"models": models, "defaults": presets.DEFAULTS, "suite": probes}
         self._suite = build_suite(data, self._context, "")
         self._defaults = self._suite.defaults.model_copy(update={"train": train})
         self._models = own = self._suite.models

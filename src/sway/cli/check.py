@@ -94,6 +94,7 @@ def check(
         sample=sample,
         single_purpose=single_purpose,
         hosts=flags.allow_host or (),
+        later=[] if export is None else [presets.shipped(export, exported_base, None, None)],
     )
     entries = [entry for entry in starter.entries if entry.enabled]
     if judge is not None:

@@ -1,7 +1,7 @@
 """From the flags of `check` and `init` to the starter suite."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from sway import presets
@@ -25,7 +25,9 @@ class Starter:
         sample: int | None,
         single_purpose: bool,
         hosts: Collection[str] = (),
+        later: Sequence[presets.Entry] = (),
     ) -> None:
+        """`later` are entries that the command will add to the suite."""
         ft, base = models.get("ft", {}), models.get("base", {})
         is_elsewhere = "adapter" not in ft or "kind" in base
         if is_elsewhere and data is None and not ft.keys() & {"url", "path", "adapter"}:
@@ -67,7 +69,7 @@ class Starter:
                 "leakage is left out, since it takes items with one answer, and no pairs."
             )
         if is_elsewhere:
-            self._keep_what_can_run(Abilities(command, models, sample, hosts, train))
+            self._keep_what_can_run(Abilities(command, models, sample, hosts, train, later))
 
     def _keep_what_can_run(self, abilities: Abilities) -> None:
         assert self.heldout is not None

@@ -72,6 +72,15 @@ def test_check_counts_its_judge_before_it_asks_any_server(two, tmp_path, monkeyp
     assert sent(ft) | sent(judge) == {None}
 
 
+def test_check_counts_its_export_before_it_asks_any_server(two, noise, tmp_path, monkeypatch):
+    export, base = two
+    monkeypatch.setenv("SWAY_API_KEY", KEY)
+    monkeypatch.setattr("sway.cli.execution.execute", lambda *_, **__: (None, 0))
+    (data := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, stand_ins.ROWS[:8])))
+    harness.cli("check", noise, "--base", base.url, "--data", data, "--export", export.url)
+    assert sent(base) == {None}
+
+
 def test_one_key_serves_every_model_on_one_server(tmp_path, monkeypatch):
     monkeypatch.setenv("SWAY_API_KEY", KEY)
     with servers.answering(stand_ins.inference_server(stand_ins.doubles)) as server:
