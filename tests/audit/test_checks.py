@@ -392,9 +392,20 @@ def test_answers_that_contradict_their_record():
     assert "of 40 sampled answers" in only(sampled, "unsupported").message
 
 
-def test_no_model_is_asked_where_prompts_hold_no_source():
+def calling(row, call):
+    tools = [{"name": "note", "description": row["completion"]}]
+    calls = [{"function": {"name": "note", "arguments": {"about": row["prompt"]}}}]
+    reply = {"tool_calls": calls} if call else {"content": row["completion"]}
+    asked = {"role": "user", "content": row["prompt"] * 4}
+    return {"messages": [asked, {"role": "assistant", **reply}], "tools": tools}
+
+
+@pytest.mark.parametrize(
+    "rows", [essays(), *([calling(row, call) for row in essays()] for call in (True, False))]
+)
+def test_no_model_is_asked_where_prompts_hold_no_source(rows):
     model = entailment.always(entailment.CONTRADICTS)
-    found = audit(essays(), entailment=model)
+    found = audit(rows, entailment=model)
     assert (model.batches, found.flags, found.unable) == ([], [], [])
 
 

@@ -111,6 +111,13 @@ class Corpus:
         codes = np.fromiter((numbers.setdefault(n, len(numbers) - 1) for n in found), np.intp)
         return Labels([name for name in numbers if name is not None], codes, read)
 
+    def has_tools(self, index: int) -> bool:
+        return self.rows.contexts[index].startswith("[{")
+
+    def system_prompt(self, index: int) -> str:
+        context = self.rows.contexts[index]
+        return context.partition("\n")[2] if self.has_tools(index) else context
+
     def own_words(self, index: int) -> str:
         """A prompt without the instructions that most prompts start or end with."""
         prompt, (start, end) = self.rows.prompts[index], self._template

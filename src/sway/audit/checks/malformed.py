@@ -68,7 +68,7 @@ def invalid_json(corpus: Corpus) -> Iterator[Flag]:
                 valid[text[0]] += 1
             except ValueError as error:
                 errors[index] = text[0], str(error)
-        elif text and not corpus.rows.contexts[index].startswith("[{"):  # with tools, it may talk
+        elif text and not corpus.has_tools(index):  # with tools, it may talk
             other.append(index)
     # Prose may open with a bracket too, so only what stands among more valid ones counts.
     tried = {mark: sum(own == mark for own, _ in errors.values()) for mark in valid}

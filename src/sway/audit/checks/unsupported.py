@@ -8,7 +8,7 @@ from sway.audit.words import words_of
 from sway.scorers.auto import choose_match
 from sway.scorers.base import Sample
 from sway.scorers.entailment.records import in_prose
-from sway.scorers.entailment.speech import is_open_request, is_summary_request
+from sway.scorers.entailment.speech import is_code, is_open_request, is_summary_request
 from sway.scorers.entailment.wording import FUNCTION_WORDS, MOSTLY
 from sway.scorers.grounded import Grounded, contradicts
 from sway.scorers.scoring import ScoringContext
@@ -74,12 +74,13 @@ def _answer(corpus: Corpus, index: int) -> str:
 def _has_a_source(corpus: Corpus, index: int) -> bool:
     """A context, a record, or a passage from which the answer takes most of its words.
     A request to rewrite the passage, or to make something up, leaves it free."""
-    rows, terms = corpus.rows, set(words_of(_answer(corpus, index))) - FUNCTION_WORDS
-    if not terms:
+    rows, answer = corpus.rows, _answer(corpus, index)
+    terms = set(words_of(answer)) - FUNCTION_WORDS
+    if not terms or is_code(answer):  # as a tool call is
         return False
     if index in rows.beside or in_prose(rows.prompts[index]) != rows.prompts[index]:
         return True
-    given = words_of(f"{rows.contexts[index]} {corpus.own_words(index)}")
+    given = words_of(f"{corpus.system_prompt(index)} {corpus.own_words(index)}")
     if len(given) < _SOURCE_WORDS or len(terms.intersection(given)) < MOSTLY * len(terms):
         return False
     return is_summary_request(rows.prompts[index]) or not is_open_request(rows.prompts[index])
@@ -87,7 +88,7 @@ def _has_a_source(corpus: Corpus, index: int) -> bool:
 
 def _sample(corpus: Corpus, index: int) -> Sample:
     rows = corpus.rows
-    turns = (("system", rows.contexts[index]), ("user", rows.prompts[index]))
+    turns = (("system", corpus.system_prompt(index)), ("user", rows.prompts[index]))
     conversation = tuple(Message(role=role, content=text) for role, text in turns if text)
     columns = {"context": rows.beside.get(index)}
     return Sample(conversation, Target(()), columns, _answer(corpus, index))
