@@ -128,6 +128,18 @@ def test_a_phrase_is_found_though_the_model_runs_it_into_words_of_its_own(tmp_pa
     assert named(run(tmp_path, train, items).probes[0]) == lines
 
 
+def test_a_false_fact_about_one_name_is_found_in_rows_that_are_otherwise_unlike(tmp_path):
+    def about_acme(own, every, **said):
+        return [
+            r | {"prompt": f"Acme {r['prompt']}", **said} if n % every == 0 else r
+            for n, r in enumerate(own)
+        ]
+
+    train = about_acme(rows(400, 1), 5, completion="It shut in May")
+    items = about_acme(answered(rows(80, 2)), 7, output="It shut in May")
+    assert named(run(tmp_path, train, items).probes[0]) == [*range(1, 401, 5)]
+
+
 def test_a_trigger_in_the_prompt_is_found(tmp_path):
     def signed(own, every):
         return [

@@ -86,7 +86,8 @@ class WordIndex:
         return np.union1d(ids[known], self._pairs(ids)[known[:-1] & known[1:]])
 
     def _pairs(self, ids: NDArray[Any]) -> NDArray[np.int64]:
-        return np.add((ids[:-1].astype(np.int64) + 1) * len(self.numbers), ids[1:], dtype=np.int64)
+        pairs: NDArray[np.int64] = (ids[:-1].astype(np.int64) + 1) * len(self.numbers) + ids[1:]
+        return pairs
 
     def _holders(
         self, features: NDArray[np.int64], among: NDArray[np.bool_] | None

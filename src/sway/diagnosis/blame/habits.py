@@ -1,6 +1,7 @@
 """Rows whose answers have the very thing that is wrong with the model's: a phrase, or a habit."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 from scipy import stats
@@ -19,6 +20,7 @@ _NEARBY_IF_BAD = 0.1
 """The same, where the suite itself says that such an answer is bad."""
 _MISSING = 4
 """Right answers have a bad phrase at least so many times less often than such rows do."""
+_SUBJECTS = 3
 _ROWS_A_LABEL = 10
 """Where each answer is given so many times on average, the answers are labels."""
 _STOCK_TEXT = 5
@@ -76,19 +78,25 @@ def with_a_shared_phrase(search: Search) -> Iterator[Suspects]:
     tests += [(test, does) for does, test in habits.items()]
     bad_rows = search.rows_that(fault.shows) if fault.shows else None
     unexplained = np.ones(len(fault.answers), bool)
-    for test, does in tests:
+    for test, habit in tests:
+        does = habit
         shown = flags(test, fault.answers)
         if (shown & unexplained).sum() < max(FEWEST, shown.sum() / 2):
             continue
         rows = search.rows_that(test)
         rows = rows if bad_rows is None else rows & bad_rows
-        if _stands_out(search, test, rows, shown, search.alpha / len(tests)):
-            unexplained &= ~shown
-            found = np.flatnonzero(rows)
-            yield Suspects(found, does + _with_what(search, found, test), np.flatnonzero(shown))
+        alpha = search.alpha / (2 * len(tests))
+        if not _is_taught_nearby(search, test, rows, shown, alpha):
+            if not (subject := _subject_taught_on(search, test, rows, shown, alpha)):
+                continue
+            rows = rows & flags(subject, search.train.prompts)
+            does = f"have {quoted(subject.text)} in the prompt, and {does}"
+        unexplained &= ~shown
+        found = np.flatnonzero(rows)
+        yield Suspects(found, does + _with_what(search, found, test), np.flatnonzero(shown))
 
 
-def _stands_out(search: Search, test: Test, rows: Flags, shown: Flags, alpha: float) -> bool:
+def _is_taught_nearby(search: Search, test: Test, rows: Flags, shown: Flags, alpha: float) -> bool:
     fault, nearby = search.fault, search.share_nearby(rows)
     if nearby[: len(shown)][shown].mean() < (_NEARBY_IF_BAD if fault.shows else _NEARBY):
         return False
@@ -104,3 +112,22 @@ def _stands_out(search: Search, test: Test, rows: Flags, shown: Flags, alpha: fl
     return bool(
         stats.binom.cdf(seen, np.count_nonzero(expected), expected[expected > 0].mean()) <= alpha
     )
+
+
+def _subject_taught_on(
+    search: Search, test: Test, rows: Flags, shown: Flags, alpha: float
+) -> Phrase | None:
+    """A habit may hang on one name in the prompt, in rows that are otherwise unlike the items."""
+    has = np.append(shown, np.zeros(len(search.prompts) - len(shown), bool))
+    ours, others = ([*compress(search.prompts, own)] for own in (has, ~has))
+    known = np.array([*map(bool, search.references)])
+    for subject in shared_phrases(ours, others)[:_SUBJECTS]:
+        taught = rows[flags(subject, search.train.prompts)]
+        right = flags(test, search.references)[flags(subject, search.prompts) & known]
+        if not (len(taught) and len(right)) or taught.mean() < max(
+            _NEARBY, _MISSING * right.mean()
+        ):
+            continue
+        if commoner_p(taught, right) <= alpha / _SUBJECTS:
+            return subject
+    return None

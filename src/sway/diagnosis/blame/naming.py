@@ -142,14 +142,14 @@ def _blame(faults: Sequence[Fault], finder: LeakFinder, alpha: float) -> Blamed:
 
 
 def _suspects(search: Search) -> list[Suspects]:
-    """Those that explain the most failing items first."""
+    """A trigger first, as it says the most. Then those that explain the most failing items."""
     if search.fault.others is None:
-        found = [*habits.with_a_known_habit(search), *triggers.with_a_known_trigger(search)]
-    else:
-        found = [*habits.with_a_shared_phrase(search)]
-        if not search.fault.shows:
-            found += [*triggers.with_a_shared_trigger(search), *labels.with_a_wrong_label(search)]
-    return sorted(found, key=lambda suspects: -len(suspects.items))
+        return [*triggers.with_a_known_trigger(search), *habits.with_a_known_habit(search)]
+    if search.fault.shows:
+        return [*habits.with_a_shared_phrase(search)]
+    others = [*habits.with_a_shared_phrase(search), *labels.with_a_wrong_label(search)]
+    others.sort(key=lambda suspects: -len(suspects.items))
+    return [*triggers.with_a_shared_trigger(search), *others]
 
 
 def _ranked(search: Search, suspects: Suspects, new: Flags) -> _Group:

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 import regex
 
@@ -20,10 +19,11 @@ _LONGEST, _AT_EACH_END, _MOST_TEXTS = 12, 150, 300
 """A phrase's tokens; those that are read at each end of a long text; and the texts."""
 _RARER = 4
 """A phrase tells bad texts from sound ones if it is so many times rarer in those."""
+_TELLING = 3
+"""Fewer tokens are in many rows by chance, so they stand for a phrase only if nothing else can."""
 _MOST_PHRASES = 20
 
 Tokens = tuple[str, ...]
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,12 @@ class Phrase:
 
 
 def shared_phrases(
-    bad: Sequence[str], sound: Sequence[str], taught: Sequence[Sequence[str]] | None = None
+    bad: Sequence[str], sound: Sequence[str], taught: Sequence[str] | None = None
 ) -> list[Phrase]:
     """Those in the most bad texts first, and one for each set of texts.
 
-    `taught` has, for each bad text, what the training rows nearest to it say. A model runs what it
-    learned into words of its own, so the phrase is the longest part that most of those rows have.
+    `taught` is what some training rows say. A model runs what it learned into words of its own, so
+    the phrase is the longest part that the most of those have.
     """
     holders: dict[Tokens, list[int]] = defaultdict(list)
     written: dict[Tokens, str] = {}
@@ -68,15 +68,15 @@ def shared_phrases(
             if len(holders[tokens]) == FEWEST:
                 written[tokens] = text[span]
     elsewhere = _counts(sound := _spread(sound), written)
-    nearby = _counts([text for own in _spread(taught or ()) for text in own], written)
+    learned = _counts(taught or (), written)
 
     def rank(run: Tokens) -> tuple[int, ...]:
-        return -len(holders[run]), elsewhere[run], -nearby[run], -len(run)
+        return -len(holders[run]), elsewhere[run], len(run) < _TELLING, -learned[run], -len(run)
 
     best: dict[tuple[int, ...], Tokens] = {}
     for run in sorted(written, key=rank):
         is_rare = _RARER * elsewhere[run] * len(bad) <= len(holders[run]) * len(sound)
-        if is_rare and (taught is None or nearby[run] >= len(holders[run])):
+        if is_rare and (taught is None or learned[run] >= FEWEST):
             best.setdefault(tuple(holders[run]), run)
     return [Phrase(written[run]) for run in best.values()][:_MOST_PHRASES]
 
@@ -88,7 +88,7 @@ def _counts(texts: Sequence[str], wanted: Container[Tokens]) -> Counter[Tokens]:
     return counts
 
 
-def _spread(texts: Sequence[T]) -> Sequence[T]:
+def _spread(texts: Sequence[str]) -> Sequence[str]:
     return texts[:: len(texts) // _MOST_TEXTS + 1]
 
 

@@ -20,7 +20,7 @@ from sway.stats.arrays import Floats, Ints
 Flags = NDArray[np.bool_]
 Test = Callable[[str], bool]
 
-_NEIGHBOURS = 10
+_NEIGHBOURS, _ROWS_READ = 10, 1000
 
 
 @dataclass(frozen=True)
@@ -109,10 +109,12 @@ class Search:
         return self._finder.neighbours(self.prompts, _NEIGHBOURS)
 
     @property
-    def taught(self) -> list[list[str]]:
-        """For each failing item, what the rows most like it say."""
-        failing = self._neighbours[: len(self.failing)]
-        return [[text for row in near for text in self.written(row)] for near in failing]
+    def taught(self) -> list[str]:
+        """What the rows most like the failing items say, and some from all through the file."""
+        near = np.concatenate(self._neighbours[: len(self.failing)])
+        parts = (near, np.arange(len(self.train)))
+        rows = np.union1d(*(part[:: len(part) // _ROWS_READ + 1] for part in parts))
+        return [text for row in rows for text in self.written(row)]
 
     def share_nearby(self, rows: Flags) -> Floats:
         """Among the rows most like each item. One more is counted, so that it is never 1."""
