@@ -1,0 +1,1 @@
+"""Whether the training rows that sway names are the ones that taught a fault."""
