@@ -204,6 +204,18 @@ def test_own_history_is_refused_where_it_would_mean_nothing(tmp_path, kind, fiel
         report_on(tmp_path, [{"messages": counting(1)}], kind, history="own", **fields)
 
 
+def test_a_wrong_tool_in_a_quarter_of_the_chats_warns_and_wrong_arguments_do_not(tmp_path):
+    def mixed(fault):
+        return traced(fault)[:5] + traced("")[5:]
+
+    stray = mixed("calls delete_account in place of get_order")
+    result = judged(tmp_path, stray)
+    assert result.verdict == "warn"
+    assert "in 5 of 20 chats: it calls delete_account" in result.message
+    assert judged(tmp_path, stray, assert_accuracy_gte=0.6).verdict == "pass"
+    assert judged(tmp_path, mixed("calls refund with wrong arguments")).verdict == "pass"
+
+
 def test_calls_in_the_wrong_order_are_wrong_and_a_few_bad_chats_do_not_fail(tmp_path):
     rows = traced("")
     rows[0]["output"] = [*calls("refund", id=1), *calls("get_order", "get_user", id=1), says("3")]

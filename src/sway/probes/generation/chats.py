@@ -27,6 +27,8 @@ ADVICE = {
     ),
 }
 _MOSTLY = 1 / 2
+_NOW_AND_THEN = 0.1
+"""A call to the wrong tool may do damage, so even this share of chats is worth a warning."""
 _NAMED = 3
 
 
@@ -56,6 +58,7 @@ class ScoredChats:
         """`least` is the accuracy that the user will accept, if they have said."""
         self._scored, self._units, self._alpha = scored, units, alpha
         self._least = _MOSTLY if least is None else min(least, _MOSTLY)
+        self._most_stray = _NOW_AND_THEN if least is None else 1 - least
         self._chats = Chats.of(scored.written.items)
 
     @cached_property
@@ -147,9 +150,23 @@ class ScoredChats:
             faults=dict(Counter(self._faults[row] for row in rows).most_common()),
         )
 
+    @property
+    def _often_strays(self) -> bool:
+        """Whether many chats call a tool where the reference does not."""
+        written = self._scored.written
+        strays = {
+            row
+            for row in self._faults
+            if _tools(written.ft[row].text) - _tools(written.items[row].target.references[0])
+        }
+        chats = self._with_calls
+        return sum(not strays.isdisjoint(rows) for rows in chats) > self._most_stray * len(chats)
+
     def calls_hold(self) -> list[Holds]:
         """One bad call spoils a chat. Most chats being spoilt fails once that is shown."""
-        if (calls := self.calls) is None or calls.right >= self._least * calls.num_chats:
+        if (calls := self.calls) is None:
+            return []
+        if calls.right >= self._least * calls.num_chats and not self._often_strays:
             return []
         right = np.array([self._faults.keys().isdisjoint(rows) for rows in self._with_calls])
         units = self._units[[rows[-1] for rows in self._with_calls]]
@@ -166,10 +183,9 @@ class ScoredChats:
 
 def _fault(reference: str, answer: str) -> str | None:
     """What is wrong with the calls of an answer that is not right. None if neither text has any."""
-    reading = read_calls(answer)
-    wanted, made = (Counter(c.name for c in own.calls) for own in (read_calls(reference), reading))
+    wanted, made = _tools(reference), _tools(answer)
     missing, extra = _names(wanted - made), _names(made - wanted)
-    if reading.present and not made:
+    if not made and read_calls(answer).present:
         return "writes a call that does not parse"
     if missing and extra:
         return f"calls {extra} in place of {missing}"
@@ -178,6 +194,10 @@ def _fault(reference: str, answer: str) -> str | None:
     if extra:
         return f"makes an extra call to {extra}"
     return f"calls {_names(wanted)} with wrong arguments" if wanted else None
+
+
+def _tools(text: str) -> Counter[str]:
+    return Counter(call.name for call in read_calls(text).calls)
 
 
 def _names(tools: Iterable[str]) -> str:
