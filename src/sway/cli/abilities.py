@@ -21,7 +21,7 @@ from sway.suite.models import Models
 from sway.suite.registry import probe_class
 
 _NO_BASE = 'there is no base to compare with. Give one with --base, or a "base_output" in --data'
-_RECORDED_FT = "only the fine-tune's recorded answers are known. To ask more, name the model"
+_RECORDED_FT = "the fine-tune is known only by its recorded answers. To ask more, name the model"
 _RECORDED_BASE = "--base holds only answers. To ask more, name the base model itself"
 _SERVED = "the servers cannot give what is needed on these items. To ask more, name the adapter"
 
