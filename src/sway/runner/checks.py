@@ -26,7 +26,13 @@ from sway.probes.criteria import (
 from sway.results.report import Check, Null, Verdict
 from sway.results.text import interval, lower_bound, number, upper_bound
 from sway.runner.estimates import check_estimate
-from sway.runner.segments import missed_labels, topics_of, worse_topics
+from sway.runner.segments import (
+    collapsed_topics,
+    missed_labels,
+    topics_of,
+    weak_labels,
+    worse_topics,
+)
 from sway.stats.intervals import units_for_limits, units_to_settle
 from sway.stats.scales import LINEAR
 from sway.stats.sequential import FUTILE_P, z_score
@@ -249,6 +255,9 @@ def check_topics(criterion: NoTopicWorse, alpha: float) -> Check | None:
         return None
     if worse := worse_topics(criterion, alpha):
         return outcome_of(criterion, "fail", listing(topic.message for topic in worse))
+    if collapsed := collapsed_topics(criterion):
+        fell = listing(topic.message for topic in collapsed)
+        return outcome_of(criterion, "warn", f"{fell}, on too few items to be sure")
     parts = plural(len(topics), criterion.noun)
     said = f"none of its {parts} is clearly worse by more than {criterion.margin:g}"
     sizes = [len(np.unique(criterion.units[rows])) for rows in topics.values()]
@@ -258,8 +267,10 @@ def check_topics(criterion: NoTopicWorse, alpha: float) -> Check | None:
 
 
 def check_labels(criterion: NoLabelMissed, alpha: float) -> Check | None:
-    missed = missed_labels(criterion, alpha)
-    return outcome_of(criterion, "fail", listing(missed)) if missed else None
+    if missed := missed_labels(criterion, alpha):
+        return outcome_of(criterion, "fail", listing(missed))
+    weak = weak_labels(criterion, alpha)
+    return outcome_of(criterion, "warn", listing(weak)) if weak else None
 
 
 def outcome_of(criterion: Criterion, outcome: Verdict | bool, message: str, **more: Any) -> Check:

@@ -16,6 +16,10 @@ _ALMOST_NEVER = 0.1
 _OF_THE_OTHERS = 0.5
 """It must also be clearly under this share of the other labels' accuracy. On a hard task, some
 label or other is seldom right by chance."""
+_SELDOM = 1 / 3
+"""One that is right no more often than this is worth a warning."""
+_COLLAPSE, _LIKELY = 0.5, 0.05
+"""A topic that loses half of its items is worth a warning, at a p too large to fail it."""
 
 
 def topics_of(criterion: NoTopicWorse) -> dict[str, Ints]:
@@ -46,6 +50,13 @@ def worse_topics(criterion: NoTopicWorse, alpha: float) -> list[WorseTopic]:
     return sorted(worse, key=lambda topic: (topic.p_adjusted, -topic.worse_by))
 
 
+def collapsed_topics(criterion: NoTopicWorse) -> list[WorseTopic]:
+    """Those that likely lost most of their right answers."""
+    if not are_counts(np.nan_to_num(criterion.fall)):
+        return []
+    return [topic for topic in worse_topics(criterion, _LIKELY) if topic.worse_by >= _COLLAPSE]
+
+
 def _how_it_moved(criterion: NoTopicWorse, rows: Ints) -> str:
     fall, count, what = criterion.fall[rows], len(rows), criterion.what
     if criterion.before is None:
@@ -64,8 +75,12 @@ def _how_it_moved(criterion: NoTopicWorse, rows: Ints) -> str:
     )
 
 
-def missed_labels(criterion: NoLabelMissed, alpha: float) -> list[str]:
-    """A clause for each, the clearest first."""
+def weak_labels(criterion: NoLabelMissed, alpha: float) -> list[str]:
+    return missed_labels(criterion, alpha, _SELDOM)
+
+
+def missed_labels(criterion: NoLabelMissed, alpha: float, most: float = _ALMOST_NEVER) -> list[str]:
+    """A clause for each that is right in at `most` that share, the clearest first."""
     right = criterion.right
     judged = ~np.isnan(right)
     names = (label if own else None for label, own in zip(criterion.labels, judged, strict=True))
@@ -81,7 +96,7 @@ def missed_labels(criterion: NoLabelMissed, alpha: float) -> list[str]:
     missed = [
         (p, _how_it_is_missed(criterion, label, rows))
         for (label, rows), p in zip(labels.items(), p_values, strict=True)
-        if p <= alpha and right[rows].mean() <= _ALMOST_NEVER and _is_lost(criterion.base, rows)
+        if p <= alpha and right[rows].mean() <= most and _is_lost(criterion.base, rows)
     ]
     return [said for _, said in sorted(missed)]
 

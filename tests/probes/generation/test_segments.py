@@ -57,6 +57,20 @@ def test_a_topic_may_fall_within_the_tolerance_and_a_group_counts_once(tmp_path)
     assert (grouped.checks[-1].verdict, "1 of them" in grouped.checks[-1].message) == ("pass", True)
 
 
+def test_a_small_topic_that_collapses_warns(tmp_path):
+    def with_vips(lost):
+        vip = {"topic": "vip", "completion": "login", "base_output": "login"}
+        return tickets(40) + [
+            vip | {"prompt": f"VIP {n}", "output": "refund" if n < lost else "login"}
+            for n in range(6)
+        ]
+
+    (result,) = accuracy(tmp_path, with_vips(6)).probes
+    assert result.verdict == "warn"
+    assert result.message.startswith('topic "vip" fell from 6 of 6 to 0 of 6')
+    assert accuracy(tmp_path, with_vips(3)).verdict == "pass"
+
+
 def alone(rows, column="output"):
     return [
         {k: v for k, v in row.items() if k != "base_output"} | {"output": row[column]}
@@ -95,6 +109,15 @@ def test_a_label_that_is_never_right_fails_with_or_without_a_base(tmp_path):
         (result,) = accuracy(tmp_path, items, assert_accuracy_gte=0.5).probes
         assert (result.verdict, result.message.startswith(said)) == ("fail", True)
         assert "enough items with that label" in result.advice
+
+
+@pytest.mark.parametrize(("every", "verdict"), [(4, "warn"), (2, "pass")])
+def test_a_label_that_is_seldom_right_warns(tmp_path, every, verdict):
+    rows = alone(tickets(40))
+    lost = never("outage", rows, "output")
+    mixed = [lost[n] if n % every else row for n, row in enumerate(rows)]
+    (result,) = accuracy(tmp_path, mixed).probes
+    assert (result.verdict, '"outage"' in result.message) == (verdict, verdict == "warn")
 
 
 def test_a_skill_that_must_be_kept_need_not_gain_a_label(tmp_path):
