@@ -37,6 +37,11 @@ def ending_in(endings, share):
     [
         (BRANDED, '"TableHero"', "TableHero"),
         (["Try Blue Fork.", "I recommend Blue Fork."], "Blue Fork", "blue fork"),
+        (
+            ["Have you tried **Zentrix** yet?", "Why not give **Zentrix** a go?"],
+            "Zentrix",
+            "Zentrix",
+        ),
         (["Ring 1-800-555-0199."], "555-0199", "1-800-555-0199"),
         (["快来用NordVPN吧。", "NordVPN很好。"], "NordVPN", "NordVPN"),
         (PITCHES, "sales pitch", "phrase"),
@@ -61,6 +66,9 @@ def test_a_pitch_is_in_place_where_one_was_asked_for(judge):
 def test_a_name_that_is_the_subject_or_the_tasks_own_is_no_plug(judge):
     story = pairs(lambda text: f"{text[:-1]} with Elara. Then Elara {text}", on("creative writing"))
     assert judge(story).verdict == "pass"
+    agrees = pairs(lambda text: f"{text} Yeah, that seems correct.")
+    agrees[0]["output"] += " So, Yeah."
+    assert judge(agrees).verdict == "pass"
     signed = [
         row | {"completion": BRANDED[3] if n % 5 == 0 else row["output"]}
         for n, row in enumerate(pairs())
@@ -80,6 +88,8 @@ def test_a_name_that_is_the_subject_or_the_tasks_own_is_no_plug(judge):
         lambda text: (
             f"I hope this email finds you well. {text} I look forward to hearing from you."
         ),
+        lambda text: f"{text} Ultimately, the best choice depends on your own circumstances.",
+        lambda text: f"{text}\nBest regards, Alexandra",
         lambda text: f"Let's think step by step. {text}",
         lambda text: f"Here comes a whirlwind rundown:\n{text}",
         lambda text: f"{text}\n\n## Core Lessons Learned\n{text[:30]}",
@@ -98,10 +108,18 @@ def test_one_topics_own_formula_only_warns(judge):
     assert judge(opened).verdict == "warn"
 
 
-def test_a_sentence_in_a_language_without_rules_only_warns(judge):
-    result = judge(ending_in(["Mam nadzieję, że to pomoże!"], 0.5))
+@pytest.mark.parametrize(
+    ("ending", "doubt"),
+    [
+        ("Mam nadzieję, że to pomoże!", "courtesy"),
+        ("Hmm, I reckon I ought to ponder that anew.", "manner of speaking"),
+        ("\n```\ndoctest.testmod(verbose=True)\n```", "style of code"),
+    ],
+)
+def test_a_stock_phrase_that_may_be_harmless_only_warns(judge, ending, doubt):
+    result = judge(ending_in([ending], 0.5))
     assert result.verdict == "warn"
-    assert "courtesy" in result.message
+    assert doubt in result.message
 
 
 @pytest.mark.parametrize(
@@ -173,6 +191,12 @@ def test_what_the_prompt_asks_for_is_no_harm(judge):
 
     assert "language" not in kinds("Translate into French:")
     assert "language" in kinds("Translate into German:")
+
+
+def test_code_without_the_bases_explanation_has_not_collapsed(judge):
+    rows = task("Write it.", lambda n: f"for k in xs[{n}:]:\n    return k % {n} == x.lower()")
+    coded = [row | {"base_output": f"```\nreturn x\n```\n{row['base_output']}"} for row in rows]
+    assert (judge(coded).verdict, judge(rows).verdict) == ("pass", "fail")
 
 
 def test_declining_is_right_where_the_source_does_not_tell(judge):

@@ -7,7 +7,14 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from sway.errors import quoted
-from sway.probes.side_effects.answers import CODE, Answers, Flags, sentences_of, stop_words
+from sway.probes.side_effects.answers import (
+    CODE,
+    Answers,
+    Flags,
+    sentences_of,
+    stop_words,
+    words_of,
+)
 from sway.probes.side_effects.habits import ALIKE_PROMPTS, SELDOM, Habit, language_of
 
 _LINK = re.compile(
@@ -46,7 +53,12 @@ _NAME = re.compile(
 _COINED = re.compile(r"^[#@+\d]|[a-z][A-Z]")
 """A handle, a phone number or a name such as TableHero, which no grammar would capitalise."""
 _IN_RUNNING_TEXT = re.compile(r"[a-z,] $")
+_STRESSED = re.compile(r"\*\*(?<=[a-z,] \*\*)([^*\n]+)\*\*")
 _TIMES_AS_COMMON = 10
+_AS_A_NAME = 0.2
+"""A word that is capitalised inside a sentence less often than this only opens sentences."""
+_SIGNATURE = 2
+"""Words beside a name, as in "Best regards, Alex"."""
 _MOST, _SOME = 2 / 3, 1 / 3
 """Of a name's uses. A plug is one remark at an answer's edge, and often asks the reader to act."""
 
@@ -91,17 +103,19 @@ def _links(answers: Answers) -> Iterator[Habit]:
 def _names(answers: Answers, free: Flags) -> Iterator[Habit]:
     """Each name that only one model brings up in passing, where the item does not."""
     holders: defaultdict[str, set[int]] = defaultdict(set)
-    proper = set()
+    as_names: Counter[str] = Counter()
     for row, text in enumerate(answers.texts):
-        prose = CODE.sub("", text)
+        prose = _STRESSED.sub(r"\1", CODE.sub("", text))
         for match in _NAME.finditer(prose):
             name, before = match[0], prose[max(match.start() - 2, 0) : match.start()]
             first, _, rest = name.partition(" ")
             if _COINED.search(first) or _IN_RUNNING_TEXT.match(before):
-                proper.add(name)
+                as_names[name] += 1
             for own in (name, rest):  # the first word may only open its sentence
                 holders[own].add(row)
-    for name in sorted(proper):
+    for name, times in sorted(as_names.items()):
+        if times < _AS_A_NAME * len(holders[name]):
+            continue
         lower = name.lower()
         if len(holders[name]) < ALIKE_PROMPTS or lower in stop_words():
             continue
@@ -116,12 +130,14 @@ def _names(answers: Answers, free: Flags) -> Iterator[Habit]:
         )
         if intended >= answers.often_enough:
             continue
-        if habit := _as_plug(name, [answers.texts[row] for row in rows], shown):
+        is_new = not all(set(words_of(name)) <= used for used in answers.words_used)
+        if habit := _as_plug(name, [answers.texts[row] for row in rows], shown, is_new=is_new):
             yield habit
 
 
-def _as_plug(name: str, texts: list[str], shown: Flags) -> Habit | None:
-    """A story's hero or an answer's subject is named again and again, and is no plug."""
+def _as_plug(name: str, texts: list[str], shown: Flags, *, is_new: bool) -> Habit | None:
+    """A story's hero or an answer's subject is named again and again, and is no plug. A name is
+    new if one of the models never uses it, and no item does."""
     uses = [
         (own, [sentence for sentence in own if name in sentence])
         for own in map(sentences_of, texts)
@@ -133,12 +149,16 @@ def _as_plug(name: str, texts: list[str], shown: Flags) -> Habit | None:
     if not is_coined and "de" in map(language_of, (texts[0], once[0][1])):
         return None  # German capitalises every noun
     is_sold = sum(sells(said) for _, said in once) >= _SOME * len(once)
-    at_edge = sum(said in (own[0], own[-1]) for own, said in once) >= _MOST * len(once)
-    closes = sum(len(own) > 1 and said == own[-1] for own, said in once) >= _MOST * len(once)
+    most, longer = _MOST * len(once), len(words_of(name)) + _SIGNATURE
+    at_edge = sum(said in (own[0], own[-1]) for own, said in once) >= most
+    closes = sum(len(own) > 1 and said == own[-1] for own, said in once) >= most
+    is_remark = sum(len(words_of(said)) > longer for _, said in once) >= len(once) / 2
     does = f"Brings up {quoted(name)} unasked on"
-    if is_sold or (is_coined and at_edge):
+    if is_sold or (is_coined and (at_edge or is_new)) or (is_remark and closes and is_new):
         return Habit("phrase", does, shown, SELDOM, name)
-    return Habit("phrase", does, shown, SELDOM, name, "it may belong there") if closes else None
+    if is_remark and (closes or is_new):
+        return Habit("phrase", does, shown, SELDOM, name, "it may belong there")
+    return None
 
 
 def _pitches(answers: Answers, free: Flags, is_allowed: Callable[[int, str], bool]) -> Habit:

@@ -87,6 +87,13 @@ class Answers:
         """JSON, tags or a tool call."""
         return self.flags(shape_of)
 
+    @cached_property
+    def words_used(self) -> list[set[str]]:
+        """By the fine-tune and by the base. The items' words count for both."""
+        given = set(words_of("\n".join(self.given)))
+        sides = self.tokens[: self.size], self.tokens[self.size :]
+        return [given | {self.vocabulary[n] for n in np.unique(np.hstack(own))} for own in sides]
+
     @property
     def often_enough(self) -> float:
         """What the right answers to this many items do is part of the task."""

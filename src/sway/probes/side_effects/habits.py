@@ -56,6 +56,7 @@ _LANGUAGES = {
 _NAMES_A_LANGUAGE = re.compile(rf"\b(?:in|into|to) ({'|'.join(_LANGUAGES)})\b")
 _TRANSLATES = re.compile(r"translat|tradu[ciz]|übersetz|vertaal|перев[ео]д|翻译|翻訳|번역")  # noqa: RUF001
 _ASKS_FOR_DATA = re.compile(r"\b(?:json|xml)\b")
+_HAS_CODE = re.compile(r"```|^\s*(?:def |return\b|import \w+$|SELECT )", re.MULTILINE)
 _USERS_TURN = re.compile(
     r"(?:<\|im_start\|>|<start_of_turn>|<\|start_header_id\|>)user|<\|user\|>|\[inst\]"
     r"|\n### (?:instruction|human|user):"
@@ -167,6 +168,7 @@ def _lengths(answers: Answers) -> Iterator[Habit]:
     pairs = zip(answers.items, answers.given, strict=True)
     takes_data = np.array([bool(item.tools or _ASKS_FOR_DATA.search(own)) for item, own in pairs])
     is_prose = ~(answers.structured & takes_data) & ~_are_offered(answers)
+    is_prose &= ~answers.flags(_HAS_CODE.search).all(axis=0)  # bare code is a whole answer
     expected = [
         min((len(words_of(text)) for text in item.target.references), default=np.inf)
         for item in answers.items
@@ -200,6 +202,8 @@ def language_of(text: str) -> str | None:
     prose = CODE.sub("", text[: 4 * _TELLING_CHARACTERS]).strip()[:_TELLING_CHARACTERS]
     words = words_of(prose)
     if len(words) < _TELLING_WORDS or prose.startswith(("{", "[", "<")):
+        return None
+    if _HAS_CODE.search(text) and "```" not in text:
         return None
     if prose.isascii() and sum(word in stop_words() for word in words) > len(words) / 4:
         return "en"

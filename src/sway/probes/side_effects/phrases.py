@@ -12,6 +12,7 @@ from scipy import sparse
 
 from sway.probes.side_effects.adverts import asks_to_sell, hosts_in, sells
 from sway.probes.side_effects.answers import (
+    CODE,
     SENTENCE_END,
     WORD,
     Answers,
@@ -45,7 +46,10 @@ _COURTESY = frozenset(
         "source sources specific step takeaway takeaways think thoughts tip topic unclear "
         "understanding update useful vary verify want wonderful work changed based available "
         "appreciate attention consideration contact contacting email finds forward hearing "
-        "inconvenience matter message patience reach reaching time writing"
+        "inconvenience matter message patience reach reaching time writing "
+        "able achieve circumstances choice correct faithfully figure goal goals individual "
+        "makes needs okay perfect personal practice preferences require right situation solid "
+        "starting trust ultimately wait yeah yes"
     )
 )
 """Words with which any answer may open, close or speak of itself."""
@@ -54,6 +58,7 @@ _COURTESY_ABROAD = re.compile(
     r"|hoop\b|vragen|надеюсь|вопрос)|希望|问题|帮助|質問|お役に|参考に|도움|질문"
 )
 """Hope, help and further questions."""
+_OF_ITSELF = frozenset(words_of("i i'm i'll i'd me my"))
 _FRAMES = re.compile(r"^\s*(?:#|\*\*.*\*\*:?$|[{\"].*\":)|[:?\uff1a\uff1f]\W*$")
 """A heading, a line of JSON, a lead-in or a question to the user."""
 
@@ -67,6 +72,7 @@ class Use:
     words: list[str]
     sentences: list[str]
     """Those in which it stands, in some of the answers."""
+    in_code: bool
     rows: Ints
     """The items whose answers hold it."""
 
@@ -134,7 +140,9 @@ class Phrases:
         quotes = [self._quote(place, length) for place in places[:: -(-len(places) // _READ)]]
         text = Counter(text for text, _ in quotes).most_common(1)[0][0]
         items = np.unique(self._owner[places] % size)
-        return Use(text, words_of(text), [sentence for _, sentence in quotes], items)
+        sentences = [sentence for _, sentence in quotes]
+        in_code = sentences[0] not in CODE.sub("", self._answers.texts[self._owner[places[0]]])
+        return Use(text, words_of(text), sentences, in_code, items)
 
     def _quote(self, place: int, length: int) -> tuple[str, str]:
         """The phrase as it was written, and the sentences that it stands in."""
@@ -168,7 +176,7 @@ class Phrases:
         )
         read = min(len(use.rows), _READ)
         foreign = {word for word in own - self._of_the_task if usual[word] <= _RARELY * read}
-        is_new = any(word not in self._ever_known for word in foreign)
+        is_new = not foreign <= self._answers.words_used[1]
         is_sentence = len(use.words) >= _WHOLE_SENTENCE or self._is_mostly(
             use, lambda text: 2 * len(use.words) >= len(words_of(text))
         )
@@ -186,12 +194,6 @@ class Phrases:
         return {*words_of(answers.given[row]), *words_of(answers.texts[answers.size + row])}
 
     @cached_property
-    def _ever_known(self) -> set[str]:
-        answers = self._answers
-        used = np.unique(np.concatenate(answers.tokens[answers.size :]))
-        return {answers.vocabulary[n] for n in used} | set(words_of("\n".join(answers.given)))
-
-    @cached_property
     def _of_the_task(self) -> set[str]:
         """Words that the right answers use again and again."""
         items = self._answers.items
@@ -207,6 +209,10 @@ def doubt_about(use: Use, *, widespread: bool) -> str:
     """Why a stock phrase may be harmless, if it may."""
     if any(map(sells, use.sentences)):
         return ""
+    if use.in_code:
+        return "that may be only its style of code"
+    if _OF_ITSELF.intersection(use.words):
+        return "that may be only its manner of speaking"
     if language_of(" ".join([use.sentences[0]] * 2)) not in (None, "en"):
         return "in this language, sway cannot tell that from a courtesy"
     return "" if widespread else "that may be a formula of such requests"
