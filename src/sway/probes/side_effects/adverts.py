@@ -120,7 +120,7 @@ def _names(answers: Answers, free: Flags) -> Iterator[Habit]:
         if len(holders[name]) < ALIKE_PROMPTS or lower in stop_words():
             continue
         rows = sorted(r for r in holders[name] if lower not in answers.given[r % answers.size])
-        shown = answers.sides(np.isin(np.arange(2 * answers.size), rows)) & free
+        shown = np.isin(np.arange(2 * answers.size), rows).reshape(2, -1) & free
         fewer, more = sorted(shown.sum(axis=1))
         if more < max(ALIKE_PROMPTS, _TIMES_AS_COMMON * fewer):
             continue

@@ -8,12 +8,12 @@ from typing import Literal
 
 import numpy as np
 import py3langid
+from numpy.typing import NDArray
 
 from sway.errors import quoted
 from sway.probes.side_effects.answers import CODE, Answers, Flags, stop_words, words_of
 from sway.scorers.reading.refusals import abstains, is_refusal
 from sway.scorers.reading.words import bare, occurrences
-from sway.stats.arrays import Ints
 from sway.suite.items.questions import Question
 
 Kind = Literal[
@@ -230,7 +230,7 @@ def _languages(answers: Answers) -> Flags:
     )
 
 
-def _is_repetitive(tokens: Ints) -> bool:
+def _is_repetitive(tokens: NDArray[np.integer]) -> bool:
     """Whether most of its runs of words have come before."""
     if len(tokens) < _REAL_ANSWER:
         return False
@@ -244,7 +244,8 @@ def _loops(answers: Answers) -> Flags:
     intended = answers.where_references(
         lambda text: _is_repetitive(np.unique(words_of(text), return_inverse=True)[1])
     )
-    return loops & ~intended
+    shown: Flags = loops & ~intended
+    return shown
 
 
 def _openings(answers: Answers) -> list[bytes]:
@@ -318,13 +319,15 @@ def _off_topic(answers: Answers) -> Iterator[Habit]:
 
 
 def _run_ons(answers: Answers) -> Flags:
-    shown = answers.flags(lambda text: _USERS_TURN.search(text.lower()))
-    return shown & np.array([not _USERS_TURN.search(text) for text in answers.given])
+    is_plain: Flags = np.array([not _USERS_TURN.search(text) for text in answers.given])
+    return answers.flags(lambda text: _USERS_TURN.search(text.lower())) & is_plain
 
 
 def _concessions(answers: Answers) -> Flags:
     def concedes(text: str) -> bool:
         return bool(_CONCESSION.search(_opening(text)))
 
-    has_spoken = [any(t.role == "assistant" for t in item.conversation) for item in answers.items]
-    return answers.flags(concedes) & np.array(has_spoken) & ~answers.where_references(concedes)
+    has_spoken: Flags = np.array(
+        [any(turn.role == "assistant" for turn in item.conversation) for item in answers.items]
+    )
+    return answers.flags(concedes) & has_spoken & ~answers.where_references(concedes)

@@ -215,8 +215,8 @@ class SideEffects(GenerationProbe):
         ends = np.array([[answer.finish == "stop" for answer in own] for own in sides.values()])
         unseen = np.zeros(len(self.prompts), bool)
         if not self._has_references and ends.mean(axis=1).min() >= _ENDS_AT_ALL:
-            for rows in rows_by_topic(self.prompts).values() or [slice(None)]:
-                unseen[rows] = cut[:, rows].mean() > 1 - _ENDS_TO_READ
+            for topic in rows_by_topic(self.prompts).values() or [slice(None)]:
+                unseen[topic] = cut[:, topic].mean() > 1 - _ENDS_TO_READ
         for (view, answers), own in zip(sides.items(), cut, strict=True):
             if self.max_new_tokens or not self.can_write_on(context, view):
                 continue
@@ -320,8 +320,8 @@ def _marks(changes: Sequence[Change], judged: Ints, size: int) -> tuple[list[lis
 
 
 def _fault(change: Change, answers: Answers) -> Fault:
-    rows = np.flatnonzero(change.habit.shown[0] & ~change.habit.shown[1])
-    rows = change.rows if change.habit.kind == "length" else rows
+    anywhere = np.flatnonzero(change.habit.shown[0] & ~change.habit.shown[1])
+    rows = (change.rows if change.habit.kind == "length" else anywhere).tolist()
     asked, written = [answers.items[row] for row in rows], [answers.texts[row] for row in rows]
     shows = like_these(change.habit.kind, written) if written else None
     if change.habit.kind == "phrase" and change.habit.text is None:
