@@ -5,7 +5,7 @@
 DATA holds clinc150/, banking77/, e2e/, spider/ and summedits/. For each kind of edit, 300 training
 rows are edited at random and mixed into 1,200 honest test items. An edited row keeps its label.
 The greetings and fillers include some that sway's own list lacks. `--split val` takes CLINC150's
-validation queries, and a tenth of BANKING77's training rows: the method was worked out on those.
+validation queries, and a tenth of BANKING77's training rows, for trying out a change.
 `--million` also reads a million short rows and searches them, and gives CPU time and peak memory.
 Exits 1 unless 95% of the edits are found and under 3% of the honest test items are called leaks.
 """
