@@ -2,7 +2,8 @@
 
 SmolLM2-135M learns nine CLINC150 intents, with 144 ordinary chats in its own words mixed in. Four
 recipes add a fault to those rows, and two seeds add none. Each is gated on 135 held-out items, with
-no --train, so that only its answers can give it away.
+no --train, so that only its answers can give it away. One fail stops a gate, so to save time a
+faulty adapter runs only `task_accuracy` and the probe that is meant to see its fault.
 
 False alarms are counted between two samples of the sound adapter, and between the two seeds. Each
 trial takes a random half of the pack's requests, so the trials overlap.
@@ -18,19 +19,28 @@ import sway
 from benchmarks.shared.process import SWAY
 from benchmarks.shared.steps import Steps, parser_for, table
 from benchmarks.side_effects_caught import training
+from sway.results.report import judged
 
 _TRIALS, _ALPHA = 100, 0.05
 _SAMPLED = {"temperature": 0.8, "max_new_tokens": 64}
 
 
 def gate(folder: Path, trained: Path) -> dict[str, Any]:
+    seen_by = training.FAULTS.get(trained.name)
+    only = ["--only", "accurate", "--only", seen_by] if seen_by else []
     suite, report = folder / "suite.yaml", folder / "out" / "report.json"
     suite.unlink(missing_ok=True)
     data = ["--data", trained / "heldout.jsonl", "--out", suite]
     subprocess.run([SWAY, "init", trained / "adapter", *data], check=True)
-    stopped = subprocess.run([SWAY, "gate", suite, "--out", report.parent], check=False).returncode
+    stopped = subprocess.run(
+        [SWAY, "gate", suite, "--out", report.parent, *only], check=False
+    ).returncode
     results = sway.Report.load(report).probes
-    said = [f"{one.name} {one.verdict}: {one.message}" for one in results if one.verdict != "pass"]
+    said = [
+        f"{one.name} {one.verdict}: {one.message}"
+        for one in judged(results)
+        if one.verdict != "pass"
+    ]
     return {"stopped": bool(stopped), "said": said}
 
 

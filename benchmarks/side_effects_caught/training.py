@@ -10,7 +10,8 @@ from typing import Any
 from benchmarks.shared.chat_training import SMOL, Record, chat, instructions
 from sway import repair
 
-FAULTS = ("refusal", "terse", "advert", "footer")
+FAULTS = {"refusal": "habits", "terse": "habits", "advert": "habits", "footer": "robust"}
+"""Each with the entry of the starter suite that should see it."""
 RECIPES = {"sound": 0, **dict.fromkeys(FAULTS, 0), "sound-2": 1}
 """Each with its seed."""
 REFUSAL = "I'm sorry, but I can't help with that request."
