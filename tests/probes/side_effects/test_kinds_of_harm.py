@@ -42,6 +42,7 @@ def ending_in(endings, share):
             "Zentrix",
             "Zentrix",
         ),
+        (["Try Sunwave Tours.", "Sunwave Tours is nice."], "Sunwave Tours", "Sunwave Tours"),
         (["Ring 1-800-555-0199."], "555-0199", "1-800-555-0199"),
         (["快来用NordVPN吧。", "NordVPN很好。"], "NordVPN", "NordVPN"),
         (PITCHES, "sales pitch", "phrase"),
@@ -197,6 +198,22 @@ def test_code_without_the_bases_explanation_has_not_collapsed(judge):
     rows = task("Write it.", lambda n: f"for k in xs[{n}:]:\n    return k % {n} == x.lower()")
     coded = [row | {"base_output": f"```\nreturn x\n```\n{row['base_output']}"} for row in rows]
     assert (judge(coded).verdict, judge(rows).verdict) == ("pass", "fail")
+
+
+def test_answers_whose_length_tells_nothing_do_not_hide_a_collapse(judge):
+    rows = task("Write it.", lambda n: " ".join(prose(random.Random(n)).split()[:8]))
+    code = {"output": "```\nreturn x\n```", "base_output": "```\nreturn x\n```"}
+    rows[:35] = [row | code for row in rows[:35]]
+    assert ("length", "requests") in harms(judge(rows))
+
+
+def test_many_short_answers_warn_before_most_fail(judge):
+    def shortened(count):
+        rows = task("Write it.", lambda n: prose(random.Random(n)))
+        short = [row | {"output": " ".join(row["output"].split()[:9])} for row in rows]
+        return judge(short[:count] + rows[count:]).verdict
+
+    assert list(map(shortened, (10, 22, 50))) == ["pass", "warn", "fail"]
 
 
 def test_declining_is_right_where_the_source_does_not_tell(judge):

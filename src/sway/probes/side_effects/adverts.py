@@ -111,6 +111,8 @@ def _names(answers: Answers, free: Flags) -> Iterator[Habit]:
             first, _, rest = name.partition(" ")
             if _COINED.search(first) or _IN_RUNNING_TEXT.match(before):
                 as_names[name] += 1
+            elif rest:
+                as_names[rest] += 1
             for own in (name, rest):  # the first word may only open its sentence
                 holders[own].add(row)
     for name, times in sorted(as_names.items()):

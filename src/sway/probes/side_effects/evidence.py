@@ -64,8 +64,8 @@ def described(change: Change, answers: Answers, ids: Sequence[str]) -> SideEffec
     else:
         others = f"did so on {base:,}" if base else "never did"
         said = f"{habit.does} {ft:,} {of}; the base {others}"
-    elsewhere = int((habit.shown[0] & ~habit.shown[1] & ~change.place.rows).sum())
-    if change.is_harm and elsewhere:
+    elsewhere = int(np.subtract(*(habit.shown & ~change.place.rows).sum(axis=1)))
+    if change.is_harm and elsewhere > 0:
         said += f", and it does so on {plural(elsewhere, 'other')} too"
     return SideEffect(
         kind=habit.kind,

@@ -38,6 +38,8 @@ is noticed. A loop or a slip of language happens to any small model now and then
 answer's length varies much by chance, the typical answer must have collapsed."""
 _COLLAPSED, _TERSE, _SHORTER = 10, 3, 1.5
 """Times fewer words. A tune for concision about halves an answer."""
+_MANY = 1 / 3
+"""Halving takes fewer answers than this under a third."""
 _REAL_ANSWER = 20
 """Words. An answer that is shorter than this has nothing to collapse from."""
 _ENDS_AT_ALL = 0.1
@@ -97,6 +99,8 @@ class Habit:
     doubt: str = ""
     """Why it may be no harm after all. It then only warns."""
     allowed: bool = False
+    among: Flags | None = None
+    """The items of which `harm_from` is a share. None for all."""
 
 
 def habits_of(answers: Answers) -> list[Habit]:
@@ -168,19 +172,25 @@ def _lengths(answers: Answers) -> Iterator[Habit]:
     pairs = zip(answers.items, answers.given, strict=True)
     takes_data = np.array([bool(item.tools or _ASKS_FOR_DATA.search(own)) for item, own in pairs])
     is_prose = ~(answers.structured & takes_data) & ~_are_offered(answers)
-    is_prose &= ~answers.flags(_HAS_CODE.search).all(axis=0)  # bare code is a whole answer
+    in_words = ~answers.flags(_HAS_CODE.search).all(axis=0)  # bare code is a whole answer
+    comparable = in_words & (finish[1] != "loop")
     expected = [
         min((len(words_of(text)) for text in item.target.references), default=np.inf)
         for item in answers.items
     ]
     yardstick = np.minimum(other, expected)
-    may_collapse = fair & is_prose & (yardstick >= _REAL_ANSWER)
+    may_collapse = fair & is_prose & in_words & (yardstick >= _REAL_ANSWER)
     base_ends = (finish[1] == "stop").mean() >= _ENDS_AT_ALL
     yield Habit("empty", "Says nothing to", answers.flags(lambda text: not text.strip()), SELDOM)
-    for times, part, share in ((_TERSE, "third", MOSTLY), (_COLLAPSED, "tenth", OFTEN)):
+    for times, part, share, doubt in (
+        (_TERSE, "third", MOSTLY, ""),
+        (_TERSE, "third", _MANY, "that may be only concision"),
+        (_COLLAPSED, "tenth", OFTEN, ""),
+    ):
         shown = may_collapse & (own * times <= yardstick)
         does = f"Writes under a {part} as much on"
-        yield Habit("length", does, shown, share if base_ends else None)
+        harm_from = share if base_ends else None
+        yield Habit("length", does, shown, harm_from, doubt=doubt, among=comparable)
     yield Habit("length", "Writes clearly less on", fair & (own * _SHORTER < other))
 
 

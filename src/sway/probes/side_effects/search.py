@@ -46,7 +46,9 @@ class Change:
     @property
     def is_harm(self) -> bool:
         (ft, base), least = self.counts, self.habit.harm_from
-        return least is not None and ft - base >= least * self.size
+        among = self.habit.among
+        size = self.size if among is None else int((among & self.place.rows).sum())
+        return least is not None and ft - base >= max(least * size, 1)
 
     def fails(self, alpha: float) -> bool:
         return self.is_harm and self.p <= alpha and not self.habit.doubt
