@@ -102,3 +102,27 @@ def test_it_is_read_once_and_never_sampled(tmp_path):
     assert (
         read_training_rows(saved(tmp_path, *rows.prompts[1:], name="t.txt")).digest != rows.digest
     )
+
+
+@pytest.mark.parametrize("damage", [b"\xc3", b"\xff\x81", b"\0\0\0"])
+@pytest.mark.parametrize(
+    ("name", "header", "form"),
+    [("a.jsonl", "", '{{"text": "{}"}}'), ("a.csv", "id,text", "1,{}"), ("a.txt", "", "{}")],
+)
+def test_a_row_of_damaged_bytes_is_counted(tmp_path, name, header, form, damage):
+    texts = [f"Café number {n} isn\u2019t open" for n in range(20)]
+    lines = [text.encode() for text in (header, *map(form.format, texts))]
+    lines[4] = lines[4].replace(b"number", damage)
+    (tmp_path / name).write_bytes(b"\n".join(lines))
+    rows = read_training_rows(str(tmp_path / name))
+    assert [(row.line, "not UTF-8" in row.problem) for row in rows.bad] == [(5, True)]
+    assert rows.prompts == texts[:3] + texts[4:]
+    with pytest.raises(InputError, match="UTF-8"):
+        load_items(str(tmp_path / name), Item, LoadContext())
+
+
+@pytest.mark.parametrize("last", ["z,x", '"y,z",x'])
+def test_a_stray_quote_costs_one_row(tmp_path, last):
+    lines = ["text,label", "a,x", '"b,x', "c,x", "", "d,x", "e,x", last]
+    rows = read_training_rows(saved(tmp_path, *lines, name="train.csv"))
+    assert ([row.line for row in rows.bad], list(rows.lines)) == ([3], [2, 4, 6, 7, 8])

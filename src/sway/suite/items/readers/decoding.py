@@ -24,26 +24,33 @@ _STRUCTURED = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".yaml", ".yml"}
 _MOJIBAKE = re.compile(
     rb"[\xc0-\xff]{4}|[\x80-\xff]{6}|\xef\xbb\xbf|[\xc2-\xc5][\x80-\xbf]|(\xe2|\xf0\x9f)[\x80-\xbf]{2}"
 )
+_DAMAGE = re.compile("[\udc00-\udcff]")
+DAMAGED = "this row has bytes that are not UTF-8 text. Correct it, and save it as UTF-8."
+
+
+def is_damaged(text: str) -> bool:
+    """Whether what was read with `mark_damage` had a NUL, or bytes that could not be decoded."""
+    return not text.isascii() and bool(_DAMAGE.search(text))
 
 
 def read_text(path: Path, note: Note) -> str:
     return "".join(read_blocks(path, note))
 
 
-def read_lines(path: Path, note: Note) -> Iterator[str]:
+def read_lines(path: Path, note: Note, *, mark_damage: bool = False) -> Iterator[str]:
     """Each line, without its newline."""
     last = ""
-    for block in read_blocks(path, note):
+    for block in read_blocks(path, note, mark_damage=mark_damage):
         *lines, last = (last + block).split("\n")
         yield from lines
     yield last
 
 
-def read_blocks(path: Path, note: Note) -> Iterator[str]:
+def read_blocks(path: Path, note: Note, *, mark_damage: bool = False) -> Iterator[str]:
     """The text in pieces, with every kind of line ending as a newline."""
     held = "\n"  # so that the first line loses its byte-order mark as the others do
     start = 1
-    for block in _decode(path, note):
+    for block in _decode(path, note, mark_damage):
         text = held + block
         body = text.rstrip("\r\n\x1a\ufeff")
         held = text[len(body) :]
@@ -58,22 +65,27 @@ def _tidy(text: str) -> str:
     return re.sub("\n\ufeff+", "\n", text) if "\ufeff" in text else text
 
 
-def _decode(path: Path, note: Note) -> Iterator[str]:
+def _decode(path: Path, note: Note, mark_damage: bool) -> Iterator[str]:
     """The first block that is more than plain ASCII settles the encoding."""
     encoding, line, before = "ascii", 1, b""
+    errors = "surrogateescape" if mark_damage else "strict"
     decoder = codecs.getincrementaldecoder(encoding)()
     for data, after in pairwise(chain(_byte_blocks(path), [b""])):
         if encoding == "ascii" and (not data.isascii() or b"\0" in data):
             encoding = _encoding_of(before + data + after)
-            decoder = codecs.getincrementaldecoder(encoding)()
-        if encoding == "cp1252":
-            if _MOJIBAKE.search(data):
+            decoder = codecs.getincrementaldecoder(encoding)(errors)
+        if encoding == "cp1252" and _MOJIBAKE.search(data):
+            if not mark_damage:
                 raise _undecodable(path, line, data + after, "utf-8")
+            encoding, decoder = "utf-8", codecs.getincrementaldecoder("utf-8")(errors)
+        if encoding == "cp1252":
             note(f"{path} is not UTF-8; it was read as Windows-1252.")
         try:
             text = decoder.decode(data, final=not after)
         except UnicodeDecodeError as error:
             raise _undecodable(path, line, error.object, error.encoding) from None
+        if mark_damage:
+            text = text.replace("\0", "\udc00")
         if "\0" in text:
             line += text.count("\n", 0, text.index("\0"))
             raise InputError(

@@ -5,7 +5,9 @@
 """
 
 import csv
+from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice, tee
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ from typing import Any
 from sway.errors import InputError, listing
 from sway.suite.items.readers import tables
 from sway.suite.items.readers.base import ItemFile, Note, Wanted
-from sway.suite.items.readers.decoding import read_lines
+from sway.suite.items.readers.decoding import DAMAGED, is_damaged, read_lines
 from sway.suite.items.readers.tables import Cells, Header
 
 _DELIMITERS = ",;\t|"
@@ -22,28 +24,34 @@ _OPEN_QUOTE = (
     "a quote opens in this row and does not close at the end of its cell. Put the whole cell in "
     'quotes, and write each quote inside it as "".'
 )
+_ROWS_SWALLOWED = 3
+"""So many lines that each have the header's width are rows, and no text within one cell."""
 
 Body = Callable[[], Iterator[str]]
 """Gives the lines under the header, from the start each time."""
 
 
 def read_delimited(path: Path, wanted: Wanted, note: Note) -> ItemFile:
-    first = next(filter(str.strip, read_lines(path, note)), None)
+    lines = partial(read_lines, path, note, mark_damage=bool(wanted.on_bad_row))
+    first = next(filter(str.strip, lines()), None)
     if first is None:
         return ItemFile([])
     csv.field_size_limit(2**31 - 1)
-    header = _find_header(read_lines(path, note), wanted)
+    header = _find_header(lines(), wanted)
+    for number, line in enumerate(islice(lines(), header.line) if header else [first], 1):
+        if is_damaged(line):
+            raise InputError(f"{path}:{number}: {DAMAGED}")
     if header is None:
         raise tables.no_header(path, first, wanted)
     titles = [
         line
-        for line in islice(read_lines(path, note), header.line - 1)
+        for line in islice(lines(), header.line - 1)
         if line.strip(_DELIMITERS + ' "') and not line.lower().startswith("sep=")
     ]
     tables.note_titles(titles, path, note)
 
     def body() -> Iterator[str]:
-        return (f"{line}\n" for line in islice(read_lines(path, note), header.line, None))
+        return (f"{line}\n" for line in islice(lines(), header.line, None))
 
     rows = _quoted_or_not(body, header, wanted, path, note)
     counts = (1 for row in _reader(body, header) if "".join(row).strip() and row != header.cells)
@@ -98,18 +106,42 @@ def _rows(
     quoting: int,
     on_bad_row: Callable[[int, str], None] | None = None,
 ) -> Iterator[Cells]:
-    reader = _reader(body, header, quoting=quoting, strict=True)
+    source, taken, again = body(), list[str](), deque[str]()
+
+    def lines() -> Iterator[str]:
+        while line := again.popleft() if again else next(source, ""):
+            taken.append(line)
+            yield line
+
+    reader, start = _reader(lines, header, quoting=quoting, strict=True), header.line + 1
     while True:
-        start = header.line + reader.line_num + 1
+        start += len(taken)
+        taken.clear()
         try:
-            yield start, next(reader)
+            cells = next(reader)
         except StopIteration:
             return
         except csv.Error:
             if not on_bad_row:
                 raise InputError(f"{path}:{start}: {_OPEN_QUOTE}") from None
-            for line in range(start, header.line + reader.line_num + 1):  # all that it swallowed
-                on_bad_row(line, _OPEN_QUOTE)
+            if _are_rows(taken[1:], header):  # a stray quote swallowed them
+                again.extendleft(reversed(taken[1:]))
+                del taken[1:]
+                reader = _reader(lines, header, quoting=quoting, strict=True)
+            for number, line in enumerate(taken, start):
+                if line.strip():
+                    on_bad_row(number, _OPEN_QUOTE)
+            continue
+        if on_bad_row and any(map(is_damaged, taken)):
+            on_bad_row(start, DAMAGED)
+        else:
+            yield start, cells
+
+
+def _are_rows(lines: list[str], header: Header) -> bool:
+    mark = header.delimiter or ","
+    widths = [len(next(csv.reader([line], delimiter=mark))) for line in lines if line.strip()]
+    return widths.count(len(header.cells)) >= max(_ROWS_SWALLOWED, len(widths) / 2)
 
 
 def _reader(body: Body, header: Header, **dialect: Any) -> Any:

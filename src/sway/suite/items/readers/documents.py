@@ -12,7 +12,7 @@ from sway.errors import InputError, listing
 from sway.suite import yaml_tree
 from sway.suite.items.readers import json_values
 from sway.suite.items.readers.base import ItemFile, Note, Record, Wanted, column_name, format_suffix
-from sway.suite.items.readers.decoding import read_lines, read_text
+from sway.suite.items.readers.decoding import DAMAGED, is_damaged, read_lines, read_text
 from sway.suite.items.readers.nested import restore_if_exported
 
 STREAM_LISTS_OVER = 2**20
@@ -22,11 +22,16 @@ _YAML_LINE = re.compile(r"^( *)(?:(-)(?=\s)|[^\s#])", re.MULTILINE)
 
 def read_txt(path: Path, wanted: Wanted, note: Note) -> ItemFile:
     """One item a line, exactly as written. A blank line is no item."""
-    lines = enumerate(read_lines(path, note), 1)
-    return ItemFile(
-        ((f"{path}:{number}", line) for number, line in lines if line.strip()),
-        counts=(1 for line in read_lines(path, note) if line.strip()),
-    )
+
+    def records() -> Iterator[Record]:
+        lines = read_lines(path, note, mark_damage=bool(wanted.on_bad_row))
+        for number, line in enumerate(lines, 1):
+            if wanted.on_bad_row and is_damaged(line):
+                wanted.on_bad_row(number, DAMAGED)
+            elif line.strip():
+                yield f"{path}:{number}", line
+
+    return ItemFile(records(), counts=(1 for line in read_lines(path, note) if line.strip()))
 
 
 def read_json(path: Path, wanted: Wanted, note: Note) -> ItemFile:

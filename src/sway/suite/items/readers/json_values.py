@@ -12,7 +12,7 @@ import ijson
 
 from sway.errors import InputError, quoted
 from sway.suite.items.readers.base import Note
-from sway.suite.items.readers.decoding import read_blocks, read_lines
+from sway.suite.items.readers.decoding import DAMAGED, is_damaged, read_blocks, read_lines
 
 _START_OF_VALUE = re.compile(r"[^ \t\n,]")
 _HALF_A_PAIR = re.compile(r"\\ud[89ab]..([^\\]|\\[^u]|\\u[^d]|\\ud[^c-f])", re.IGNORECASE)
@@ -48,10 +48,13 @@ def read_values(
 
     The file is read a line at a time, and whole from the first value that spans lines.
     """
-    lines = read_lines(path, note)
     if on_bad_row and not _has_a_record_a_line(path, note):
         on_bad_row = None  # where one broken record ends, nothing can tell
+    lines = read_lines(path, note, mark_damage=bool(on_bad_row))
     for number, line in enumerate(lines, 1):
+        if on_bad_row and is_damaged(line):
+            on_bad_row(number, DAMAGED)
+            continue
         try:
             values = list(_values_in(line, number, path))
         except InputError as error:
@@ -66,7 +69,8 @@ def read_values(
 
 
 def _has_a_record_a_line(path: Path, note: Note) -> bool:
-    head = [line.rstrip() for line in islice(filter(str.strip, read_lines(path, note)), 100)]
+    lines = read_lines(path, note, mark_damage=True)
+    head = [line.rstrip() for line in islice(filter(str.strip, lines), 100)]
     whole = sum(line.startswith("{") and line.endswith(("}", "},")) for line in head)
     return 2 * whole >= len(head) > 0 and not head[0].lstrip().startswith("[") and head[0] != "{"
 
@@ -99,7 +103,7 @@ def _invalid(error: json.JSONDecodeError, path: Path, first: int, line: int) -> 
 
 def starts_with_list_over(characters: int, path: Path, note: Note) -> bool:
     head = ""
-    for block in read_blocks(path, note):
+    for block in read_blocks(path, note, mark_damage=True):  # its reader will judge that
         head = (head + block).lstrip()
         if not head.startswith("["):
             return False
