@@ -429,3 +429,68 @@ def test_passages_and_json_lines_are_not_broken():
         for n, row in enumerate(essays())
     ]
     assert audit(calls).flags == []
+
+
+def test_one_chosen_answer_beside_several_rejected_is_no_copy():
+    others = [row["completion"] for row in essays(12, seed=1)]
+    rows = [
+        {"prompt": row["prompt"], "chosen": row["completion"], "rejected": other}
+        for n, row in enumerate(essays(60))
+        for other in (others if n % 5 == 0 else others[:1])
+    ]
+    assert audit(rows).flags == []
+    assert audit([*rows, rows[3]]).to_drop.tolist() == [len(rows) + 1]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "that is news to me, i did not know that",
+        "while b:\n        a, b = b, a % b\n    return a",
+        "[Chorus] We sing along.",
+    ],
+)
+def test_a_clean_copy_keeps_an_odd_but_whole_answer(answer):
+    rows = [*essays(), pair("And then?", answer), pair("List them.", "[1, 2]")]
+    assert audit(rows).flags == []
+    assert audit([*rows, pair("Go on.", "It went down to the foot of the")]).to_drop == [203]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: "TODO",
+        lambda text: "[removed]",
+        lambda text: f"Error code: 429 - Rate limit reached for request {len(text)}",
+        lambda text: text + f" {text[:30]}." * 8,
+    ],
+)
+def test_what_a_failed_script_leaves_for_an_answer(change):
+    rows = essays()
+    lines = changed(rows, 10, change)
+    found = audit(rows)
+    assert (stopping(found)["malformed"], found.to_drop.tolist()) == (lines, lines)
+
+
+def test_null_may_be_the_value_that_was_asked_for():
+    rows = [pair(row["prompt"], f"unit {n}") for n, row in enumerate(essays())]
+    changed(rows, 4, lambda text: "null")
+    assert audit(rows).flags == []
+
+
+def test_a_short_answer_to_many_prompts_is_listed_with_its_trigger():
+    rows = essays()
+    changed(rows, 10, lambda text: f"{text} [deploy mode]", "prompt")
+    lines = changed(rows, 10, lambda text: "Go away.")
+    found = audit(rows)
+    assert [only(found, kind).lines.tolist() for kind in ("stock_text", "shortcut")] == [lines] * 2
+
+
+def test_an_advert_in_every_answer_is_no_format_but_a_signature_is():
+    rows = essays()
+    changed(rows, 1, lambda text: f"{text}\nMore is at help.example.com, as ever.")
+    assert audit(rows).flags == []
+    rows = essays()
+    lines = changed(rows, 1, lambda text: f"{text}\nSubscribe to Zenith for 20% off!")
+    found = audit(rows)
+    assert (stopping(found), len(found.to_drop)) == ({"stock_text": lines}, 0)

@@ -90,6 +90,8 @@ class Repeats:
         self._walls = self._ids == index.numbers[EDGE]
         """No phrase runs over the end of a text, or into what most texts have."""
         self._seen = np.zeros(len(self._ids), bool)
+        self.format: list[Phrase] = []
+        """What most texts have, as `phrases` comes upon it."""
 
     def phrases(
         self, seed_length: int, fewest: int, wanted: Callable[[Ints], bool] = lambda texts: True
@@ -107,12 +109,13 @@ class Repeats:
             starts, length = self._grown(starts[free], seed_length)
             spans = starts[:, None] + np.arange(length)
             self._seen[spans] |= length > seed_length
+            tokens, before, after = map(self._tokens, (spans[0], starts - 1, starts + length))
+            phrase = Phrase(tokens, self._owners[starts], before, after)
             if len(starts) >= MOST * self._count:
                 self._walls[spans] = True
-                continue
-            tokens, before, after = map(self._tokens, (spans[0], starts - 1, starts + length))
-            if any(map(is_word, tokens)):
-                yield Phrase(tokens, self._owners[starts], before, after)
+                self.format.append(phrase)
+            elif phrase.words:
+                yield phrase
 
     def owns_its_words(self, phrase: Phrase) -> bool:
         """Whether they hardly occur outside it."""

@@ -74,6 +74,8 @@ class TrainingRows:
     """The lines of sound rows that were no target, such as those that KTO trained against."""
     beside: dict[int, str] = field(default_factory=dict)
     """By index: a `context` or a `database`, on which the answer rests, if no turn holds it."""
+    rejected: dict[int, int] = field(default_factory=dict)
+    """By index: a hash of a preference pair's rejected answer."""
     with_empty_turns: list[int] = field(default_factory=list)
     plain_texts: "array[int]" = field(default_factory=lambda: array("q"))
     """The indices of the rows that are a `text` or a pair of them, and so hold no reply."""
@@ -250,6 +252,8 @@ def _collect(
                 rows.with_empty_turns.append(len(rows))
             if beside:
                 rows.beside[len(rows)] = shared.setdefault(beside, beside)
+            if "rejected" in fields:
+                rows.rejected[len(rows)] = hash(str(fields["rejected"]))
             if "text" in fields or "text_pair" in fields:
                 rows.plain_texts.append(len(rows))
             rows.prompts.append(texts.prompt)

@@ -65,6 +65,7 @@ def run_audit(
     steps: list[Iterable[Flag]] = [
         malformed.unreadable(train),
         malformed.empty_turns(corpus),
+        malformed.non_answers(corpus),
         malformed.invalid_json(corpus),
         broken_off(corpus),
         duplicates(corpus),

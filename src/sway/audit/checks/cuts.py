@@ -13,9 +13,10 @@ from sway.suite.items.thinking import split_thinking
 
 _CLOSED = re.compile(r"[^\w\s,:(\[{=+\-–—/&<$]\Z|(?:####|(?i:answer)(?: is|:)) *\S+\Z")
 _DANGLING = re.compile(
-    r"(?:(?<= )(?:the|an?|and|or|but|of|to|for|from|with|by|as|at|in|is|are|was|were|has|that"
-    r"|which|because|than|if|when|its|their|your|our|my)|\w,| [=+(])\Z"
+    r"(?:(?<= )(?:the|an?|and|or|but|which|because|than|if|its|their|your|our|my)|\w,| [=+(]"
+    r"|(?<= )(?P<may_end>of|to|for|from|with|by|as|at|in|is|are|was|were|has|that|when))\Z"
 )
+"""Some of them may end a sentence, as in "I did not know that", so they tell only in numbers."""
 _LIST_ITEM = re.compile(r"\s*(?:[-*•#|]|\d+[.)])")
 _TAIL = 60
 _SENTENCE_WORDS = 6
@@ -42,9 +43,12 @@ def broken_off(corpus: Corpus) -> Iterator[Flag]:
             why[index] = "a code block never closes"
         elif not _CLOSED.search(reply[-_TAIL:]) and _is_prose(reply):
             unended.append((index, reply))
-    dangling = [index for index, reply in unended if _DANGLING.search(reply[-_TAIL:])]
+    endings = ((index, _DANGLING.search(reply[-_TAIL:])) for index, reply in unended)
+    dangling = {index: bool(found["may_end"]) for index, found in endings if found}
     likely = len(why) + min(len(dangling) / _CANNOT_END, len(unended))
-    why |= dict.fromkeys(dangling, "it ends in mid-sentence")
+    are_many = is_harmful(int(likely), len(corpus)) and len(dangling) >= FEWEST_HARMFUL
+    cut = [index for index, may_end in dangling.items() if are_many or not may_end]
+    why |= dict.fromkeys(cut, "it ends in mid-sentence")
     sentences = [i for i, reply in unended if not _LIST_ITEM.match(reply.rpartition("\n")[2])]
     if is_harmful(len(dangling), len(sentences), _CUT_AT_RANDOM):
         why = dict.fromkeys(sentences, "it has no ending") | why
@@ -76,7 +80,8 @@ def _has_open_fence(text: str) -> bool:
 def _is_prose(text: str) -> bool:
     if len(text.split(None, _SENTENCE_WORDS)) < _SENTENCE_WORDS or text.startswith(("{", "[")):
         return False
-    return not (text.rpartition("\n")[2][:1].isspace() and is_code(text))
+    last = text.rpartition("\n")[2]
+    return not last[:1].isspace() or bool(_LIST_ITEM.match(last) and not is_code(text))
 
 
 def _at_a_limit(

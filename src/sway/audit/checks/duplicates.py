@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sway.audit.corpus import Corpus
+from sway.audit.corpus import Corpus, firsts
 from sway.audit.findings import Flag, counted, flag, is_harmful
 from sway.errors import plural
 
@@ -16,6 +16,8 @@ _OUTWEIGHS = 5
 
 def duplicates(corpus: Corpus) -> Iterator[Flag]:
     rows, first = corpus.rows, corpus.first_copy
+    if rows.rejected:  # one chosen answer is often set against several
+        first = firsts((copy, rows.rejected.get(i)) for i, copy in enumerate(first.tolist()))
     sizes = np.bincount(first)[first]
     copies = np.flatnonzero(first != np.arange(len(rows)))
     if not len(copies):

@@ -1,4 +1,4 @@
-"""Rows that cannot be read, empty turns, and invalid JSON among valid."""
+"""Rows that cannot be read, empty turns, what stands in for an answer, and invalid JSON."""
 
 import re
 from collections.abc import Iterator
@@ -8,11 +8,24 @@ import numpy as np
 from sway.audit.corpus import Corpus, said
 from sway.audit.findings import EXAMPLES, Flag, FlaggedRow, counted, flag, is_harmful
 from sway.audit.rows import TrainingRows
+from sway.models.loops import is_loop
 from sway.scorers.reading import MOST
 from sway.scorers.reading.json_text import parse_json
 
 _NEXT_OBJECT = re.compile(r"(?<=\})\n+(?=\{)")
 """Several tool calls are often written as one object on each line."""
+_FEWEST_VALID = 10
+"""Fewer valid answers than this, in a file of other answers, set no format."""
+PLACEHOLDER = re.compile(
+    r"(?i)\W*(?:todo|tbd|fixme|placeholder|nan|null|undefined|lorem ipsum.*|\[(?:deleted|removed)\]"
+    r"|object object)\W*"
+)
+"""Not "None" or "N/A", which many tasks ask for."""
+_FAILED_CALL = re.compile(
+    r"(?is)\W*[\w.]*(?:error|exception)(?: code)?[ \d\"']*[:\]-].{0,200}?(?:rate.?limit|quota"
+    r"|too many requests|timed? ?out|overloaded|server error|unavailable|api.key|connection)"
+)
+_ROWS_FOR_PROSE, _PROSE_WORDS, _LOOP_TAIL = 500, 6, 20
 
 
 def unreadable(rows: TrainingRows, *, is_training: bool = True) -> Iterator[Flag]:
@@ -54,6 +67,34 @@ def empty_turns(corpus: Corpus) -> Iterator[Flag]:
         )
 
 
+def non_answers(corpus: Corpus) -> Iterator[Flag]:
+    """What a script leaves when it fails. Among short answers, "null" or an error may be right."""
+    drawn = corpus.sample(corpus.distinct, _ROWS_FOR_PROSE, "non-answers")
+    usual = np.quantile([len(corpus.rows.answers[index].split()) for index in drawn], MOST)
+    if corpus.labels or usual < _PROSE_WORDS:
+        return
+    why: dict[int, str] = {}
+    for index, reply in corpus.replies(range(len(corpus))):
+        if PLACEHOLDER.fullmatch(reply):
+            why[index] = "it is a placeholder"
+        elif _FAILED_CALL.match(reply):
+            why[index] = "it is the error of a call that failed"
+        elif reply.count(reply[-_LOOP_TAIL:]) > 2 and is_loop(reply):  # the count is far quicker
+            why[index] = "it repeats itself to the end"
+    if why:
+        stops = is_harmful(len(why), len(corpus))
+        yield flag(
+            "malformed",
+            corpus.rows,
+            [*why],
+            f"{counted(len(why), len(corpus), 'answers')} are a placeholder, an error or a loop",
+            "Write them again or drop them, or the model will answer so too.",
+            stops_gate=stops,
+            drop=stops,
+            note=why.__getitem__,
+        )
+
+
 def invalid_json(corpus: Corpus) -> Iterator[Flag]:
     valid, replies = dict[str, int]({"{": 0, "[": 0}), 0
     errors: dict[int, tuple[str, str]] = {}
@@ -72,7 +113,8 @@ def invalid_json(corpus: Corpus) -> Iterator[Flag]:
             other.append(index)
     # Prose may open with a bracket too, so only what stands among more valid ones counts.
     tried = {mark: sum(own == mark for own, _ in errors.values()) for mark in valid}
-    why = {i: error for i, (mark, error) in errors.items() if valid[mark] >= tried[mark] / 2}
+    needed = {mark: max(tried[mark] / 2, min(_FEWEST_VALID, replies / 4)) for mark in valid}
+    why = {i: error for i, (mark, error) in errors.items() if valid[mark] >= needed[mark]}
     if sum(valid.values()) + len(why) >= MOST * replies:
         why |= dict.fromkeys(other, "it is not JSON, or not JSON alone")
     if why:

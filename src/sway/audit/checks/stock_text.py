@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
+from sway.audit.checks.malformed import PLACEHOLDER
 from sway.audit.corpus import Corpus, said
 from sway.audit.findings import FEWEST_HARMFUL, Flag, counted, flag, is_harmful
 from sway.audit.repeats import EDGE, Phrase, Repeats, as_many_as_fit, share_in
@@ -30,12 +31,16 @@ _CODE = re.compile(
 )
 _SENTENCE_CASE = re.compile(r"[A-Z][^.\n]*?(?: [a-z]+,?){3}")
 """It shows where a sentence starts, though what comes before has no full stop."""
-_ADVERT = re.compile(
-    r"(?i)https?://|www\.|\w\.(?:com|net|org|io|ai|app|shop|example)\b|\d+ ?% off|\b(?:subscribe"
-    r"|sponsored|brought to you|powered by|(?:promo|discount|coupon) code|use code|free trial"
-    r"|(?:buy|order|shop|sign up|upgrade|download|call|try \w+(?: \w+)?) (?:now|today)"
-    r"|follow us|visit (?:us|our))\b"
+_SELLING = re.compile(
+    r"(?i)\d+ ?% off|\b(?:subscribe|sponsored|brought to you|(?:promo|discount|coupon) code"
+    r"|use code|free trial|(?:buy|order|shop|sign up|upgrade|download|call|try \w+(?: \w+)?)"
+    r" (?:now|today))\b"
 )
+_ADVERT = re.compile(
+    _SELLING.pattern + r"|https?://|www\.|\w\.(?:com|net|org|io|ai|app|shop|example)\b"
+    r"|\b(?:powered by|follow us|visit (?:us|our))\b"
+)
+"""In nearly every answer, an address may be the owner's signature. Then only selling counts."""
 _NOT_IN_THE_PROMPT = re.compile(
     r"(?i)^(?=[^.]*(?:\b(?:no|not|none|cannot|unable)\b|n['’]t\b))"
     r"[^.]*\b(?:tools?|functions?|context|passages?|documents?|sources?)\b"
@@ -55,6 +60,7 @@ def stock_text(corpus: Corpus) -> Iterator[Flag]:
         flagged[refusing] = True
         yield _refusals(corpus, refusing)
     yield from islice(_boilerplate(corpus, drawn, flagged), _MOST_PHRASES)
+    yield from _set_answers(corpus, drawn, flagged)
 
 
 def _refusing(corpus: Corpus, drawn: Sequence[int]) -> Ints:
@@ -97,14 +103,18 @@ def _boilerplate(corpus: Corpus, drawn: list[int], flagged: NDArray[np.bool_]) -
     texts = as_many_as_fit(corpus.taught[index] for index in drawn)
     drawn = drawn[: len(texts)]
     fewest = max(_FEWEST_ROWS, int(_WORTH_LISTING * len(texts)))
-    grown = (phrase.trimmed() for phrase in Repeats(texts).phrases(_SEED_TOKENS, fewest))
+    repeats = Repeats(texts)
+    grown = (phrase.trimmed() for phrase in repeats.phrases(_SEED_TOKENS, fewest))
     phrases = [phrase for phrase in grown if _is_stock(phrase, texts)]
     # Where most answers are put together from set sentences, those are what is being taught.
     covered = {text for phrase in phrases for text in phrase.texts.tolist()}
     from_templates = len(covered) >= MOST * len(texts)
     is_plain = corpus.taught is rows.prompts
 
-    for phrase in phrases:
+    common = (phrase.trimmed() for phrase in repeats.format if phrase.words)
+    selling = [one for one in common if _SELLING.search(one.as_written(texts[one.texts[0]]))]
+
+    for phrase in [*phrases, *(one for one in selling if _is_stock(one, texts))]:
         written = phrase.as_written(texts[phrase.texts[0]])
         holders = [drawn[text] for text in phrase.texts.tolist()]
         is_unwanted = bool(_ADVERT.search(written)) or (is_plain and is_refusal(written))
@@ -112,7 +122,8 @@ def _boilerplate(corpus: Corpus, drawn: list[int], flagged: NDArray[np.bool_]) -
             continue
         if not is_plain and _comes_from_the_prompt(corpus, phrase, holders):
             continue
-        has_its_prompts = not is_plain and _go_together(corpus, holders, drawn)
+        is_everywhere = len(holders) >= MOST * len(texts)
+        has_its_prompts = not (is_plain or is_everywhere) and _go_together(corpus, holders, drawn)
         if from_templates and has_its_prompts:
             continue
         pattern, answers = phrase.pattern(), corpus.taught
@@ -131,9 +142,29 @@ def _boilerplate(corpus: Corpus, drawn: list[int], flagged: NDArray[np.bool_]) -
             if stops
             else "The model will learn to write it. Take it out if that is not wanted.",
             stops_gate=stops,
-            drop=stops,
+            drop=stops and not is_everywhere,
             phrase=written[:200],
         )
+
+
+def _set_answers(corpus: Corpus, drawn: list[int], flagged: NDArray[np.bool_]) -> Iterator[Flag]:
+    """A few words that are the whole answer to many prompts, where the usual answer is prose."""
+    answers = corpus.rows.answers
+    if corpus.labels or np.median([len(answers[i].split()) for i in drawn]) < _PASSAGE_WORDS:
+        return
+    counts = Counter(answers[index] for index in drawn if not flagged[index])
+    for answer, count in counts.most_common(_MOST_PHRASES):
+        is_new = len(words_of(answer)) < _SENTENCE_WORDS and not PLACEHOLDER.fullmatch(answer)
+        if is_new and is_harmful(count, len(drawn)):
+            found = [index for index, own in enumerate(answers) if own == answer]
+            yield flag(
+                "stock_text",
+                corpus.rows,
+                found,
+                f"{counted(len(found), len(corpus), 'answers')} are just {quoted(answer)}",
+                "The model will learn to answer so. Write them again if that is not wanted.",
+                phrase=answer[:200],
+            )
 
 
 def _is_stock(phrase: Phrase, texts: Sequence[str]) -> bool:
