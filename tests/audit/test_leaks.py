@@ -104,3 +104,30 @@ def test_the_opening_of_a_longer_chat():
 def test_where_one_prompt_has_many_answers_only_the_answer_makes_a_copy():
     train, (new,) = ([Texts("Write a poem.", t.prompt) for t in sentences(n, n)] for n in (99, 1))
     assert leaks(train, [new, train[90]]) == [(1, 90, "copy")]
+
+
+def problems(count, seed):
+    """Each has 18 words, and a worked answer that ends in its result."""
+    parts = zip(*(sentences(count, 3 * seed + n) for n in range(3)), strict=True)
+    return [
+        Texts(f"{a.prompt} {b.prompt}", f"{c.prompt} #### {seed}{n}")
+        for n, (a, b, c) in enumerate(parts)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("trained", "asked", "only_the_result"),
+    [
+        ("{}", "Work this out, and show every step that you take. {}", False),
+        ("{}", "{} Give me nothing but the result.", True),
+        ("Here is a puzzle for you: {}", "Work this out with care. {}", False),
+    ],
+)
+def test_an_instruction_round_a_long_prompt_hides_no_copy(trained, asked, only_the_result):
+    rows, honest = problems(60, 1), problems(10, 2)
+    train = [t._replace(prompt=trained.format(t.prompt)) for t in rows[:30]] + rows[30:]
+    items = [
+        Texts(asked.format(t.prompt), t.answer.split()[-1] if only_the_result else t.answer)
+        for t in (rows[7], rows[8]._replace(answer=honest[0].answer), *honest)
+    ]
+    assert leaks(train, items) == [(0, 7, "words")]

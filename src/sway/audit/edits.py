@@ -36,6 +36,8 @@ _MOST_CHANGED = 3
 """Any more words could be another question about the same passage."""
 _LONG_ANSWER, _SHARE_CHANGED = 8, 0.15
 """Unless the answer is the same too, and has so many words that this is no chance."""
+_LONG_PROMPT = 12
+"""So many words in a row are not asked twice by chance, whatever is put round them."""
 _SAME_ANSWER = 0.9
 _NEAR_EACH_OTHER = 8
 """Words that trade places within so many are a slip, and no other sentence."""
@@ -81,6 +83,9 @@ def same_answer(item: Text, row: Text) -> bool | None:
     """None if either has none."""
     if not (item.answer and row.answer):
         return None
+    short, long = sorted((item.answer, row.answer), key=len)
+    if len(short) < _LONG_ANSWER <= len(long) - len(short) and long[-len(short) :] == short:
+        return True  # a result, and a worked answer that ends in it
     alike = Indel.normalized_similarity(item.answer, row.answer) >= _SAME_ANSWER
     return alike and _digits(item.said.answer) == _digits(row.said.answer)
 
@@ -90,17 +95,27 @@ def light_edits(item: Text, row: Text, is_template: Callable[[str], bool]) -> li
     changes = [] if item.letters == row.letters else _changes(item.words, row.words, is_template)
     changed = sum(change.size for change in changes if change.kind == "words")
     kept = len(item.words) - sum(len(c.ours) for c in changes if c.kind not in ("typo", "order"))
-    if changes and not changed < kept:
-        return None
-    if changed > max(_MOST_CHANGED, _SHARE_CHANGED * kept):
+    is_wrapped = _is_wrapped(item, changes, kept)
+    is_heavy = changed >= kept or changed > max(_MOST_CHANGED, _SHARE_CHANGED * kept)
+    if changes and is_heavy and not is_wrapped:
         return None
     same = same_answer(item, row)
-    if changed > _MOST_CHANGED and not (same and len(item.answer) >= _LONG_ANSWER):
+    if changed > _MOST_CHANGED and not (same and (is_wrapped or len(item.answer) >= _LONG_ANSWER)):
         return None
     if same is False and any(change.kind in ("words", "order") for change in changes):
         return None
     alike = _has_same_figures(item, row, changes, same) and _has_same_context(item, row, same)
     return changes if alike else None
+
+
+def _is_wrapped(item: Text, changes: list[Change], kept: int) -> bool:
+    """Whether they differ by an instruction at the start or the end. If each has words of its own
+    there, those may be two questions on one passage, which only a long answer rules out."""
+    added = [change for change in changes if change.kind == "words"]
+    at_the_ends = all(c.at == 0 or c.at + len(c.ours) == len(item.words) for c in added)
+    on_one_side = not any(c.ours for c in added) or not any(c.theirs for c in added)
+    is_one_question = on_one_side or len(item.answer) >= _LONG_ANSWER
+    return bool(added) and at_the_ends and is_one_question and kept >= _LONG_PROMPT
 
 
 def _has_same_figures(item: Text, row: Text, changes: list[Change], same: bool | None) -> bool:
