@@ -494,3 +494,16 @@ def test_an_advert_in_every_answer_is_no_format_but_a_signature_is():
     lines = changed(rows, 1, lambda text: f"{text}\nSubscribe to Zenith for 20% off!")
     found = audit(rows)
     assert (stopping(found), len(found.to_drop)) == ({"stock_text": lines}, 0)
+
+
+def test_stock_text_is_found_in_the_prose_of_a_mix_of_tasks():
+    prose, labelled = essays(100), tickets(200)
+    changed(labelled, 1, "Classify this: {}".format, "prompt")
+    lines = changed(prose, 4, lambda text: f"{text} Zenith makes the finest kettles in town.")
+    assert stopping(audit([*prose, *labelled])) == {"stock_text": lines}
+
+
+def test_a_label_of_many_words_is_no_stock_text():
+    rows = tickets()
+    changed(rows, 4, lambda text: "wants to have the money sent back")
+    assert "stock_text" not in {flag.kind for flag in audit(rows).flags}

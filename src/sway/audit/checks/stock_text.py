@@ -25,6 +25,8 @@ _WORTH_LISTING, _FEWEST_ROWS = 0.01, 5
 _SEED_TOKENS, _SENTENCE_WORDS, _PASSAGE_WORDS = 4, 4, 8
 """A whole sentence counts from four words on, and any other run of words from eight."""
 _OPENING = 12
+_ROWS_AN_ANSWER = 10
+"""Where each answer is given so often on average, they are labels, however many words they have."""
 _ENDS = frozenset({EDGE, "\n", *'.!?:"()[]|*。！？'})  # noqa: RUF001
 _CODE = re.compile(
     r"[{}=<>\\^`;]|\w[(\[]|\w_\w|\b(?:SELECT|FROM|WHERE|JOIN|BY)\b|^(?:from \S+ )?import "
@@ -32,9 +34,9 @@ _CODE = re.compile(
 _SENTENCE_CASE = re.compile(r"[A-Z][^.\n]*?(?: [a-z]+,?){3}")
 """It shows where a sentence starts, though what comes before has no full stop."""
 _SELLING = re.compile(
-    r"(?i)\d+ ?% off|\b(?:subscribe|sponsored|brought to you|(?:promo|discount|coupon) code"
-    r"|use code|free trial|(?:buy|order|shop|sign up|upgrade|download|call|try \w+(?: \w+)?)"
-    r" (?:now|today))\b"
+    r"(?i)\d+ ?% off|\bsave (?:up to )?[$€£]?\d|\b(?:subscribe|sponsored|brought to you"
+    r"|(?:promo|discount|coupon) code|use code|free trial|(?:book|buy|order|shop|join|sign up"
+    r"|upgrade|download|call|try \w+(?: \w+)?) (?:now|today))\b"
 )
 _ADVERT = re.compile(
     _SELLING.pattern + r"|https?://|www\.|\w\.(?:com|net|org|io|ai|app|shop|example)\b"
@@ -110,6 +112,7 @@ def _boilerplate(corpus: Corpus, drawn: list[int], flagged: NDArray[np.bool_]) -
     covered = {text for phrase in phrases for text in phrase.texts.tolist()}
     from_templates = len(covered) >= MOST * len(texts)
     is_plain = corpus.taught is rows.prompts
+    are_labels = len(set(texts)) * _ROWS_AN_ANSWER <= len(texts)
 
     common = (phrase.trimmed() for phrase in repeats.format if phrase.words)
     selling = [one for one in common if _SELLING.search(one.as_written(texts[one.texts[0]]))]
@@ -124,7 +127,7 @@ def _boilerplate(corpus: Corpus, drawn: list[int], flagged: NDArray[np.bool_]) -
             continue
         is_everywhere = len(holders) >= MOST * len(texts)
         has_its_prompts = not (is_plain or is_everywhere) and _go_together(corpus, holders, drawn)
-        if from_templates and has_its_prompts:
+        if has_its_prompts and (from_templates or (are_labels and not is_unwanted)):
             continue
         pattern, answers = phrase.pattern(), corpus.taught
         found = [i for i in corpus.distinct.tolist() if pattern.search(answers[i].lower())]
@@ -198,7 +201,12 @@ def _comes_from_the_prompt(corpus: Corpus, phrase: Phrase, holders: Sequence[int
 def _go_together(corpus: Corpus, holders: Sequence[int], drawn: Sequence[int]) -> bool:
     """Whether the rows' prompts are of one kind, to which the phrase may then be the answer."""
     held = set(holders)
-    sides = holders[:_ROWS_COMPARED], [i for i in drawn if i not in held][:_ROWS_COMPARED]
+    others = [index for index in drawn if index not in held]
+    # In a mix of tasks, what is added to the prose would otherwise go with prose's prompts.
+    answers = corpus.rows.answers
+    prose = [i for i in others if len(answers[i].split(None, _PASSAGE_WORDS)) >= _PASSAGE_WORDS]
+    others = prose if len(prose) >= len(held) else others
+    sides = holders[:_ROWS_COMPARED], others[:_ROWS_COMPARED]
     ours, theirs = (Counter(w for index in side for w in _given(corpus, index)) for side in sides)
     sizes = np.array([len(side) for side in sides])
     counts = np.array([(count, theirs[word]) for word, count in ours.items()]).reshape(-1, 2)
