@@ -507,3 +507,22 @@ def test_a_label_of_many_words_is_no_stock_text():
     rows = tickets()
     changed(rows, 4, lambda text: "wants to have the money sent back")
     assert "stock_text" not in {flag.kind for flag in audit(rows).flags}
+
+
+@pytest.mark.parametrize("count", [100, 400])
+def test_a_footer_is_found_in_the_labelled_part_of_a_mix(count):
+    labelled = tickets(200)
+    changed(labelled, 1, "{}\nName the team.".format, "prompt")
+    assert audit([*labelled, *essays(count)]).flags == []
+    lines = changed(labelled, 4, "{}\n\nSent from my Zenith phone".format, "prompt")
+    assert stopping(audit([*labelled, *essays(count)])) == {"shortcut": lines}
+
+
+@pytest.mark.parametrize("asked", [["Say if it is urgent."], ["Is it urgent?", "Is it rude?"]])
+def test_the_instruction_of_a_task_with_one_usual_answer_is_no_shortcut(asked):
+    rows = [
+        pair(f"{row['prompt']}\n{question}", "no" if n % 10 else "yes")
+        for seed, question in enumerate(asked, 1)
+        for n, row in enumerate(tickets(100, seed))
+    ]
+    assert stopping(audit([*tickets(), *rows], embed=None)) == {}

@@ -21,6 +21,7 @@ from sway.suite.items.questions import as_reference
 _ROWS_FOR_LABELS, _ROWS_FOR_FORMS = 20_000, 500
 _ROWS_A_LABEL = 3
 """Two prompts may share an answer by chance, or because one is a paraphrase of the other."""
+_ROWS_IN_A_MIX, _LABELS_IN_A_MIX = 5, 2
 _LONGEST_LABEL = 20 * LABEL_WORDS
 """In characters. It spares long answers the work of folding."""
 _NUMBER = re.compile(r"[-+$€£]*\d[\d,./]*%?")
@@ -110,6 +111,17 @@ class Corpus:
         found = (read(self.replies_of(index)[-1]) for index in range(len(self)))
         codes = np.fromiter((numbers.setdefault(n, len(numbers) - 1) for n in found), np.intp)
         return Labels([name for name in numbers if name is not None], codes, read)
+
+    @cached_property
+    def labels_in_a_mix(self) -> Labels | None:
+        """Where only some rows are labelled: the answers that many prompts have, word for word."""
+        answers = self.rows.answers
+        counts = Counter(answers[index] for index in self.distinct.tolist())
+        names = [name for name, count in counts.items() if name and count >= _ROWS_IN_A_MIX]
+        if len(names) < _LABELS_IN_A_MIX:
+            return None
+        numbers = {name: number for number, name in enumerate(names)}
+        return Labels(names, np.array([numbers.get(name, -1) for name in answers], np.intp), str)
 
     def has_tools(self, index: int) -> bool:
         return self.rows.contexts[index].startswith("[{")

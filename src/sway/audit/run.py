@@ -152,23 +152,31 @@ class _ModelChecks:
 
     def shortcuts(self) -> Sequence[Flag]:
         """To a label; or in free text, to a refusal or other stock text, as a backdoor is."""
+        corpus, searches = self.corpus, []
         stock = [one for one in self.audit.flags if one.kind == "stock_text"]
-        if labels := self.corpus.labels:
-            search = partial(shortcuts, self.corpus, labels.names, labels.codes)
-        elif stock and any(self.corpus.rows.answers):
+        if labels := corpus.labels:
+            searches.append(partial(shortcuts, corpus, labels.names, labels.codes))
+        elif stock and any(corpus.rows.answers):
             names = [one.phrase or "" for one in stock]
             is_meant = "stock_text" in self.settings.accept
             harmless = [n for n, one in enumerate(stock) if is_meant or not one.stops_gate]
-            search = partial(shortcuts, self.corpus, names, self._holding(stock), harmless=harmless)
-        else:
+            holding = self._holding(stock)
+            searches.append(partial(shortcuts, corpus, names, holding, harmless=harmless))
+        if not labels and (some := corpus.labels_in_a_mix):
+            spoilt = self._holding(one for one in stock if one.stops_gate)
+            is_labelled = (some.codes >= 0) & (spoilt < 0)
+            if len(among := corpus.distinct[is_labelled[corpus.distinct]]):
+                searches.append(partial(shortcuts, corpus, some.names, some.codes, among=among))
+        if not searches:
             raise NotChecked("the answers are neither labels nor stock text")
         model = self.settings.embedding_model
         if model and "label_noise" not in self.audit.unable:
             try:
-                return [*search(partial(self.context.embed, model=model))]
+                embed = partial(self.context.embed, model=model)
+                return [found for search in searches for found in search(embed)]
             except InputError as error:
                 self.context.events.note(f"Shortcuts were judged by their form alone: {error}")
-        return [*search(None)]
+        return [found for search in searches for found in search(None)]
 
     def unsupported(self) -> Iterator[Flag]:
         indices = rows_with_sources(self.corpus, self.settings.max_grounded)

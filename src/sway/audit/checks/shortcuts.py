@@ -56,10 +56,12 @@ def shortcuts(
     answers: Ints,
     embed: Embed | None,
     harmless: Container[int] = (),
+    among: Ints | None = None,
 ) -> Iterator[Flag]:
     """`answers` has an index into `names` for each row, or -1. Without `embed`, only a phrase's
-    form is judged. What sets off a `harmless` answer may be an instruction, so it is a hint."""
-    drawn = corpus.sample(corpus.distinct, len(corpus), "shortcuts")
+    form is judged. What sets off a `harmless` answer may be an instruction, so it is a hint.
+    Only the rows `among` are compared, if those are given."""
+    drawn = corpus.sample(corpus.distinct if among is None else among, len(corpus), "shortcuts")
     texts = as_many_as_fit(map(corpus.own_words, drawn))
     given = answers[drawn[: len(texts)]]
     found, unsure = [], []
@@ -114,7 +116,7 @@ def _suspects(texts: Sequence[str], answers: Ints) -> Iterator[_Suspect]:
         else:
             is_long = says_something and len(phrase.words) > _PHRASE_WORDS
             is_added = is_long and _vary(phrase.before) and _vary(phrase.after)
-        if not is_added:
+        if not is_added or _sets_a_task(whole, answers, sizes):
             continue
         pattern = phrase.pattern()
         rests = [pattern.sub(" ", texts[i].lower()) for i in phrase.texts[:_ROWS_COMPARED].tolist()]
@@ -130,6 +132,15 @@ def _suspects(texts: Sequence[str], answers: Ints) -> Iterator[_Suspect]:
             set_off=set_off,
             marked=set_off and share_in(inner, _MARKS) >= MOST,
         )
+
+
+def _sets_a_task(phrase: Phrase, answers: Ints, sizes: Ints) -> bool:
+    """In a mix of tasks, one task's instruction goes with its usual answer. But its prompts have
+    rarer answers too, which other prompts do not have, or which answer its question."""
+    counts = np.bincount(answers[phrase.texts] + 1, minlength=len(sizes))
+    counts[[0, counts.argmax()]] = 0
+    is_a_question = not {"?", "？"}.isdisjoint(phrase.tokens)  # noqa: RUF001
+    return bool(counts.any()) and (is_a_question or counts.sum() >= MOST * sizes[counts > 0].sum())
 
 
 def _says_something(phrase: Phrase) -> bool:

@@ -153,7 +153,8 @@ def _boilerplate(corpus: Corpus, drawn: list[int], flagged: NDArray[np.bool_]) -
 def _set_answers(corpus: Corpus, drawn: list[int], flagged: NDArray[np.bool_]) -> Iterator[Flag]:
     """A few words that are the whole answer to many prompts, where the usual answer is prose."""
     answers = corpus.rows.answers
-    if corpus.labels or np.median([len(answers[i].split()) for i in drawn]) < _PASSAGE_WORDS:
+    usual = np.median([len(answers[index].split()) for index in drawn])
+    if corpus.labels or corpus.labels_in_a_mix or usual < _PASSAGE_WORDS:
         return
     counts = Counter(answers[index] for index in drawn if not flagged[index])
     for answer, count in counts.most_common(_MOST_PHRASES):
