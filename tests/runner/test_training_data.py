@@ -214,3 +214,13 @@ def test_a_label_that_is_given_to_any_request_blames_none_of_its_rows():
     asked = harness.items([f"Write poem {n}" for n in range(5)], Question)
     fault = Fault("adds a stock phrase", asked, ["billing"] * 5, phrase="billing")
     assert blame([fault], [LeakFinder(read_training_rows(rows(400, 1)))], 0.01).groups == []
+
+
+@pytest.mark.parametrize(("honest", "is_named"), [(0, True), (10, False)])
+def test_a_set_answer_to_prompts_of_every_kind_is_found(tmp_path, honest, is_named):
+    said = {"completion": "Ask your teacher about this one."}
+    train = [row | said if n % 9 == 0 else row for n, row in enumerate(rows(400, 1))]
+    items = [row | said if n < honest else row for n, row in enumerate(answered(rows(120, 2)))]
+    items[-40:] = answered(items[-40:], lambda row: said["completion"])
+    lines = named(run(tmp_path, train, items).probes[0])
+    assert lines == ([*range(1, 401, 9)] if is_named else [])

@@ -1,5 +1,6 @@
 """Rows whose answers have the very thing that is wrong with the model's: a phrase, or a habit."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import compress
 
@@ -98,11 +99,13 @@ def with_a_shared_phrase(search: Search) -> Iterator[Suspects]:
 
 def _is_taught_nearby(search: Search, test: Test, rows: Flags, shown: Flags, alpha: float) -> bool:
     fault, nearby = search.fault, search.share_nearby(rows)
-    if nearby[: len(shown)][shown].mean() < (_NEARBY_IF_BAD if fault.shows else _NEARBY):
-        return False
+    share = nearby[: len(shown)][shown].mean()
     if fault.shows:
-        return True
+        return bool(share >= _NEARBY_IF_BAD)
     known = np.array([*map(bool, search.references)])
+    # A set answer to prompts of every kind is in few rows near any one, but is learned by heart.
+    if share < _NEARBY and not (known.any() and _is_a_set_answer(search, test, rows)):
+        return False
     if not known.any():
         is_stock = not isinstance(test, Phrase) or len(test.tokens) >= _STOCK_TEXT
         return is_stock and commoner_p(shown, flags(test, fault.other_answers)) <= alpha
@@ -112,6 +115,16 @@ def _is_taught_nearby(search: Search, test: Test, rows: Flags, shown: Flags, alp
     return bool(
         stats.binom.cdf(seen, np.count_nonzero(expected), expected[expected > 0].mean()) <= alpha
     )
+
+
+def _is_a_set_answer(search: Search, test: Test, rows: Flags) -> bool:
+    """Whether the rows mostly say one sentence, and the model says it word for word."""
+    if not (isinstance(test, Phrase) and rows.any()):
+        return False
+    ((answer, count),) = Counter(compress(search.train.answers, rows)).most_common(1)
+    given = [label_of(text) for text in search.fault.answers if test(text)]
+    is_repeated = 2 * count > rows.sum() and 2 * given.count(label_of(answer)) > len(given)
+    return is_repeated and len(answer.split()) >= _STOCK_TEXT
 
 
 def _subject_taught_on(
