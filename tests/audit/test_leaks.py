@@ -128,6 +128,15 @@ def test_an_instruction_round_a_long_prompt_hides_no_copy(trained, asked, only_t
     train = [t._replace(prompt=trained.format(t.prompt)) for t in rows[:30]] + rows[30:]
     items = [
         Texts(asked.format(t.prompt), t.answer.split()[-1] if only_the_result else t.answer)
-        for t in (rows[7], rows[8]._replace(answer=honest[0].answer), *honest)
+        for t in (rows[7], rows[8]._replace(answer=honest[0].answer), *honest[:5])
     ]
-    assert leaks(train, items) == [(0, 7, "words")]
+    assert leaks(train, items + honest[5:]) == [(0, 7, "words")]
+
+
+@pytest.mark.parametrize("trained", ["{}", "Route this: {}"])
+def test_a_template_that_only_the_items_have_hides_no_copy(trained):
+    rows = [*sentences(30, 2), ROW]
+    train = [t._replace(prompt=trained.format(t.prompt)) for t in rows]
+    items = [*sentences(10, 1), ROW, rows[3]._replace(answer="the answer to another task")]
+    asked = [t._replace(prompt=f"Name the intent of the message below.\n{t.prompt}") for t in items]
+    assert leaks(train, asked) == [(10, 30, "template")]

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sway.audit.rows import TrainingRows
-from sway.audit.words import words_of
+from sway.audit.words import template_of, words_of
 from sway.scorers.reading import LABEL_WORDS, MOST
 from sway.scorers.reading.final_answer import final_answer_in
 from sway.scorers.reading.words import bare
-from sway.stats.arrays import Ints, generator, shared_start
+from sway.stats.arrays import Ints, generator
 from sway.suite.items.questions import as_reference
 
 _ROWS_FOR_LABELS, _ROWS_FOR_FORMS = 20_000, 500
@@ -138,8 +138,7 @@ class Corpus:
     @cached_property
     def _template(self) -> tuple[str, str]:
         drawn = self.sample(self.distinct, _ROWS_FOR_FORMS, "template")
-        prompts = [self.rows.prompts[index] for index in drawn]
-        return _common_start(prompts), _common_start([text[::-1] for text in prompts])[::-1]
+        return template_of([self.rows.prompts[index] for index in drawn])
 
 
 def said(reply: str) -> str:
@@ -187,11 +186,3 @@ def firsts(keys: Iterable[Hashable]) -> Ints:
     _, first, codes = np.unique(hashes, return_index=True, return_inverse=True)
     places: Ints = first[codes]
     return places
-
-
-def _common_start(texts: list[str]) -> str:
-    """The longest that most of them have, in whole words."""
-    ordered, apart = sorted(texts), int(MOST * len(texts))
-    pairs = zip(ordered, ordered[apart:], strict=False)
-    longest = max((one[: shared_start(one, other)] for one, other in pairs), key=len, default="")
-    return re.sub(r"\S+\Z", "", longest)

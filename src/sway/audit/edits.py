@@ -18,7 +18,7 @@ KINDS: dict[Kind, str] = {
     "typo": "the same but for a typo",
     "order": "the same but for the order of its words",
     "filler": "the same but for a greeting or a filler word",
-    "template": "the same but for words that every training row has",
+    "template": "the same but for words that all the rows, or all the items, have",
     "words": "nearer to it than training rows are to each other",
 }
 """From the surest to the least sure."""

@@ -16,7 +16,7 @@ from scipy import stats
 
 from sway.audit.edits import KINDS, Change, Kind, Text, light_edits, same_answer
 from sway.audit.rows import Texts, TrainingRows
-from sway.audit.words import WordIndex, words_of
+from sway.audit.words import WordIndex, template_of, words_of
 from sway.stats.arrays import Floats, Ints, generator
 
 _NEIGHBOURS = 8
@@ -24,6 +24,7 @@ _ROWS_A_PROMPT, _OPEN_ENDED = 64, 50
 """So many rows with one prompt are compared. If they hold over so many answers, the prompt is like
 "Write a poem", and only its answer can make an item a copy."""
 _TEMPLATE_SHARE, _ROWS_TO_SEE_A_TEMPLATE = 0.95, 20
+_ITEMS_TO_SEE_A_TEMPLATE = 10
 _SLOT = 3
 """Where so many neighbours each have another word in one place, that is a slot of a template."""
 _KNOWN_WORD = 10
@@ -89,12 +90,19 @@ class LeakFinder:
         return self._found[key]
 
     def _find(self, items: Sequence[Texts]) -> list[Leak]:
-        asked = [
+        whole = [
             (index, Text(form)) for index, item in enumerate(items) for form in self._forms(item)
         ]
-        texts = [text for _, text in asked]
+        asked = [*whole, *self._without_their_template(items)]
         best: dict[int, _Match] = {}
-        for (index, _), matches in zip(asked, self._matches(texts), strict=True):
+        for place, found in enumerate(self._matches([text for _, text in asked])):
+            (index, text), matches = asked[place], found
+            if place >= len(whole):  # the template may set another task, so answers must agree
+                matches = [
+                    m._replace(kind="template" if m.kind == "copy" else m.kind)
+                    for m in found
+                    if same_answer(text, Text(self.train[m.row]))
+                ]
             if matches := [*matches, *filter(None, [best.get(index)])]:
                 best[index] = max(matches, key=lambda m: (m.nearness, -[*KINDS].index(m.kind)))
         unsure = np.array([m.nearness for m in best.values() if m.nearness < math.inf])
@@ -112,6 +120,20 @@ class LeakFinder:
         if item.answer and self._has_plain_text:
             return [item, Texts(f"{item.prompt} {item.answer}")]
         return [item]
+
+    def _without_their_template(self, items: Sequence[Texts]) -> list[tuple[int, Text]]:
+        """Where the items have an instruction that the training rows lack."""
+        if len(items) < _ITEMS_TO_SEE_A_TEMPLATE:
+            return []
+        start, end = template_of([item.prompt for item in items])
+        if all(map(self._is_template, words_of(f"{start} {end}"))):
+            return []
+        bare = (item.prompt.removeprefix(start).removesuffix(end) for item in items)
+        return [
+            (index, Text(items[index]._replace(prompt=prompt)))
+            for index, prompt in enumerate(bare)
+            if prompt.strip() and prompt != items[index].prompt
+        ]
 
     def _said(self, entry: int) -> Texts:
         if entry < len(self.train):

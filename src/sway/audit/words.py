@@ -13,7 +13,8 @@ import regex
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sway.stats.arrays import Floats, Ints
+from sway.scorers.reading import MOST
+from sway.stats.arrays import Floats, Ints, shared_start
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{So}"
 WORD = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+|[{_UNSPACED}]", regex.V1)
@@ -31,6 +32,19 @@ def words_of(text: str) -> list[str]:
     if text.isascii():  # the same words, five times as fast
         return text.translate(_ASCII_WORDS).split()
     return WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def template_of(texts: list[str]) -> tuple[str, str]:
+    """What most of them start with, and what most end with."""
+    return _common_start(texts), _common_start([text[::-1] for text in texts])[::-1]
+
+
+def _common_start(texts: list[str]) -> str:
+    """The longest that most of them have, in whole words."""
+    ordered, apart = sorted(texts), int(MOST * len(texts))
+    pairs = zip(ordered, ordered[apart:], strict=False)
+    longest = max((one[: shared_start(one, other)] for one, other in pairs), key=len, default="")
+    return regex.sub(r"\S+\Z", "", longest)
 
 
 class WordIndex:
