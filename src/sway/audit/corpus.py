@@ -59,7 +59,7 @@ class Corpus:
         same = _without_case if self.labels else _without_spacing
 
         def given(index: int, prompt: str) -> Hashable:
-            earlier = self.replies_of(index)[:-1] if index in rows.earlier else ()
+            earlier = self.rows.replies_of(index)[:-1] if index in rows.earlier else ()
             return same(prompt), rows.contexts[index], rows.beside.get(index), *earlier
 
         return firsts(given(index, prompt) for index, prompt in enumerate(rows.prompts))
@@ -84,23 +84,15 @@ class Corpus:
     def with_copies(self, indices: Ints | Sequence[int]) -> Ints:
         return np.flatnonzero(np.isin(self.first_copy, self.first_copy[indices]))
 
-    def replies_of(self, index: int) -> list[str]:
-        answer, earlier = self.rows.answers[index], self.rows.earlier.get(index)
-        if not earlier:
-            return [answer]
-        starts = [0, *(end + 1 for _, end in earlier)]
-        ends = [*(end for _, end in earlier), len(answer)]
-        return [answer[start:end] for start, end in zip(starts, ends, strict=True)]
-
     def replies(self, indices: Iterable[int]) -> Iterator[tuple[int, str]]:
         """Every reply in these rows, after its row's index."""
-        return ((index, reply) for index in indices for reply in self.replies_of(index))
+        return ((index, reply) for index in indices for reply in self.rows.replies_of(index))
 
     @cached_property
     def labels(self) -> Labels | None:
         """None unless most answers are short, and each is given to several prompts."""
         drawn = self.sample(np.arange(len(self)), _ROWS_FOR_LABELS, "labels")
-        pairs = dict.fromkeys((self.rows.prompts[i], self.replies_of(i)[-1]) for i in drawn)
+        pairs = dict.fromkeys((self.rows.prompts[i], self.rows.replies_of(i)[-1]) for i in drawn)
         answers = [answer for _, answer in pairs if answer]
         read = label_reader(answers[:_ROWS_FOR_FORMS])
         counts = Counter(filter(None, map(read, answers)))
@@ -108,7 +100,7 @@ class Corpus:
         if len(common) < 2 or sum(common.values()) < MOST * len(answers) or _are_amounts(counts):
             return None
         numbers: dict[str | None, int] = {None: -1}
-        found = (read(self.replies_of(index)[-1]) for index in range(len(self)))
+        found = (read(self.rows.replies_of(index)[-1]) for index in range(len(self)))
         codes = np.fromiter((numbers.setdefault(n, len(numbers) - 1) for n in found), np.intp)
         return Labels([name for name in numbers if name is not None], codes, read)
 

@@ -20,7 +20,7 @@ from sway.audit.words import WordIndex, template_of, words_of
 from sway.stats.arrays import Floats, Ints, generator
 
 _NEIGHBOURS = 8
-_ROWS_A_PROMPT, _OPEN_ENDED = 64, 50
+_ROWS_A_PROMPT, OPEN_ENDED = 64, 50
 """So many rows with one prompt are compared. If they hold over so many answers, the prompt is like
 "Write a poem", and only its answer can make an item a copy."""
 _TEMPLATE_SHARE, _ROWS_TO_SEE_A_TEMPLATE = 0.95, 20
@@ -179,7 +179,7 @@ class LeakFinder:
         rows = {entry: Text(self._said(entry)) for entry in self._prompts.members(key)}
         if len(rows) > 1:
             agreeing = {entry: row for entry, row in rows.items() if same_answer(text, row)}
-            is_open = len({row.said.answer for row in rows.values()}) > _OPEN_ENDED
+            is_open = len({row.said.answer for row in rows.values()}) > OPEN_ENDED
             distinct = {
                 (row.said.prompt, row.said.context): (e, row) for e, row in reversed(rows.items())
             }

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -92,6 +93,13 @@ class TrainingRows:
     def __getitem__(self, index: int) -> Texts:
         own = self.prompts[index], self.answers[index], self.contexts[index]
         return Texts(*own, self.earlier.get(index, ()))
+
+    def replies_of(self, index: int) -> list[str]:
+        answer, earlier = self.answers[index], self.earlier.get(index)
+        if not earlier:
+            return [answer]
+        ends = [-1, *(end for _, end in earlier), len(answer)]
+        return [answer[start + 1 : end] for start, end in pairwise(ends)]
 
     def place(self, line: int) -> str:
         return f"{self.source}:{line}" if self.unit == "line" else f"{self.source}, row {line}"

@@ -93,7 +93,7 @@ def _differing_results(corpus: Corpus, group: Sequence[int]) -> dict[int, Hashab
     if labels := corpus.labels:
         results = {index: labels.codes[index] for index in group if labels.codes[index] >= 0}
     else:
-        read = ((index, _result(said(corpus.replies_of(index)[-1]))) for index in group)
+        read = ((index, _result(said(corpus.rows.replies_of(index)[-1]))) for index in group)
         results = {index: result for index, result in read if result is not None}
     if len(set(results.values())) < 2:
         return {}
@@ -130,7 +130,7 @@ def _without_prose(value: Any) -> Any:
 def _state_other_facts(corpus: Corpus, group: Sequence[int]) -> bool:
     """As "It is Paris" and "Lyon" do, or a yes and a no."""
     prompt = corpus.rows.prompts[group[0]]
-    answers = [said(corpus.replies_of(index)[-1]) for index in group]
+    answers = [said(corpus.rows.replies_of(index)[-1]) for index in group]
     if max(map(len, answers)) > _SHORT_ANSWER:
         return False
     known = FUNCTION_WORDS.union(words_of(prompt))

@@ -8,7 +8,7 @@ import numpy as np
 
 from sway.audit.corpus import Corpus
 from sway.audit.findings import Flag, counted, flag, is_harmful, lines_of
-from sway.audit.leaks import find_leaks
+from sway.audit.leaks import OPEN_ENDED, find_leaks
 from sway.audit.rows import TrainingRows
 from sway.errors import listing, quoted
 from sway.stats.arrays import Ints
@@ -16,8 +16,6 @@ from sway.stats.arrays import Ints
 _MANY_LEAKS = 0.1
 """Honest splits of public data have up to 3%, and a small sample of one may have a few times that.
 Far more means that the split went wrong, and then there are paraphrases too, which go unseen."""
-_OPEN_ENDED = 50
-"""A prompt with more answers is like "Write a poem", and its other rows give nothing away."""
 
 
 def leaks(corpus: Corpus, heldout: TrainingRows) -> Iterator[Flag]:
@@ -49,7 +47,7 @@ def leaks(corpus: Corpus, heldout: TrainingRows) -> Iterator[Flag]:
 
 def _with_the_same_prompt(corpus: Corpus, indices: Sequence[int]) -> Ints:
     prompts = corpus.first_with_prompt
-    is_open = np.bincount(prompts[corpus.distinct])[prompts] > _OPEN_ENDED
+    is_open = np.bincount(prompts[corpus.distinct])[prompts] > OPEN_ENDED
     same = np.isin(prompts, prompts[indices]) & ~is_open
     return np.union1d(np.flatnonzero(same), corpus.with_copies(indices))
 
@@ -57,8 +55,7 @@ def _with_the_same_prompt(corpus: Corpus, indices: Sequence[int]) -> Ints:
 def coverage(corpus: Corpus, heldout: TrainingRows) -> Iterator[Flag]:
     """A label that was never shown cannot be learned. A new topic may be what is being tested."""
     if labels := corpus.labels:
-        own = Corpus(heldout, corpus.seed)
-        found = [labels.read(own.replies_of(index)[-1]) for index in range(len(heldout))]
+        found = [labels.read(heldout.replies_of(index)[-1]) for index in range(len(heldout))]
         yield from _lacking("label", heldout, found, set(labels.names), can_stop=True)
     if topics := {topic.casefold() for topic in set(corpus.rows.topics) if topic}:
         found = [topic and topic.casefold() for topic in heldout.topics]

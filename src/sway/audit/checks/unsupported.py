@@ -68,7 +68,7 @@ def unsupported(
 
 
 def _answer(corpus: Corpus, index: int) -> str:
-    return said(corpus.replies_of(index)[-1])
+    return said(corpus.rows.replies_of(index)[-1])
 
 
 def _has_a_source(corpus: Corpus, index: int) -> bool:

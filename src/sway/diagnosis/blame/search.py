@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -74,13 +73,8 @@ class Search:
 
     def written(self, row: int) -> list[str]:
         """What a row taught the model to write: each of its replies, or all of a plain text."""
-        answer = self.train.answers[row]
-        ends = [-1, *(end for _, end in self.train.earlier.get(row, ())), len(answer)]
-        return (
-            [answer[start + 1 : end] for start, end in pairwise(ends)]
-            if answer
-            else [self.train.prompts[row]]
-        )
+        train = self.train
+        return train.replies_of(row) if train.answers[row] else [train.prompts[row]]
 
     def rows_that(self, test: Test) -> Flags:
         found = flags(
