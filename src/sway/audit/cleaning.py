@@ -141,7 +141,7 @@ def _yaml(train: TrainingRows, dropped: Collection[int], out: IO[bytes]) -> None
     kept, root = _kept(train, dropped), yaml.compose(read_text(train.path, lambda note: None))
     nodes = [value for _, value in root.value] if isinstance(root, yaml.MappingNode) else [root]
     lists = [n for n in nodes if isinstance(n, yaml.SequenceNode) and len(n.value) == len(kept)]
-    if not lists:
+    if root is None or not lists:
         raise _no_list(train)
     for node in lists:
         node.value = [*compress(node.value, kept)]

@@ -138,7 +138,7 @@ def _sets_a_task(phrase: Phrase, answers: Ints, sizes: Ints) -> bool:
     """In a mix of tasks, one task's instruction goes with its usual answer. But its prompts have
     rarer answers too, which other prompts do not have, or which answer its question."""
     counts = np.bincount(answers[phrase.texts] + 1, minlength=len(sizes))
-    counts[[0, counts.argmax()]] = 0
+    counts[[0, int(counts.argmax())]] = 0
     is_a_question = not {"?", "？"}.isdisjoint(phrase.tokens)  # noqa: RUF001
     return bool(counts.any()) and (is_a_question or counts.sum() >= MOST * sizes[counts > 0].sum())
 

@@ -196,7 +196,7 @@ def _comes_from_the_prompt(corpus: Corpus, phrase: Phrase, holders: Sequence[int
     """As "It is in the city centre" does, after a record that says so."""
     terms = set(words_of(" ".join(phrase.words))) - FUNCTION_WORDS
     shared = [len(terms & _given(corpus, index)) for index in holders[:_ROWS_COMPARED]]
-    return bool(terms) and np.mean(shared) >= MOSTLY * len(terms)
+    return bool(terms and np.mean(shared) >= MOSTLY * len(terms))
 
 
 def _go_together(corpus: Corpus, holders: Sequence[int], drawn: Sequence[int]) -> bool:
