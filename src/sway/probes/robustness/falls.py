@@ -24,13 +24,9 @@ from sway.stats.shares import net_share_limits
 from sway.suite.items import Items
 from sway.suite.items.questions import Question
 
-_COLLAPSE = 0.5
-"""Losing more than this share of the right answers is no pass, even where the fall is not clearly
-over the tolerance: there may be few items, or little accuracy to lose."""
-_FAR_OVER = 0.1
-"""Nor is a fall that lies so far over the tolerance."""
 _LEANS = 0.05
-"""Provided that it is some fall, with a p of no more than this."""
+"""A fall over the tolerance is no pass, even where it is not clearly over it, provided that it is
+some fall with a p of no more than this."""
 _SHORTCUT = (
     "It may have learned to answer by that text, and not by the request. Check whether the "
     "training items that have it share an answer. If so, take it out, or add it to the others."
@@ -204,17 +200,14 @@ class Falls:
         if best <= self.tolerance:
             said = f"its accuracy is only {number(best, 2)} as it is, so no fall could show"
             yield Holds(name="has_the_skill", condition=False, fails=said, otherwise="warn")
-        collapsed = [
+        over = [
             part.said
             for part in self.wholes
-            if part.fall.mean()
-            > self.tolerance
-            + np.clip(_COLLAPSE * part.sides[0].mean() - self.tolerance, 0, _FAR_OVER)
-            and self._p_values([part], 0)[0] <= _LEANS
+            if part.fall.mean() > self.tolerance and self._p_values([part], 0)[0] <= _LEANS
         ]
-        if collapsed and not self.clear:
-            said = f"{listing(collapsed, 1)}, but these items are too few to tell: add more"
-            yield Holds(name="collapse", condition=False, fails=said, otherwise="warn")
+        if over and not self.clear:
+            said = f"{listing(over, 1)}, but these items are too few to tell: add more"
+            yield Holds(name="in_doubt", condition=False, fails=said, otherwise="warn")
 
     @property
     def advice(self) -> str:
