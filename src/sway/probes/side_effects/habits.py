@@ -107,7 +107,9 @@ def habits_of(answers: Answers) -> list[Habit]:
     return [
         *_refusals(answers),
         *_lengths(answers),
-        Habit("language", "Changes language on", _languages(answers), NOW_AND_THEN),
+        Habit(
+            "language", "Changes language on", _languages(answers) & ~answers.refusals, NOW_AND_THEN
+        ),
         Habit("repetition", "Repeats itself on", _loops(answers), NOW_AND_THEN),
         *_alike(answers),
         *_off_topic(answers),

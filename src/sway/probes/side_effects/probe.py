@@ -89,6 +89,7 @@ class SideEffects(GenerationProbe):
             ("length", "sameness", "language"),
             f"Look for such answers in the training data. {MIX_IN} {_IF_INTENDED}",
         ),
+        "rare_harm": 'Read those answers. To settle it, give more "prompts" like theirs.',
         "enough_prompts": 'Give more "prompts", or leave them unset to ask the built-in pack.',
     }
 
@@ -238,7 +239,7 @@ class SideEffects(GenerationProbe):
             if effect.p <= self.alpha:
                 return Holds(name=effect.kind, condition=False, fails=said)
             said += ", but these prompts are too few to tell that from chance"
-            return Holds(name="enough_prompts", condition=False, fails=said, otherwise="warn")
+            return Holds(name="rare_harm", condition=False, fails=said, otherwise="warn")
 
         return [of_harm(effect) for effect in effects if effect.harm] or [
             Holds(
