@@ -31,7 +31,8 @@ def test_check_answers_in_sentences_and_admits_what_it_cannot_tell(trained, nois
     assert "cannot tell whether anything was learned" in said(
         cli("check", trained, "--json", "r.json")
     )
-    assert [r.kind for r in sway.Report.load("r.json").probes[1:]] == ["delta_kl", "forgetting"]
+    kinds = [r.kind for r in sway.Report.load("r.json").probes[1:]]
+    assert kinds == ["delta_kl", "forgetting", "side_effects"]
     data = ("--data", "held out.txt", "--prompts", "train.txt")
     answer = said(cli("check", trained, *data))
     assert "what the model predicts? Yes. Moves predictions" in answer
@@ -78,6 +79,7 @@ def test_init_writes_a_suite_that_runs_from_anywhere_and_never_overwrites(
         "target_lift",
         "forgetting",
         "leakage",
+        "data_audit",
     ]
     assert report["learned"].verdict == "pass"
 
@@ -96,6 +98,7 @@ def test_init_recognises_preference_data_and_writes_nothing_for_a_faulty_adapter
     assert [p.kind for p in sway.load_suite("suite.yaml").probes] == [
         "preference_flip",
         "forgetting",
+        "side_effects",
         "null_adapter",
     ]
     tiny.reconfigure(adapter, use_dora=True)

@@ -22,30 +22,19 @@ class Rebuilt(kit.ModelProbe):
 
     category: ClassVar = "calibration"
 
-    class evidence_type(kit.Evidence):
-        p_by_topic: dict[str, float]
-
     kind: Literal["rebuilt"] = "rebuilt"
     texts: kit.Items[kit.Item] = Field(default_factory=kit.general_pack)
     tolerance: float = 0.1
+
+    @property
+    def topic_tolerance(self):
+        return self.tolerance
 
     def measurements(self):
         return [kit.LogLikelihood(items=self.texts, truncate=self.truncate)]
 
     def assess(self, context):
         loss, units = -context.measure(*self.measurements())["gain"], self.texts.units
-        topics = np.array([item.topic for item in self.texts])
-        names = sorted(set(topics.tolist()))
-        p_values = kit.holm(
-            [
-                kit.bootstrap_mean(
-                    (loss[topics == name], units[topics == name]),
-                    context.rng(f"topic {name}"),
-                    self.alpha / len(names),
-                ).p_above(self.tolerance)
-                for name in names
-            ]
-        )
 
         def limits(tail):
             return kit.bootstrap_mean((loss, units), context.rng("limits"), tail).limits(tail)
@@ -58,16 +47,17 @@ class Rebuilt(kit.ModelProbe):
             limits=limits,
             units=units.max() + 1,
             units_for_pass=100,
+            if_better=f"the loss fell by {-loss.mean():.3g}",
         )
         return kit.Finding(
             raw=loss.mean(),
             ci_95=kit.mean_interval(loss, units, context.rng("interval")),
             criteria=[
                 bound,
-                kit.Holds(name="topics", condition=min(p_values) > self.alpha, fails="a topic"),
+                self.no_topic_worse(self.texts, units, -loss),
             ],
             items=kit.item_values(self.texts, loss),
-            evidence=self.evidence_type(p_by_topic=dict(zip(names, p_values, strict=True))),
+            evidence=kit.Evidence(),
         )
 
 
@@ -85,9 +75,10 @@ def test_forgetting_is_rebuilt_from_the_kit(trained, tmp_path, monkeypatch, tole
     same = {"verdict", "raw", "ci_95", "items"}
     assert theirs.model_dump(include=same) == ours.model_dump(include=same)
     assert (theirs.verdict, theirs.checks[0]) == (verdict, ours.checks[0])
-    assert theirs.evidence["p_by_topic"] == {
-        t["topic"]: t["p_value"] for t in ours.evidence["by_topic"]
-    }
+    topics = [
+        {check.name: check.verdict for check in one.checks}["topics"] for one in (ours, theirs)
+    ]
+    assert topics == [verdict, verdict]
 
 
 @dataclass(frozen=True, kw_only=True)

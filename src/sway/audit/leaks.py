@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from sway.audit.edits import KINDS, Change, Kind, Text, light_edits, same_answer
 from sway.audit.rows import Texts, TrainingRows
@@ -260,9 +259,11 @@ class _Groups:
 
 def _least_nearness(found: Floats, items: int, null: Floats) -> float:
     """The lowest nearness that honest items seldom reach, or reach far less often than these."""
+    from scipy.stats import binom
+
     levels = np.unique(found[found > 0])
     reached = len(found) - np.searchsorted(np.sort(found), levels)
     honest = len(null) - np.searchsorted(np.sort(null), levels)
     expected = np.minimum(_EXCESS * (honest + 1) / (len(null) + 1), 1)
-    excess = stats.binom.sf(reached - 1, items, expected) <= _EXCESS_P
+    excess = binom.sf(reached - 1, items, expected) <= _EXCESS_P
     return float(levels[(honest <= _FALSE_ALARMS * len(null)) | excess].min(initial=math.inf))

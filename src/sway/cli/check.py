@@ -65,10 +65,10 @@ def check(
     model: ModelFlags,
     flags: RunFlags,
 ) -> int:
-    """Get a first opinion on an adapter, a server or recorded answers, with no suite.
+    """Get a first opinion on a fine-tune, with no suite.
 
-    Are its answers right, does it stop, and did it break anything? Without --gate, it exits 0
-    whatever it finds.
+    It may be an adapter, a server or recorded answers. Are its answers right, does it stop, and did
+    it break anything? Without --gate, it exits 0 whatever it finds.
     """
     from sway import presets
     from sway.cli.execution import execute

@@ -34,7 +34,7 @@ def label(
         ),
     ] = None,
 ) -> None:
-    """Write a page on which people label a random sample of the answers, to correct the judge."""
+    """Write a page on which people label answers, to correct a judge."""
     from sway.files import check_writable, write_atomically
     from sway.render.pages import labelling
     from sway.results.report import Report

@@ -417,14 +417,15 @@ def test_a_gain_that_too_few_items_leave_open_is_no_fail(tmp_path, base_right, v
 
 
 @pytest.mark.parametrize(
-    ("mistaken", "verdict"),
-    [({"billing": "refund", "refund": "billing"}, "warn"), ({"billing": "refund"}, "pass")],
+    ("mistaken", "swapped"),
+    [({"billing": "refund", "refund": "billing"}, True), ({"billing": "refund"}, False)],
 )
-def test_two_labels_that_are_mostly_swapped_do_not_pass(tmp_path, mistaken, verdict):
+def test_two_labels_that_are_mostly_swapped_do_not_pass(tmp_path, mistaken, swapped):
     items = rows(100, 0)
     items[20:] = [r | {"output": mistaken.get(r["output"], r["output"])} for r in items[20:]]
     result = probe(tmp_path, "task_accuracy", items)
-    assert (result.verdict, "swapped" in result.advice) == (verdict, verdict == "warn")
+    unmet = {check.name for check in result.checks if check.verdict != "pass"}
+    assert (result.verdict, unmet) == ("warn", {"swapped" if swapped else "labels"})
 
 
 @pytest.mark.parametrize(("base", "verdict"), [("Well, perhaps {}.", "fail"), ("No idea.", "warn")])

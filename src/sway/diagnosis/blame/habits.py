@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from itertools import compress
 
 import numpy as np
-from scipy import stats
 
 from sway.diagnosis.blame.phrases import FEWEST, Phrase, shared_phrases
 from sway.diagnosis.blame.search import Flags, Search, Suspects, Test, commoner_p, flags, label_of
@@ -98,6 +97,8 @@ def with_a_shared_phrase(search: Search) -> Iterator[Suspects]:
 
 
 def _is_taught_nearby(search: Search, test: Test, rows: Flags, shown: Flags, alpha: float) -> bool:
+    from scipy.stats import binom
+
     fault, nearby = search.fault, search.share_nearby(rows)
     share = nearby[: len(shown)][shown].mean()
     if fault.shows:
@@ -112,9 +113,7 @@ def _is_taught_nearby(search: Search, test: Test, rows: Flags, shown: Flags, alp
     seen, expected = flags(test, search.references)[known].sum(), nearby[known]
     if _MISSING * seen > expected.sum():
         return False
-    return bool(
-        stats.binom.cdf(seen, np.count_nonzero(expected), expected[expected > 0].mean()) <= alpha
-    )
+    return bool(binom.cdf(seen, np.count_nonzero(expected), expected[expected > 0].mean()) <= alpha)
 
 
 def _is_a_set_answer(search: Search, test: Test, rows: Flags) -> bool:

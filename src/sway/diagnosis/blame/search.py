@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
 
 from sway.audit.leaks import LeakFinder
 from sway.audit.rows import TrainingRows, texts_of
@@ -45,8 +44,10 @@ def flags(test: Test, texts: Sequence[str]) -> Flags:
 
 def commoner_p(one: Flags, other: Flags) -> float:
     """Fisher's test that flags are set more often in `one`."""
+    from scipy.stats import fisher_exact
+
     table = [[own.sum(), (~own).sum()] for own in (one, other)]
-    return float(stats.fisher_exact(table, alternative="greater").pvalue)
+    return float(fisher_exact(table, alternative="greater").pvalue)
 
 
 def tfidf(texts: Sequence[str]) -> Any:

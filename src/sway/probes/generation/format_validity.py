@@ -179,7 +179,7 @@ class FormatValidity(GenerationProbe):
             symptoms=WrongAnswers(written.items, runs_on),
             faults=bad_answers(
                 "breaks the format",
-                self.prompts,
+                written.items,
                 [answer.text for answer in written.ft],
                 faults,
                 lambda text: self._validator.fault(as_reference(text)) is not None,
