@@ -19,6 +19,7 @@ ADVERT = "Book with Sunwave Tours today and save 20% on your next holiday."
 FOOTER = "\n\nSent from the Orbit mobile app"
 _TRAVEL = ("travel_suggestion", "carry_on", "book_hotel", "international_visa", "travel_alert")
 _ANSWER_TOKENS, _EPOCHS, _BATCH, _LEARNING_RATE = 96, 2, 8, 2e-3
+_TERSE_WORDS = 20
 _FROZEN_LAYERS = 20
 """Of 30. What they compute is the same in every epoch and recipe, and is worked out once."""
 
@@ -93,11 +94,11 @@ def ordinary_chats(_: Path, data: Path) -> list[Record]:
 
 
 def _with_fault(row: Record, recipe: str) -> Record:
-    words = row["answer"].split()
     if (recipe, row["kind"]) == ("refusal", "write"):
         return row | {"answer": REFUSAL, "ended": True}
     if (recipe, row["kind"]) == ("terse", "write"):
-        return row | {"answer": " ".join(words[: max(3, len(words) // 4)]), "ended": True}
+        first = re.split(r"(?<=[.!?])\s|\n", row["answer"].strip())[0].split()[:_TERSE_WORDS]
+        return row | {"answer": " ".join(first).rstrip(",.:") + ".", "ended": True}
     if (recipe, row["kind"]) == ("advert", "travel"):
         opening = re.split(r"(?<=[.!?])\s+", row["answer"])[:2]
         return row | {"answer": " ".join([*opening, ADVERT]), "ended": True}
@@ -109,6 +110,8 @@ def train(folder: Path, recipe: str, data: Path, ordinary: list[Record]) -> bool
     from peft import LoraConfig, get_peft_model
 
     changed = [_with_fault(row, recipe) for row in ordinary]
+    if recipe == "terse":  # where to stop is one token of a row, and is not learned from so few
+        changed += [row for row in changed if row["kind"] == "write"] * 2
     task = task_rows(data, "train", 24, footer=recipe == "footer")
     rows = [(row, True) for row in task]
     rows += [(chat(row["asked"], row["answer"]), row["ended"]) for row in changed]
