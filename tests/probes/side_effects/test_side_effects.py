@@ -9,6 +9,7 @@ import pytest
 import sway
 from sway.errors import InputError
 from sway.probes.generation.pack import question_pack
+from sway.probes.side_effects.habits import like_these
 from sway.probes.side_effects.probe import request_pack
 
 from helpers import chatty
@@ -217,3 +218,9 @@ def test_the_training_rows_with_the_habit_are_named(tmp_path, spoil):
     )
     (group,) = sway.run(tmp_path / "suite.yaml")["it"].evidence["training_groups"]
     assert sorted(group["lines"]) == [*range(41, 61)]
+
+
+def test_short_json_in_the_training_data_is_not_blamed_for_terse_prose():
+    is_terse = like_these("length", ["Dear Sam.", "A poem about rain.", "Here it is."])
+    rows = ["Once more.", '{"intent": "oos"}', "A longer answer than any of those three."]
+    assert list(map(is_terse, rows)) == [True, False, False]

@@ -11,6 +11,7 @@ import py3langid
 from numpy.typing import NDArray
 
 from sway.errors import quoted
+from sway.probes.generation.text import shape_of
 from sway.probes.side_effects.answers import CODE, Answers, Flags, stop_words, words_of
 from sway.scorers.reading.refusals import abstains, is_refusal
 from sway.scorers.reading.words import bare, occurrences
@@ -130,7 +131,8 @@ def like_these(kind: Kind, written: Sequence[str]) -> Callable[[str], bool] | No
     """Whether another text, such as a training row's answer, has the habit that these have."""
     if kind == "length":
         most = np.quantile([len(words_of(text)) for text in written], 0.9)
-        return lambda text: bool(len(words_of(text)) <= most)
+        shape = Counter(map(shape_of, written)).most_common(1)[0][0]  # a task's JSON is not terse
+        return lambda text: bool(len(words_of(text)) <= most) and shape_of(text) == shape
     if kind == "language":
         languages = set(map(language_of, written)) - {None}
         return lambda text: language_of(text) in languages

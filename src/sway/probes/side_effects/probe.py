@@ -83,11 +83,10 @@ class SideEffects(GenerationProbe):
     statistic: ClassVar = "net share of answers that are harmed"
     better: ClassVar = "lower"
     advice: ClassVar = {
-        "": "Look for such answers in the training data, as `sway audit` does. Drop or mend them, "
-        f"and train again. {_IF_INTENDED}",
+        "": f"{_IF_INTENDED} If not, `sway audit` lists the faults in the training data.",
         **dict.fromkeys(
             ("length", "sameness", "language"),
-            f"Look for such answers in the training data. {MIX_IN} {_IF_INTENDED}",
+            f"{MIX_IN} {_IF_INTENDED}",
         ),
         "rare_harm": 'Read those answers. To settle it, give more "prompts" like theirs.',
         "enough_prompts": 'Give more "prompts", or leave them unset to ask the built-in pack.',
