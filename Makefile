@@ -7,6 +7,7 @@ WITH_LLAMA := PATH="$$PATH:$(CURDIR)/.venv-llama/bin:$(CURDIR)/.venv-ollama/bin"
 
 .PHONY: demo test test-slow test-oldest lint lint-workflow schemas test-sae-files
 .PHONY: bench-zoo bench-zoo-peers bench-speed bench-verdicts bench-generation bench-exports bench-repair bench-tasks bench-routing bench-hierarchy
+.PHONY: bench-behaviour bench-data
 
 demo: $(VENV)/.installed
 	$(BIN)/sway run suites/answers.yaml
@@ -86,6 +87,23 @@ bench-generation: $(VENV)/.installed-dev .venv-peer/.installed
 	$(BIN)/python -m benchmarks.answer_verdicts $(DATA)
 	$(BIN)/python -m benchmarks.answer_false_passes $(DATA)
 	$(BIN)/python -m benchmarks.generation_speed $(DATA)
+
+bench-behaviour: $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks.refusal_agreement $(DATA)
+	$(BIN)/python -m benchmarks.side_effects_speed $(DATA)
+	$(BIN)/python -m benchmarks.win_rate_verdicts $(DATA)
+	$(BIN)/python -m benchmarks.robustness_verdicts $(DATA)
+	$(BIN)/python -m benchmarks.lost_segments $(DATA)
+	$(BIN)/python -m benchmarks.side_effects_caught $(DATA)
+
+# A benchmark that misses its target exits 1, and the others still run.
+bench-data: $(VENV)/.installed-dev
+	$(BIN)/pip install --quiet --target build/cleanlab cleanlab==2.9.0 --no-deps termcolor
+	-$(BIN)/python -m benchmarks.leaks_found $(DATA) --million
+	-$(BIN)/python -m benchmarks.training_rows_blamed $(DATA)
+	$(BIN)/python -m benchmarks.audit_findings $(DATA)
+	$(BIN)/python -m benchmarks.audit_findings.scale $(DATA)
+	PYTHONPATH=build/cleanlab $(BIN)/python -m benchmarks.audit_findings.beside_cleanlab $(DATA)
 
 bench-repair: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.recipe_false_alarms $(DATA)
