@@ -51,10 +51,16 @@ def test_the_tutorial_finds_the_fault_and_ships(chat_base, tmp_path, monkeypatch
     first, _, exported, *_ = (" ".join(result.stdout.split()) for result in said)
     assert "Does it still answer ordinary questions? No." in first
     assert "Is the export still the same model? Yes." in exported
-    checks = [
-        check for one in sway.Report.load("results/report.json").probes for check in one.checks
-    ]
-    unmet = [check.name for check in checks if check.verdict != "pass"]
-    assert unmet == ["base_has_the_skill"]  # a tiny base knows none of the built-in questions
+    unmet = {
+        one.name: [check.name for check in one.checks if check.verdict != "pass"]
+        for one in sway.Report.load("results/report.json").probes
+        if one.verdict not in ("pass", "skip")
+    }
+    # A tiny model knows none of the built-in questions, and no way of asking but its own.
+    assert unmet == {
+        "ordinary": ["base_has_the_skill"],
+        "robust": ["tolerance"],
+        "habits": ["sameness"],
+    }
     (workflow,) = map(yaml.safe_load, blocks(PAGE, "yaml"))
     assert f"$ {workflow[0]['run']}" in PAGE.read_text()

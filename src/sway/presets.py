@@ -11,6 +11,7 @@ from sway.probes.accuracy.choosing import KNOWN_COLUMNS
 from sway.probes.generation.validity import infer_schema
 from sway.probes.likelihood.common import GENERAL_PACK
 from sway.probes.likelihood.preference_flip import Triple
+from sway.probes.robustness.probe import Robustness
 from sway.probes.side_effects.probe import FEWEST_FOR_A_PASS
 from sway.results.report import Task
 from sway.stats.arrays import effective_units
@@ -95,7 +96,7 @@ def for_language_model(
         entries.append(kept())
     if private and learning == TARGET:
         entries.append(Entry("private", "leakage", {"heldout": data}))
-    if has_requests and questions:
+    if has_requests and questions and Robustness.applies_to(questions):
         entries.append(Entry("robust", "robustness", {"target": data}))
     if not (single_purpose or (heldout and _continues_text(heldout))):
         entries.append(_habits("habits", {}))  # late, since it takes longest

@@ -28,6 +28,7 @@ CASES = [
     for name, home in list(corpus.HOMES.items())[:12]
 ]
 ANSWERED = [{"prompt": case["prompt"], "completion": case["gold"]} for case in CASES]
+TRAINED = [{"prompt": f"Which shelf holds box {n}?", "completion": f" {n % 3}"} for n in range(12)]
 DRIFT = [
     {"chain": chain, "seed": seed, "step": step, "dec_cos": 1 - rate * (1 + seed / 9) * step**0.5}
     for chain, rate in (("real", 0.1), ("null", 0.05))
@@ -66,7 +67,7 @@ KINDS = {
         {"activations": "world.npz", "blocks": [15, 48], "sres_min_count": 30, "sres_steps": 20},
         ["after each cut"],
     ),
-    "data_audit": ({"train": [*ANSWERED, *ANSWERED], "use_models": False}, []),
+    "data_audit": ({"train": [*TRAINED, *TRAINED], "use_models": False}, []),
     "dictionary_drift": ({"table": DRIFT}, ["Drift"]),
 }
 

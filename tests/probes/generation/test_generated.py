@@ -320,15 +320,17 @@ def test_check_tells_the_adapters_apart_and_init_writes_the_same_questions(
     assert "Train again with a separate pad token" in said
     assert kinds[:4] == ["task_accuracy", "termination", "format_validity", "spillover"]
     said, kinds = check(chat_adapter(), "--single-purpose")
-    assert kinds == ["task_accuracy", "termination", "format_validity", "target_lift"]
-    assert ("its base? Yes." in said, "has answered? Yes." in said, "? No." in said) == (
+    assert kinds[3:] == ["side_effects", "target_lift", "robustness"]
+    assert ("its base? Yes." in said, "has answered? Yes." in said) == (True, True)
+    assert (said.count("? No."), "and the like? No." in said) == (
+        1,
         True,
-        True,
-        False,
-    )
+    )  # a tiny model is brittle
 
     harness.cli("init", chat_adapter(), "--data", "data.jsonl", "--single-purpose")
-    assert harness.cli("gate", "suite.yaml").exit_code == 0
+    assert harness.cli("gate", "suite.yaml", "--json", "gate.json").exit_code == 1
+    gated = sway.Report.load("gate.json").probes
+    assert [one.name for one in gated if one.verdict != "pass"] == ["robust"]
     harness.cli("init", chat_adapter(), "--data", "data.jsonl", "--out", "all.yaml")
     single, whole = (
         {p.kind: p for p in sway.load_suite(name).probes} for name in ("suite.yaml", "all.yaml")

@@ -157,6 +157,11 @@ class Robustness(ScoredProbe):
                 left_out[change.how] = change.why_not
         return plan, left_out
 
+    @classmethod
+    def applies_to(cls, items: Items[Question]) -> bool:
+        """Whether any of the usual changes can be made to enough of them."""
+        return bool(cls.model_construct(target=items)._plan[0])
+
     def _changes(self, changer: Changer) -> Iterator[Change]:
         for kind in dict.fromkeys(self.changes or USUAL):
             for change in changer.changes(kind, self.footers, named=self.changes is not None):
