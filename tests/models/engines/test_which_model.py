@@ -54,7 +54,6 @@ def test_sglang_is_asked_for_no_name_that_misleads(tmp_path):
         (hosted(listing=["base", "ft"], answers_as="base"), 'answered as "base"'),
         (hosted(listing=[], answers_as="model.bin"), 'both come from "model.bin"'),
         (hosted(listing=["base"]), "answers to a made-up name"),
-        (hosted(listing=["base", "ft"]), "answers to a made-up name"),
         (strict(hosted(storyteller, ["base", "ft"])), "in the very same words"),
     ],
 )

@@ -74,7 +74,8 @@ def check_they_differ(
     if not varies and sum(len(one.text) for one in alike[len(prompts) :]) >= _LONG_ENOUGH:
         raise are_one("they answer your prompts, and open questions too, in the very same words")
     is_unlisted = ft.listing.offered and not ft.listing.own
-    if one_server and (is_unlisted or not varies) and ft.takes_any_name(prompts[0]):
+    may_be_one = is_unlisted or not (varies or (ft.listing.own and base.listing.own))
+    if one_server and may_be_one and ft.takes_any_name(prompts[0]):
         raise are_one("nothing tells them apart, and the server also answers to a made-up name")
     why = "vary as much by themselves" if varies else "are alike, and have no log-probabilities"
     ft.client.events.note(

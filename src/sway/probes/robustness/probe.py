@@ -160,7 +160,7 @@ class Robustness(ScoredProbe):
     @classmethod
     def applies_to(cls, items: Items[Question]) -> bool:
         """Whether any of the usual changes can be made to enough of them."""
-        return bool(cls.model_construct(target=items)._plan[0])
+        return bool(cls.model_construct(name="trial", target=items)._plan[0])
 
     def _changes(self, changer: Changer) -> Iterator[Change]:
         for kind in dict.fromkeys(self.changes or USUAL):
