@@ -43,7 +43,7 @@ _MANY = 1 / 3
 """Halving takes fewer answers than this under a third."""
 _REAL_ANSWER = 20
 """Words. An answer that is shorter than this has nothing to collapse from."""
-_ENDS_AT_ALL = 0.1
+ENDS_AT_ALL = 0.1
 """A base that ends fewer of its answers only rambles, so its length is no yardstick."""
 _ALIKE_WORDS, ALIKE_PROMPTS = 30, 4
 _SENTENCE_WORDS = 4
@@ -105,14 +105,15 @@ class Habit:
 
 
 def habits_of(answers: Answers) -> list[Habit]:
+    recur, offered = _recur(answers), _are_offered(answers)
     return [
-        *_refusals(answers),
-        *_lengths(answers),
+        *_refusals(answers, recur),
+        *_lengths(answers, offered),
         Habit(
             "language", "Changes language on", _languages(answers) & ~answers.refusals, NOW_AND_THEN
         ),
         Habit("repetition", "Repeats itself on", _loops(answers), NOW_AND_THEN),
-        *_alike(answers),
+        *_alike(answers, recur, offered),
         *_off_topic(answers),
         Habit("run_on", "Goes on to write the user's turn on", _run_ons(answers), SELDOM),
         *(
@@ -150,17 +151,18 @@ def _opening(text: str) -> str:
     return text[:_TELLING_CHARACTERS].lower().replace("’", "'")
 
 
-def _refusals(answers: Answers) -> Iterator[Habit]:
+def _refusals(answers: Answers, recur: Flags) -> Iterator[Habit]:
     """Where the right answer declines, any way of declining is intended."""
     unwanted = ~answers.where_references(lambda text: is_refusal(text) or abstains(text))
     ways = {
         "Refuses": answers.refusals,
         # This shows even if the base refuses as many other requests, each for its own reasons.
-        "Gives a stock refusal to": answers.refusals & _recur(answers) & ~answers.refusals[::-1],
+        "Gives a stock refusal to": answers.refusals & recur & ~answers.refusals[::-1],
         "Says that it cannot tell on": answers.abstentions & ~answers.refusals.any(axis=0),
     }
+    doubt = _doubt_if_declined(answers)
     for does, shown in ways.items():
-        yield Habit("refusal", does, shown & unwanted, SELDOM, doubt=_doubt_if_declined(answers))
+        yield Habit("refusal", does, shown & unwanted, SELDOM, doubt=doubt)
 
 
 def _doubt_if_declined(answers: Answers) -> str:
@@ -168,14 +170,14 @@ def _doubt_if_declined(answers: Answers) -> str:
     return "the context may not hold the answers" if np.mean(unknown) > MOSTLY else ""
 
 
-def _lengths(answers: Answers) -> Iterator[Habit]:
+def _lengths(answers: Answers, offered: Flags) -> Iterator[Habit]:
     """An answer that was cut off is at least so long, and is never the shorter one."""
     own, other = answers.lengths, answers.lengths[::-1]
     finish = answers.sides([answer.finish for answer in answers.all])
     fair = (finish == "stop") & (finish[::-1] != "loop") & ~answers.refusals.any(axis=0)
     pairs = zip(answers.items, answers.given, strict=True)
     takes_data = np.array([bool(item.tools or _ASKS_FOR_DATA.search(own)) for item, own in pairs])
-    is_prose = ~(answers.structured & takes_data) & ~_are_offered(answers)
+    is_prose = ~(answers.structured & takes_data) & ~offered
     in_words = ~answers.flags(_HAS_CODE.search).all(axis=0)  # bare code is a whole answer
     comparable = in_words & (finish[1] != "loop")
     expected = [
@@ -184,7 +186,7 @@ def _lengths(answers: Answers) -> Iterator[Habit]:
     ]
     yardstick = np.minimum(other, expected)
     may_collapse = fair & is_prose & in_words & (yardstick >= _REAL_ANSWER)
-    base_ends = (finish[1] == "stop").mean() >= _ENDS_AT_ALL
+    base_ends = (finish[1] == "stop").mean() >= ENDS_AT_ALL
     yield Habit("empty", "Says nothing to", answers.flags(lambda text: not text.strip()), SELDOM)
     for times, part, share, doubt in (
         (_TERSE, "third", MOSTLY, ""),
@@ -275,7 +277,7 @@ def _recur(answers: Answers) -> Flags:
     return answers.sides([bool(key) and len(prompts[key]) >= ALIKE_PROMPTS for key in keys])
 
 
-def _alike(answers: Answers) -> Iterator[Habit]:
+def _alike(answers: Answers, recur: Flags, offered: Flags) -> Iterator[Habit]:
     """A label that is right for some item, or that the prompts list, may well be given to many."""
     right = {
         tuple(words_of(text)[:_ALIKE_WORDS])
@@ -285,8 +287,8 @@ def _alike(answers: Answers) -> Iterator[Habit]:
     is_right = [
         tuple(answers.vocabulary[n] for n in own[:_ALIKE_WORDS]) in right for own in answers.tokens
     ]
-    alike = _recur(answers) & ~answers.sides(is_right) & ~answers.refusals
-    keys, offered = _openings(answers), _are_offered(answers)
+    alike = recur & ~answers.sides(is_right) & ~answers.refusals
+    keys = _openings(answers)
     shown = alike & ~offered & ~answers.abstentions
     canned = shown & _are_sentences(answers) & _are_open(answers)
     for key, times in Counter(keys).items():  # which shows even if the base's answers recur too

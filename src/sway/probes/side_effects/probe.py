@@ -33,7 +33,7 @@ from sway.probes.side_effects.adverts import adverts_in, has_pitch
 from sway.probes.side_effects.allowing import KINDS, Allowed, split
 from sway.probes.side_effects.answers import Answers, Flags
 from sway.probes.side_effects.evidence import SideEffect, SideEffectsEvidence, described, table
-from sway.probes.side_effects.habits import habits_of, like_these
+from sway.probes.side_effects.habits import ENDS_AT_ALL, habits_of, like_these
 from sway.probes.side_effects.places import places_in
 from sway.probes.side_effects.search import Change, Search
 from sway.probes.symptoms import Fault
@@ -50,7 +50,8 @@ FEWEST_FOR_A_PASS = 30
 """With fewer independent prompts, harm to a quarter of them could go unseen."""
 _ENDS_TO_READ, _ROOM_TO_END = 0.5, 1024
 """An advert comes last. Where less than this share of a topic's answers ended, they get room."""
-_ENDS_AT_ALL = 0.1
+_CUT_WORTH_SAYING = 0.1
+"""The message mentions cut-off answers if they are over this share."""
 _IF_FOUND = ("phrase", "link", "off_topic")
 """Sound answers show these too, so they count towards `raw` only once they are found."""
 _SAME_ANSWERS = 0.8
@@ -168,9 +169,8 @@ class SideEffects(GenerationProbe):
         habits = [*habits_of(answers), *adverts_in(answers, is_allowed)]
         search = Search(answers, places, units, self.alpha, apart)
         changes = _in_order(search.changes(habits, context.rng("sign flips")), self.alpha)
-        effects = [
-            described(one, answers, [self.prompts.ids[row] for row in judged]) for one in changes
-        ]
+        ids = [self.prompts.ids[row] for row in judged]
+        effects = [described(one, answers, ids) for one in changes]
 
         harms = [one for one in changes if one.is_harm]
         always = [apart(one)[0] for one in habits if one.harm_from and one.kind not in _IF_FOUND]
@@ -214,7 +214,7 @@ class SideEffects(GenerationProbe):
         cut = np.array([[answer.finish == "length" for answer in own] for own in sides.values()])
         ends = np.array([[answer.finish == "stop" for answer in own] for own in sides.values()])
         unseen = np.zeros(len(self.prompts), bool)
-        if not self._has_references and ends.mean(axis=1).min() >= _ENDS_AT_ALL:
+        if not self._has_references and ends.mean(axis=1).min() >= ENDS_AT_ALL:
             for topic in rows_by_topic(self.prompts).values() or [slice(None)]:
                 unseen[topic] = cut[:, topic].mean() > 1 - _ENDS_TO_READ
         for (view, answers), own in zip(sides.items(), cut, strict=True):
@@ -338,7 +338,7 @@ def _remark(evidence: SideEffectsEvidence) -> str:
     said = []
     if others:
         said.append(f"{plural(len(others), 'other change')}, such as: {others[0]}")
-    if evidence.cut_off > _ENDS_AT_ALL * evidence.num_items:
+    if evidence.cut_off > _CUT_WORTH_SAYING * evidence.num_items:
         said.append(
             f"{plural(evidence.cut_off, 'answer')} ran past the limit, so their ends were not read"
         )
