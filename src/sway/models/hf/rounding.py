@@ -10,6 +10,7 @@ from torch import Tensor
 
 from sway.models.hf.tensor_deltas import DenseDelta
 from sway.models.hf.weight_delta import WeightDelta
+from sway.models.memory import free_bytes
 from sway.models.views import View
 
 _NUDGED_EVERY = 16
@@ -61,15 +62,6 @@ def fits_in_fp32(network: Any, *, whole_model: bool) -> bool:
     gpus = [device for device in held if device.type == "cuda"]
     if any(device.type == "meta" for device in held):  # offloaded already
         return False
-    free = (
-        sum(
-            torch.cuda.mem_get_info(gpu)[0]
-            + torch.cuda.memory_reserved(gpu)
-            - torch.cuda.memory_allocated(gpu)
-            for gpu in gpus
-        )
-        if gpus
-        else psutil.virtual_memory().available
-    )
+    free = sum(free_bytes(gpu) or 0 for gpu in gpus) if gpus else psutil.virtual_memory().available
     copies = 3 if whole_model else 1
     return bool(_HEADROOM * copies * needed <= free + (1 + whole_model) * held.total())
