@@ -3,9 +3,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 CONDA ?= micromamba
+DEVICE ?= cuda
 WITH_LLAMA := PATH="$$PATH:$(CURDIR)/.venv-llama/bin:$(CURDIR)/.venv-ollama/bin"
 
-.PHONY: demo test test-slow test-oldest lint lint-workflow schemas test-sae-files
+.PHONY: demo test test-slow test-gpu test-oldest lint lint-workflow schemas test-sae-files
 .PHONY: bench-zoo bench-zoo-peers bench-speed bench-verdicts bench-generation bench-exports bench-repair bench-tasks bench-routing bench-hierarchy
 .PHONY: bench-behaviour bench-data
 
@@ -19,6 +20,15 @@ test: $(VENV)/.installed-dev
 # The rest of the tests: those that take long, and those that run llama.cpp or Ollama.
 test-slow: $(VENV)/.installed-dev .venv-llama/bin/llama-server .venv-ollama/bin/ollama
 	$(WITH_LLAMA) OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m 'slow or llama'
+
+# The model tests on CUDA. `make test-gpu DEVICE=cpu` is the small form.
+GPU_TESTS := tests/models/test_on_device.py
+ifneq ($(DEVICE),cpu)
+GPU_TESTS += tests/models/hf tests/models/test_entailment.py tests/models/test_scheduler.py \
+	tests/probes/routing/test_live.py tests/probes/sae tests/probes/linear_head tests/repair
+endif
+test-gpu: $(VENV)/.installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest --device=$(DEVICE) $(GPU_TESTS)
 
 # The model tests on the oldest supported libraries, whose numbers must be those of the newest.
 test-oldest: $(VENV)/.installed .venv-oldest/.installed

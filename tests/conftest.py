@@ -4,8 +4,38 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
+import torch
 
-from helpers import chatty, exports, tasks, tiny
+from sway import InputError
+from sway.models.devices import choose_device
+
+from helpers import chatty, exports, harness, tasks, tiny
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device",
+        choices=["auto", "cpu", "cuda", "mps"],
+        default="auto",
+        help="where models under test run; if torch does not see it, no test runs",
+    )
+
+
+def pytest_configure(config):
+    wanted = config.getoption("--device")
+    try:
+        harness.DEVICE = choose_device(wanted)
+    except InputError:
+        raise pytest.UsageError(
+            f"--device is {wanted}, but torch {torch.__version__} sees no such device. Check the "
+            "driver, and that this torch was built for it."
+        ) from None
+    # cuDNN would round fp32 convolutions to ten bits, and the references are exact.
+    torch.backends.cudnn.allow_tf32 = False
+
+
+def pytest_report_header():
+    return f"models run on: {harness.DEVICE}"
 
 
 def pytest_runtest_setup(item):
@@ -30,6 +60,12 @@ def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("SWAY_CACHE_DIR", str(folder))
     return folder
+
+
+@pytest.fixture(scope="session")
+def device():
+    """Where `harness.open_model` puts a model. References stay on the CPU unless moved here."""
+    return harness.DEVICE
 
 
 @pytest.fixture(scope="session")

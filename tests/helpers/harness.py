@@ -22,6 +22,9 @@ from sway.suite.context import LoadContext
 from sway.suite.items import Item, load_items
 from sway.suite.models import LoadOptions, Models
 
+DEVICE = "cpu"
+"""Set by pytest's `--device`. A suite says `auto`, which finds a GPU by itself."""
+
 
 def write_suite(folder, *probes, adapter=None, **top):
     """Probes are named after their kind unless they have a name."""
@@ -52,10 +55,12 @@ def divergence(rows, **options):
 def open_model(adapter=None, base=None, checkpoint=None, **options):
     """The loaded model, with its events, its scheduler and `measure(request, views)[view]`."""
     names = {"adapter": adapter, "base": base, "checkpoint": checkpoint}
+    options.setdefault("device", DEVICE)
     models = Models(LoadOptions(**options), **{k: v and str(v) for k, v in names.items()})
     events = Events()
     scheduler = Scheduler(locate(models, events), Resident(), events)
     model = scheduler.model
+    assert options["device"] in ("auto", model.base.device.type)
     model.events, model.scheduler = events, scheduler
     model.measure = lambda asked, views: dict(
         zip(views, scheduler.measure(asked, views), strict=True)
@@ -64,11 +69,11 @@ def open_model(adapter=None, base=None, checkpoint=None, **options):
 
 
 def view_logits(model, view, ids):
-    """sway's logits for one sequence, at every position."""
+    """sway's logits for one sequence, at every position, on the CPU."""
     ids = torch.tensor(ids).numpy()
     piece = Piece(0, Encoded(ids, torch.arange(len(ids)).numpy()), 0, len(ids))
     with model.view(view):
-        return model.logits(Batch([[piece]])).double()
+        return model.logits(Batch([[piece]])).cpu().double()
 
 
 def install(monkeypatch, **kinds):

@@ -169,7 +169,7 @@ def reconfigure(folder, **settings):
 
 @torch.no_grad()
 def logits(model, ids):
-    return model(input_ids=torch.tensor([list(ids)])).logits[0].double()
+    return model(input_ids=torch.tensor([list(ids)], device=model.device)).logits[0].cpu().double()
 
 
 def reference_divergences(base, adapter, texts, positions="last"):

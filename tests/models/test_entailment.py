@@ -9,6 +9,7 @@ from sway.events import Events
 from sway.models.entailment import EntailmentModel, Pair
 from sway.models.stamps import FilesChanged
 
+from helpers import harness
 from helpers.entailment import real_model
 
 WORDS = [f"w{n}" for n in range(200)]
@@ -59,7 +60,7 @@ def folder(tmp_path_factory):
 
 
 def opened(folder, cache=None):
-    return EntailmentModel(str(folder), "cpu", Cache(cache, Events()), Events())
+    return EntailmentModel(str(folder), harness.DEVICE, Cache(cache, Events()), Events())
 
 
 def watched(folder):

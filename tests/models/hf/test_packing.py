@@ -89,7 +89,11 @@ def test_items_that_start_alike_share_tokens_exactly(base_of, tmp_path, family, 
 
 
 def test_the_last_mlp_multiplies_only_where_logits_are_wanted(noise, monkeypatch):
-    model, rows, plain = harness.open_model(noise), {}, last_layer._OnlyAt.__torch_function__
+    model, rows, plain = (
+        harness.open_model(noise, device="cpu"),
+        {},
+        last_layer._OnlyAt.__torch_function__,
+    )
 
     def counted(mode, func, types, args=(), kwargs=None):
         def product(x, weight, *rest):

@@ -235,7 +235,7 @@ def test_a_really_trained_full_fine_tune_passes_and_dense_noise_fails(literate, 
 
 @pytest.mark.parametrize("dora", [False, True])
 @pytest.mark.parametrize("quantize", ["4bit", "8bit", "as saved"])
-def test_quantised_bases(base_of, tmp_path, quantize, dora):
+def test_quantised_bases(base_of, tmp_path, device, quantize, dora):
     base = base_of(
         hidden_size=64, intermediate_size=128, num_key_value_heads=4, initializer_range=0.1
     )
@@ -250,15 +250,15 @@ def test_quantised_bases(base_of, tmp_path, quantize, dora):
 
     def quantised():
         # In eval mode, some CPUs would compute 4-bit layers in bf16. There is no dropout here.
-        network = tiny.load_base(base, quantization_config=settings, device_map="cpu")
+        network = tiny.load_base(base, quantization_config=settings, device_map=device)
         return network.train(quantize != "8bit")
 
     if quantize == "as saved":
         quantised().save_pretrained(tmp_path / "saved")
         tiny.tokenizer().save_pretrained(tmp_path / "saved")
-        model = harness.open_model(tmp_path / "adapter", base=tmp_path / "saved", device="cpu")
+        model = harness.open_model(tmp_path / "adapter", base=tmp_path / "saved")
     else:
-        model = harness.open_model(tmp_path / "adapter", quantize=quantize, device="cpu")
+        model = harness.open_model(tmp_path / "adapter", quantize=quantize)
     tuned = peft.PeftModel.from_pretrained(quantised(), tmp_path / "adapter").train(
         quantize != "8bit"
     )
