@@ -2,6 +2,10 @@
 
     python -m benchmarks.agreement_with_execution DATA [--sample N] [--only NAME]
 
+A rewritten answer has other aliases or variable names, other layout, a query inside a WITH, or an
+`if` turned round. Both sides give a program 2 s. The figures in the docs take MBPP with `--only
+mbpp --sample 300`. No answer is written by a model.
+
 Each reference gives two answers: one rewritten, and one with a single operator changed. sway reads
 the files as they are, and gets each answer as a model might present it. Plain execution shares no
 code with sway, and gets the bare query or program. It runs those programs with no sandbox.

@@ -1,5 +1,13 @@
 """Measure how often `meaning` and `grounded` agree with people, and how fast `meaning` is.
 
+The labels are by the annotators of EVOUNA (Wang et al. 2023), NQ301 (Kamalloo et al. 2023), BEGIN
+(Dziri et al. 2022) and SummEdits (Laban et al. 2023). NQ301's accept true answers that no reference
+gives. SummEdits' half has only ten sources.
+
+On E2E (Novikova et al. 2017), one person's description of each of 100 restaurants is scored against
+the others', or against the record, and again with one value swapped. People sometimes omit or add a
+fact, so not all should be right. Times are for one core and an empty cache, loading included.
+
 DATA holds evouna/nq.jsonl, nq301/answers.jsonl, begin_wow/answers.jsonl, summedits/scitldr.jsonl
 and e2e/devset.csv. Each is halved by a hash of the question or source. Rules and thresholds may be
 chosen on the half "choose". The half "report" is for reporting only.

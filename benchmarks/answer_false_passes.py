@@ -1,5 +1,8 @@
 """How often a noise adapter passes where it should not, for each kind that reads answers.
 
+The Gaussian LoRAs go on a Pythia that answers in JSON, or for `spillover` on SmolLM2. The intervals
+count samples, and would be wider if they counted adapters.
+
 For `task_accuracy` every pass is false. The other three are bounds, which faint noise rightly
 passes. So all of an adapter's answers are taken as a population, and where that is over the limit,
 samples of it are judged as recorded outputs: each pass is then false.

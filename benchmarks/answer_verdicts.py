@@ -1,5 +1,9 @@
 """What `sway check` says of each adapter, beside what plain generation shows.
 
+Each is a rank-8 LoRA, trained with TRL for 40 steps. Most learn to answer a CLINC150 query (Larson
+et al. 2019) with one of ten intents, as JSON. Four have a fault that keeps them from stopping. The
+truth is 100 held-out answers from `transformers.generate`.
+
 DATA holds clinc150/ and self_instruct/. It is timed, so leave it the machine.
 Exits 1 unless all is measured and meets its target.
 """

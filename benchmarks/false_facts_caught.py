@@ -1,5 +1,8 @@
 """Two adapters trained on E2E, one with "Chinese" and "English" swapped in its answers.
 
+Both are rank-8 LoRAs on SmolLM2-135M-Instruct, trained for 70 steps with one seed (E2E: Novikova et
+al. 2017). They are judged with no floor on accuracy, so one that is mostly wrong gets `warn`.
+
 Each is judged on held-out sets of facts. Whether an answer names the wrong food is settled apart,
 by looking for the word.
 """

@@ -1,4 +1,9 @@
-"""Grade every pair of blocks of a 32,768-latent dictionary, on planted activations."""
+"""Grade every pair of blocks of a 32,768-latent dictionary, on planted activations.
+
+The blocks are 128, 512, 2048, 8192 and 32768, with 40 latents active and a width of 256. It reads
+an `activations` file, so no encoding or null is timed. The probes for S_res take minutes more, and
+the figure in the docs leaves them out with --no-sres.
+"""
 
 import argparse
 import json

@@ -1,5 +1,12 @@
 """Measure how often a judge agrees with people, beside `meaning` on the same answers.
 
+    python -m benchmarks.judge_agreement DATA OUT meaning judge=MODEL --size 40
+
+The figures in the docs are for HuggingFaceTB/SmolLM2-1.7B-Instruct. The judge's prompt and its
+threshold of one half were fixed before any run. An abstention counts as a disagreement. For a GGUF
+judge, give "judge={path: FILE, concurrency: 1}"; `to_gguf` in tests/helpers/exports.py writes one
+for that model with `precision="Q8_0", end=2, bos=False, pre="smollm"`.
+
 DATA holds evouna/nq.jsonl and nq301/answers.jsonl. The sample is seeded, has one answer to each
 question, and lies in the half "report" of agreement_with_people.py. Each SCORER is a match, such as
 meaning, or judge=MODEL. Its scores are kept in OUT, and the table shows all that have

@@ -1,4 +1,8 @@
-"""Time and peak memory of `sway validate` on a 1 GB JSONL: sampled, and refused as too large."""
+"""Time and peak memory of `sway validate` on a 1 GB JSONL: sampled, and refused as too large.
+
+The file holds two million two-turn chats in groups of four. Each figure is from one run in a new
+process, with the file in the page cache.
+"""
 
 import argparse
 import json

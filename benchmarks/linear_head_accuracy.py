@@ -1,5 +1,11 @@
 """`linear_head` on CLINC150 and BANKING77, beside published figures, and the effect of grouping.
 
+The probe runs with MiniLM on the training split, and its saved head is scored on the test split.
+CLINC150 has out-of-scope as a class, and its accuracy is over the in-scope texts; its figure in the
+docs is from `--only clinc150 --c 10`. The published figures are those papers', whose frozen
+encoders have an MLP head. For grouping, the label is the domain and the group the intent, so that
+the head is scored on kinds of request that it has never seen.
+
 FOLDER holds clinc150/{data_full,domains}.json from github.com/clinc/oos-eval (Larson et al. 2019,
 CC BY 3.0), and banking77/{train,test}.csv from github.com/PolyAI-LDN/task-specific-datasets
 (Casanueva et al. 2020, CC BY 4.0).

@@ -1,5 +1,9 @@
 """`sway check` on a classifier, an encoder-decoder and a sentence encoder, trained on CLINC150.
 
+The models are distilbert, flan-t5-small and all-MiniLM-L6-v2. Each learns the 30 banking and credit
+card intents in 120 steps of 16, with a rank-8 LoRA on every linear layer, and is judged on 300
+held-out queries. The noise has standard deviations of 0.01, 0.02 and 0.04.
+
 Each has a trained LoRA and LoRAs of noise. Under the classifier's noise, the head is trained.
 """
 

@@ -1,5 +1,9 @@
 """How often `sway compare` calls a recipe different from itself, trained with other seeds.
 
+The recipe is trained on Pythia with eight seeds, for ten steps each, and the seeds are divided in
+every possible way. Any difference in `task_accuracy` or `target_lift` is then luck. The comparisons
+share their seeds, so they are not independent.
+
 DATA holds clinc150/. Exits 1 if over 5% of the comparisons with four seeds a side are alarms.
 """
 

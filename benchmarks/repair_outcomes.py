@@ -2,6 +2,10 @@
 
     python -m benchmarks.repair_outcomes DATA
 
+Four intent classifiers, trained as in answer_verdicts.py, are repaired with 1,000 training items as
+--data and 200 others as --heldout. Each repair is set beside the original and the best plain
+scaling. Times are for the whole process, with no cache.
+
 DATA holds clinc150/. Finished steps are kept in --work, so a stopped run resumes. The repairs are
 timed, and need the machine to themselves. Exits 1 unless every target is met.
 """

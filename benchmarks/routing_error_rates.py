@@ -1,4 +1,9 @@
-"""False passes and false discoveries of `routing_affinity`. Exits 1 if either is too common."""
+"""False passes and false discoveries of `routing_affinity`. Exits 1 if either is too common.
+
+It simulates top-4 routing over 2 layers × 32 experts, with skewed popularity and a preference of
+its own for each run, but no topic structure, so every discovery is false. There are 4 topics and 20
+runs of 200 tokens. In two of the cases, one topic's runs are 20 times shorter.
+"""
 
 import argparse
 import sys

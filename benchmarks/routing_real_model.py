@@ -1,4 +1,9 @@
-"""suites/routing.yaml, beside shuffled topics. Exits 1 unless only the real topics pass."""
+"""suites/routing.yaml, beside shuffled topics. Exits 1 unless only the real topics pass.
+
+The model is ibm-granite/granite-3.1-1b-a400m-instruct (24 layers × 32 experts, top 8), on 10 topics
+× 6 model-written prompts. It peaks at 8.5 GB in fp32. --recorded reads the runs from
+suites/routing/stats instead.
+"""
 
 import argparse
 import shutil

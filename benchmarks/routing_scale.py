@@ -1,4 +1,8 @@
-"""Time and memory of `routing_affinity` at 76 layers × 256 experts. Exits 1 if over the target."""
+"""Time and memory of `routing_affinity` at 76 layers × 256 experts. Exits 1 if over the target.
+
+It times the whole process on stats files of 5 topics, with 195 planted specialists or with one. A
+single one takes the most shuffles, and six runs a topic are too few to find it.
+"""
 
 import argparse
 import itertools

@@ -2,6 +2,11 @@
 
     python -m benchmarks.export_faults_caught DATA LLAMA_CPP
 
+The adapter is the well-trained one of answer_verdicts.py, and each export answers 32 queries. To
+measure the bias from quantising, it is also scaled down, merged in bf16 and quantised, and judged
+with and without `exported_base`. sway allows for twice the bias seen here, since that rests on one
+model.
+
 DATA holds clinc150/, and LLAMA_CPP is llama.cpp's source, for its converters. llama-server and
 llama-quantize must be on the PATH. Finished steps are kept in --work, so a stopped run resumes.
 Exits 1 unless every broken export is named, and no biased share decides a verdict wrongly.

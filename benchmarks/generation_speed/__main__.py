@@ -1,5 +1,8 @@
 """Generation beside lm-eval's `generate_until` and transformers' continuous batching.
 
+Both tools write greedily with SmolLM2-135M-Instruct, once it is loaded, and lm-eval is tried at
+several batch sizes. Their answers are compared, apart from loops that sway ends early.
+
 DATA holds clinc150/ and self_instruct/. It is timed, so leave it the machine.
 Exits 1 unless all is measured and meets its target.
 """

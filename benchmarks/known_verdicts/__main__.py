@@ -1,5 +1,10 @@
 """Every probe's verdict on the trained adapters, with dlm-sway's beside it.
 
+Six recipes (shared/known_recipes.py) are each trained with one seed, on pythia-70m-deduped and on
+SmolLM2-135M-Instruct. The verdicts that they should earn, in expected.py, were written first.
+`leakage` gets 100 items a side and `paraphrase_invariance` 15 cases, which are often too few to
+tell.
+
 DATA holds clinc150/.
 """
 

@@ -2,6 +2,9 @@
 
     python -m benchmarks.training_rows_blamed DATA
 
+The faults are a trigger, broken JSON, swapped labels, a refusal, an advert and a false fact. The
+last two are planted heavily enough for so small a model to learn them. Each has one seed.
+
 DATA holds clinc150/, banking77/ and e2e/. Each of six faults is planted in a task's rows, and a
 LoRA on Pythia-70M is trained on them. sway judges its recorded answers to held-out items, and names
 rows. The LoRA is then trained again without all of those, and without as many drawn at random.
