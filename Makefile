@@ -57,7 +57,7 @@ lint: $(VENV)/.installed-dev
 
 # The GitHub workflow that the docs give.
 lint-workflow: .venv-actionlint/bin/actionlint
-	sed -n '/^name: nightly/,/^```/p' docs/nightly.md | sed '$$d' | .venv-actionlint/bin/actionlint -
+	sed -n '/^name: nightly/,/^```/p' docs/ci.md | sed '$$d' | .venv-actionlint/bin/actionlint -
 
 .venv-actionlint/bin/actionlint:
 	$(CONDA) create --yes --quiet --prefix $(CURDIR)/.venv-actionlint --channel conda-forge actionlint=1.7.12

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../schemas/suite.schema.json
 #
-# A suite to run every night and compare with the last good night. See docs/nightly.md.
+# A suite to run every night and compare with the last good night. See docs/ci.md.
 #   sway gate suites/nightly.yaml --adapter runs/current --latest --out tonight
 #   sway compare baseline.json tonight/report.json --fail-on-regression
 # Keep the items and the seed as they are, so that nights can be paired item by item.

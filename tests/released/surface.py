@@ -65,7 +65,7 @@ def documented(surface, docs):
     everywhere = _words_in_code(text for name, text in pages.items() if name not in NOT_FOR_USERS)
     # A Python name is often a common word too, so it counts only where Python is taught.
     python = _words_in_code([pages["writing-a-probe.md"]])
-    for name in ("commands.md", "nightly.md"):
+    for name in ("commands.md", "ci.md", "callback.md"):
         python |= _words_in_code(_PYTHON_SPAN.findall(pages[name]))
 
     def shown(owner, member):

@@ -61,7 +61,8 @@ def test_a_loss_or_a_new_requirement_is_reported_and_an_addition_is_not():
 def test_only_what_the_docs_show_is_promised(tmp_path):
     (tmp_path / "writing-a-probe.md").write_text("`sway.Probe` has `version`, and no seed.")
     (tmp_path / "commands.md").write_text("`sway run --no-cache` and `seed`")
-    (tmp_path / "nightly.md").write_text("")
+    (tmp_path / "ci.md").write_text("")
+    (tmp_path / "callback.md").write_text("")
     (tmp_path / "architecture.md").write_text("`--inner`")
     offered = {
         "sway run": ["--inner", "--no-cache", "needs --inner"],
