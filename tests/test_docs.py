@@ -15,6 +15,7 @@ import jsonschema
 import peft
 import pytest
 import yaml
+from released import surface
 
 import sway
 from sway.compare.reports import compare
@@ -23,21 +24,61 @@ from sway.suite.schema import suite_schema
 
 from helpers import exports, harness, tiny, tiny_moe
 
-PAGES = [tiny.ROOT / "README.md", *sorted((tiny.ROOT / "docs").glob("*.md"))]
+DOCS = tiny.ROOT / "docs"
+PAGES = [tiny.ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def leads_somewhere(target, anchor):
+    if not (target.exists() and anchor):
+        return target.exists()
+    headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+    return anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize("page", [*PAGES, tiny.ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / file if file else page
-        assert target.exists(), file
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+        assert leads_somewhere(page.parent / file if file else page, anchor), (file, anchor)
+
+
+def test_pages_that_code_and_suites_name_exist():
+    files = [tiny.ROOT / "Makefile"] + [
+        file
+        for folder in ("src", "suites", "benchmarks", "tests")
+        for file in (tiny.ROOT / folder).rglob("*")
+        if file.suffix in (".py", ".yaml", ".jinja", ".html", ".js")
+    ]
+    named = {
+        (file.name, page, anchor)
+        for file in files
+        for page, anchor in re.findall(r"(?<![\w/])docs/([\w-]+\.md)#?([\w-]*)", file.read_text())
+    }
+    assert named
+    assert [one for one in named if not leads_somewhere(DOCS / one[1], one[2])] == []
+
+
+def test_the_readme_leads_to_every_page():
+    linked = re.findall(r"\]\(docs/([\w-]+\.md)", PAGES[0].read_text())
+    assert set(linked) == {page.name for page in PAGES[1:]}
+
+
+def test_the_manual_still_shows_the_names_that_the_last_release_did():
+    last = max((tiny.ROOT / "tests" / "released").glob("*/surface.json"))
+    shown = json.loads(last.read_text())
+    assert surface.broken_promises(shown, surface.documented(shown, DOCS)) == []
+
+
+def test_each_row_of_the_benchmarks_names_its_code():
+    page = (DOCS / "benchmarks.md").read_text()
+    names = re.findall(r"\| `([\w.]+)(?: --[^`]*)?` \|$", page, re.MULTILINE)
+    assert names
+    for name in names:
+        path = tiny.ROOT.joinpath("benchmarks", *name.split("."))
+        assert path.with_suffix(".py").exists() or (path / "__main__.py").exists(), name
 
 
 def test_suites_in_the_manual_follow_the_schema():
@@ -52,8 +93,8 @@ def test_suites_in_the_manual_follow_the_schema():
 
 
 def test_the_reference_is_current():
-    written = runpy.run_path(str(tiny.ROOT / "docs" / "write_reference.py"))["reference"]()
-    assert (tiny.ROOT / "docs" / "reference.md").read_text() == written, "run `make schemas`"
+    written = runpy.run_path(str(DOCS / "write_reference.py"))["reference"]()
+    assert (DOCS / "reference.md").read_text() == written, "run `make schemas`"
 
 
 @pytest.fixture
@@ -118,16 +159,16 @@ def test_commands_and_flags_named_in_prose_exist():
 
 def test_the_python_example_runs(readers_folder, capsys):
     shutil.copy(readers_folder, "suites/quickstart.yaml")
-    exec(blocks(tiny.ROOT / "docs" / "commands.md", "python")[0], {})
+    exec(blocks(DOCS / "commands.md", "python")[0], {})
     saved = sway.Report.load("report.json")
     assert capsys.readouterr().out.split() == ["pass", str(saved["moved"].raw)]
 
 
 def test_the_example_probe_runs(trained, tmp_path, monkeypatch):
     module = types.ModuleType("example")
-    module.__file__ = str(tiny.ROOT / "docs" / "writing-a-probe.md")
+    module.__file__ = str(DOCS / "writing-a-probe.md")
     monkeypatch.setitem(sys.modules, "example", module)
-    exec(blocks(tiny.ROOT / "docs" / "writing-a-probe.md", "python")[0], vars(module))
+    exec(blocks(DOCS / "writing-a-probe.md", "python")[0], vars(module))
     entry = EntryPoint("worst_case", "example:WorstCase", registry.GROUP)
     installed = registry._entry_points()
     monkeypatch.setattr(registry, "_entry_points", lambda: installed | {"worst_case": [entry]})
