@@ -73,7 +73,7 @@ def for_language_model(
     data = heldout.source if heldout else None
     entries = _for_answers(questions, data) if questions else []
     if questions and not single_purpose:
-        entries.append(ordinary(data))
+        entries.append(_stopping_early(ordinary(data)))
     has_requests = heldout is not None and _has_enough_requests(heldout)
     if has_requests:
         entries.append(_habits("task_habits", {"prompts": data}))
@@ -93,13 +93,13 @@ def for_language_model(
     if learning:
         entries.append(learned(learning, data))
     if not single_purpose:
-        entries.append(kept())
+        entries.append(_stopping_early(kept()))
     if private and learning == TARGET:
         entries.append(Entry("private", "leakage", {"heldout": data}))
     if has_requests and questions and Robustness.applies_to(questions):
-        entries.append(Entry("robust", "robustness", {"target": data}))
+        entries.append(_stopping_early(Entry("robust", "robustness", {"target": data})))
     if not (single_purpose or (heldout and _continues_text(heldout))):
-        entries.append(_habits("habits", {}))  # late, since it takes longest
+        entries.append(_stopping_early(_habits("habits", {})))  # late, since it takes longest
     if learning == TARGET:
         entries.append(
             Entry(
@@ -110,6 +110,13 @@ def for_language_model(
             )
         )
     return entries
+
+
+def _stopping_early(entry: Entry) -> Entry:
+    why = {"stop_early": "once the verdict is certain; remove it to compare runs more finely"}
+    return replace(
+        entry, fields={**entry.fields, "stop_early": True}, comments={**entry.comments, **why}
+    )
 
 
 def _for_answers(questions: Items[Question], data: Any) -> list[Entry]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from sway.compare.pairing import Runs, by_run
-from sway.compare.reports import differences, significant_change
+from sway.compare.reports import differences, significant_change, stopped_early
 from sway.compare.topics import add_worse_topics, worse_between_recipes
 from sway.errors import InputError, plural
 from sway.probes.criteria import Significant
@@ -134,3 +134,5 @@ def _no_difference(seeds: int) -> str:
 def _notes(baseline: Sequence[Report], candidate: Sequence[Report]) -> Iterator[str]:
     for report in (*baseline[1:], *candidate):
         yield from differences(baseline[0], report)
+    for report in (*baseline, *candidate):
+        yield from (stopped_early(result.name) for result in report.probes if result.early_stop)

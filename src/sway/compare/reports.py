@@ -95,10 +95,16 @@ def _tested(
         else ""
     )
     status: Status = "unchanged"
-    if not found.significant:
+    is_partial = old.early_stop or new.early_stop
+    if is_partial and not found.significant and old.verdict == "pass" != new.verdict:
+        # A run stops early only far from the limit, and the items that it left could show the fall.
+        status, message = "regression", "the items that both runs asked do not show it alone"
+    elif not found.significant:
         units = int(paired.units.max()) + 1
         needed = math.ceil(math.log2(2 * tests / new.alpha))  # p is at least 2 / 2**units
         message = "no significant change"
+        if is_partial:
+            message += f" on the {plural(len(paired.items), 'item')} that both runs asked"
         if change and units < needed:
             counted = plural(units, "item" if units == len(paired.items) else "group")
             status, message = "untested", f"too little data: {counted}, and a test needs {needed}"
@@ -182,6 +188,13 @@ def differences(baseline: Report, candidate: Report) -> Iterator[str]:
             yield f"The {which} is incomplete."
 
 
+def stopped_early(name: str) -> str:
+    return (
+        f"{quoted(name)}: a run stopped once its verdict was certain, and only the items that all "
+        'runs asked are compared. To see smaller changes, remove "stop_early".'
+    )
+
+
 def _probe_differences(old: ProbeResult, new: ProbeResult, shared: int) -> Iterator[str]:
     name = quoted(new.name)
     if old.probe_version != new.probe_version:
@@ -191,7 +204,9 @@ def _probe_differences(old: ProbeResult, new: ProbeResult, shared: int) -> Itera
         )
     if old.statistic != new.statistic:
         yield f"{name} measured {old.statistic}, and now {new.statistic}, so it is not tested."
-    if old.items and new.items and shared < max(len(old.items), len(new.items)):
+    if old.early_stop or new.early_stop:
+        yield stopped_early(new.name)
+    elif old.items and new.items and shared < max(len(old.items), len(new.items)):
         yield (
             f"{name}: {shared:,} items are shared, of {len(old.items):,} before and "
             f"{len(new.items):,} now. Only those are compared."

@@ -22,7 +22,14 @@ from sway.probes.criteria import Criterion, NoTopicWorse
 from sway.probes.symptoms import Fault, Symptoms
 from sway.results.exhibits import Exhibit
 from sway.results.record import Record
-from sway.results.report import Category, ItemValue, ModelProvenance, ProbeResult, Verdict
+from sway.results.report import (
+    Category,
+    EarlyStop,
+    ItemValue,
+    ModelProvenance,
+    ProbeResult,
+    Verdict,
+)
 from sway.results.text import excerpt
 from sway.scorers.base import Scorer
 from sway.scorers.scoring import ScoringContext
@@ -154,6 +161,7 @@ class Finding:
     """What may explain a fail or a warn. The evidence must then have a `cause`."""
     faults: Sequence[Fault] = ()
     """The bad answers behind a fail, the worst kind first."""
+    early_stop: EarlyStop | None = None
     conclude: Callable[[Verdict], "Finding"] | None = None
     """For words that depend on the verdict: gives the finding to report, once that is settled."""
 

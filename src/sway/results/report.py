@@ -83,6 +83,13 @@ class Rounding(Record):
     redone_in_fp32: bool = False
 
 
+class EarlyStop(Record):
+    """For a probe that was sure of its verdict before it had asked all of sway's own items."""
+
+    asked: int
+    of: int
+
+
 class ProbeResult(Record):
     name: str
     kind: str
@@ -126,6 +133,8 @@ class ProbeResult(Record):
     topic_tolerance: float | None = None
     """By how much one topic's items may get worse."""
     rounding: Rounding | None = None
+    early_stop: EarlyStop | None = None
+    """If there is one, the figures and `items` are of those that were asked."""
     bad_input: bool = False
     """Whether an `error` came from the suite, data or a model rather than from the probe."""
 

@@ -102,6 +102,9 @@ def _assess(
         finding = replace(finding, advice=finding.advice or to_cover)
     if leaks and not too_few_left(probe):
         finding = with_remark(finding, leaks)
+    if stop := finding.early_stop:
+        said = f"asking {stop.asked:,} of its {stop.of:,} items was enough to tell"
+        finding = replace(finding, remark="; ".join(filter(None, [finding.remark, said])))
     if judge.uncalibrated:
         clauses[0] = f"uncalibrated: {clauses[0]}"
 
@@ -128,6 +131,7 @@ def _assess(
         evidence=evidence.model_dump(mode="json"),
         exhibits=list(finding.exhibits),
         items=list(finding.items),
+        early_stop=finding.early_stop,
     )
     if leaks:
         result.evidence["leaks"] = leaks.model_dump()

@@ -9,7 +9,7 @@ from sway.probes.criteria import NoLabelMissed, NoTopicWorse
 from sway.results.comparison import WorseTopic
 from sway.results.text import number
 from sway.stats.arrays import Floats, Ints
-from sway.stats.segments import are_counts, p_fell, p_under, rows_by_name
+from sway.stats.segments import COLLAPSE, LIKELY, are_counts, p_fell, p_under, rows_by_name
 
 _ALMOST_NEVER = 0.1
 """A label that is right no more often than this is as good as missing from the answers."""
@@ -18,8 +18,6 @@ _OF_THE_OTHERS = 0.5
 label or other is seldom right by chance."""
 _SELDOM = 1 / 3
 """One that is right no more often than this is worth a warning."""
-_COLLAPSE, _LIKELY = 0.5, 0.05
-"""A topic that loses half of its items is worth a warning, at a p too large to fail it."""
 
 
 def topics_of(criterion: NoTopicWorse) -> dict[str, Ints]:
@@ -54,7 +52,7 @@ def collapsed_topics(criterion: NoTopicWorse) -> list[WorseTopic]:
     """Those that likely lost most of their right answers."""
     if not are_counts(np.nan_to_num(criterion.fall)):
         return []
-    return [topic for topic in worse_topics(criterion, _LIKELY) if topic.worse_by >= _COLLAPSE]
+    return [topic for topic in worse_topics(criterion, LIKELY) if topic.worse_by >= COLLAPSE]
 
 
 def _how_it_moved(criterion: NoTopicWorse, rows: Ints) -> str:

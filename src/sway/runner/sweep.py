@@ -11,10 +11,12 @@ from sway.models.locating import as_fine_tune
 from sway.models.protocol import Resident
 from sway.models.ranks import RankGroup
 from sway.models.stamps import Stamp, confirm
+from sway.probes.packs import StopsEarly
 from sway.runner.artifacts import folder_name
 from sway.runner.run import Finished, RunOptions, SuiteRun
 from sway.suite.context import adapter_argument
 from sway.suite.load import Suite
+from sway.suite.spec import ProbeSpec
 
 _PLAIN = re.compile(r"(?!sweep\.)\w[\w.,=+-]{0,120}")
 
@@ -59,6 +61,7 @@ def sweep(
     If it is interrupted, the adapter that was under way still comes, marked as incomplete.
     """
     options = replace(options, resident=Resident(keep_base_passes=True))
+    suite = replace(suite, probes=tuple(map(_asking_all, suite.probes)))
     queue = list(adapters.items())
     bases: set[Stamp] = set()
     for start in range(0, len(queue), ranks.size):
@@ -74,6 +77,12 @@ def sweep(
             shares = ranks.gather(finished)
             if ranks.rank == 0:
                 yield from [*finished, *(swept for share in shares[1:] for swept in share)]
+
+
+def _asking_all(probe: ProbeSpec) -> ProbeSpec:
+    """The adapters' figures are set side by side, so they must be of the same items."""
+    stops = isinstance(probe, StopsEarly) and probe.stop_early
+    return probe.model_copy(update={"stop_early": False}) if stops else probe
 
 
 def _portable(run: Finished) -> Finished:

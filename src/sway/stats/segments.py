@@ -13,6 +13,8 @@ from sway.stats.multiplicity import holm
 from sway.stats.shares import mcnemar_p, net_share_p
 
 NO_TOPIC = "(no topic)"
+COLLAPSE, LIKELY = 0.5, 0.05
+"""A topic that loses half of its items is worth a warning, at a p too large to fail it."""
 
 
 def rows_by_name(names: Iterable[str | None], unnamed: str | None = NO_TOPIC) -> dict[str, Ints]:

@@ -159,3 +159,20 @@ def test_a_real_adapters_answers_are_those_of_plain_peft(tmp_path, chat_base, ch
     written = chatty.answers(chat_base, chat_adapter(), [row.prompt for row in broken], 24)
     assert [row.ft for row in broken] == [text for text, _ in written]
     assert result.verdict == "fail"  # it has never seen a word in capitals
+
+
+@pytest.mark.parametrize(
+    ("lost", "verdict", "asked"), [(0, "pass", 120), (0.2, "warn", 150), (0.9, "fail", 120)]
+)
+def test_only_a_change_that_is_in_doubt_is_made_to_all_items(run, lost, verdict, asked):
+    def write(text):
+        has_a_typo = not re.search("kettle|ladder", text)
+        slips = has_a_typo and int(re.search(r"\d+", text)[0]) % 20 < 20 * lost
+        return "unknown" if slips else sound(text)
+
+    items, changes = varied(90), ["typos", "greeting"]
+    result = run(items, write, changes=changes, stop_early=True)
+    assert (result.verdict, result.early_stop.asked, len(run.asked)) == (verdict, asked, 90 + asked)
+    whole = run(items, write, changes=changes)
+    assert (whole.verdict, len(result.items)) == (verdict, 60)
+    assert all(item in whole.items for item in result.items)

@@ -1,9 +1,10 @@
 """`spillover`: does it still answer ordinary questions?"""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import ClassVar, Literal, Self
+from functools import cached_property, partial
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -12,23 +13,27 @@ from sway.errors import plural
 from sway.models.requests import DEFAULT_NEW_TOKENS, Generate
 from sway.models.views import BASE, FT, View
 from sway.probes.advice import MIX_IN, REPAIR
-from sway.probes.base import Finding, ProbeContext, Unmeasured, item_values
+from sway.probes.base import Finding, ProbeContext, Unmeasured, item_values, rows_by_topic
 from sway.probes.criteria import Comparison, Criterion, Holds
 from sway.probes.generation.common import HOW_TO_GIVE_A_BASE, GenerationEvidence, GenerationProbe
 from sway.probes.generation.pack import question_pack
 from sway.probes.generation.text import TrainingFormat, main_script, shape_of
 from sway.probes.generation.transcript import Transcript
 from sway.probes.generation.unmeasured import missing_from_base, not_written, one_text_for_all
+from sway.probes.packs import PackProbe
 from sway.probes.symptoms import bad_answers
 from sway.results.exhibits import Tag
 from sway.results.report import Category
 from sway.scorers.auto import SNAKE_CASE
-from sway.scorers.reading.answer import Answer
+from sway.scorers.reading.answer import Answer, read_answers
 from sway.scorers.reading.refusals import is_refusal
 from sway.scorers.reading.words import bare
 from sway.scorers.scoring import Scoring
 from sway.stats.arrays import Floats
+from sway.stats.curtailment import FIRST_LOOK, LAST_LOOK, least_p, strict_tail, worst_case
 from sway.stats.paired import PairedDifference
+from sway.stats.segments import COLLAPSE, LIKELY
+from sway.stats.shares import net_share_limits, share_limits
 from sway.suite.items import Items
 from sway.suite.items.questions import Question, Questions, with_outputs_as_answers
 from sway.suite.spec import Share
@@ -38,6 +43,12 @@ _PACK_TOKENS, _PACK_ROOM = 32, 96
 _TOLERANCE, _PACK_TOLERANCE = 0.05, 0.15
 """Two equally good models can differ on a quarter of the built-in questions. 0.15 is the least
 round limit within which such a model is shown to lie nine times in ten."""
+TO_LOSE = 2
+"""For a pass to speak for other probes, the base must get so many times the tolerance right.
+Otherwise it would pass a model that has lost half of what its base knew."""
+_FEWEST_STOCK = 5
+_LIKELY_BROKEN = 2 / 3
+"""Even a small sound model has a fault in fewer of its answers to the pack than this."""
 _MARKUP = frozenset("#:=<>[]{}|`@")
 
 _FAULTS = {
@@ -70,10 +81,21 @@ class SpilloverEvidence(GenerationEvidence):
     base_accuracy: float | None
 
 
-class Spillover(GenerationProbe):
+class _Compared(NamedTuple):
+    written: Transcript
+    scores: Floats
+    base_scores: Floats
+    new: list[set[str]]
+    """The faults of each answer that the base's has not."""
+    change: Floats
+    """1 for a broken question, −1 for a fixed one, and NaN where the base gave no answer."""
+
+
+class Spillover(PackProbe, GenerationProbe):
     """Does it still answer ordinary questions? Sets its answers beside its base's."""
 
     held_out_fields: ClassVar[tuple[str, ...]] = ("prompts",)
+    pack_field: ClassVar = "prompts"
     category: ClassVar[Category] = "calibration"
     evidence_type: ClassVar = SpilloverEvidence
     statistic: ClassVar = "net share of ordinary questions lost"
@@ -106,7 +128,7 @@ class Spillover(GenerationProbe):
     @cached_property
     def request(self) -> Generate:
         request = replace(super().request, as_questions=True)
-        if self._asks_the_pack and not self.max_new_tokens:
+        if self.asks_the_pack and not self.max_new_tokens:
             return replace(request, max_new_tokens=_PACK_TOKENS, references=())
         return request
 
@@ -114,15 +136,15 @@ class Spillover(GenerationProbe):
     def limit(self) -> float:
         if self.tolerance is not None:
             return self.tolerance
-        return _PACK_TOLERANCE if self._asks_the_pack else _TOLERANCE
+        return _PACK_TOLERANCE if self.asks_the_pack else _TOLERANCE
 
     @property
     def topic_tolerance(self) -> float:
         return self.limit
 
-    @property
-    def _asks_the_pack(self) -> bool:
-        return "prompts" not in self.model_fields_set
+    @cached_property
+    def _scoring(self) -> Scoring:
+        return Scoring.of(self.prompts, "contains")
 
     @model_validator(mode="after")
     def _has_a_base(self) -> Self:
@@ -130,34 +152,80 @@ class Spillover(GenerationProbe):
             raise ValueError(f"it compares with the base. {HOW_TO_GIVE_A_BASE}")
         return self
 
-    def assess(self, context: ProbeContext) -> Finding:
-        written = self.transcript(context)
-        assert written.base is not None
+    def looks(self, context: ProbeContext) -> Sequence[float]:
+        """A look takes a whole round of writing, however few its items. So the fine-tune answers
+        for both at once, and the base is asked apart for the first only if a fail is likely."""
+        part = self.part(LAST_LOOK, context.seed)
+        answers = read_answers(context.measure(part.seeded(context)))
+        faulty = np.mean(list(map(bool, part._faults_of(context, answers, self._imposed(answers)))))
+        return (FIRST_LOOK, LAST_LOOK) if faulty > _LIKELY_BROKEN else (LAST_LOOK,)
+
+    def is_certain(self, context: ProbeContext, pack: Items[Question]) -> bool:
+        found = self._compare(context)
+        if np.isnan(found.change).any() or one_text_for_all(found.written):
+            return False
+        if self.surely_over(found.change, pack):
+            return True
+        wrong = Counter(_wrong_answers(found.written.ft, found.scores))
+        may_be_stock = any(text and times >= _FEWEST_STOCK for text, times in wrong.items())
+        count = len(self.prompts)
+        known = share_limits(found.base_scores.mean(), count, strict_tail(0.5, count / len(pack)))
+        return (
+            not may_be_stock
+            and known[0] >= TO_LOSE * self.limit
+            and self.surely_within(found.change, pack)
+        )
+
+    def surely_over(self, change: Floats, pack: Items[Question]) -> bool:
+        tail = strict_tail(self.alpha, len(change) / len(pack))
+        return net_share_limits(change, len(change), tail)[0] > self.limit
+
+    def surely_within(self, change: Floats, pack: Items[Question]) -> bool:
+        """Whether the pack and each of its topics would pass, even at their worst."""
+        if len(change) < LAST_LOOK * len(pack):
+            return False
+        for whole in (change, worst_case(change, len(pack))):
+            if net_share_limits(whole, len(whole), self.alpha)[1] > self.limit:
+                return False
+        asked = rows_by_topic(self.prompts)
+        for topic, rows in rows_by_topic(pack).items():
+            own = change[asked[topic]]
+            may_collapse = worst_case(own, len(rows)).mean() >= COLLAPSE
+            level = max(self.alpha, LIKELY) if may_collapse else self.alpha
+            if least_p(own, len(rows), self.limit) <= level:
+                return False
+        return True
+
+    def _faults_of(
+        self, context: ProbeContext, answers: list[Answer], imposed: TrainingFormat | None
+    ) -> list[set[str]]:
+        scores = self._scoring.values(context, answers)
+        rows = zip(self.prompts, answers, scores, strict=True)
+        found = [_faults(item, answer, score, imposed) for item, answer, score in rows]
+        return _with_stock_answers(found, answers, scores)
+
+    def _imposed(self, answers: list[Answer]) -> TrainingFormat | None:
         shown = with_outputs_as_answers(self.target) if self.target else ()
         texts = [text for item in shown for text in item.target.references]
-        imposed = TrainingFormat.of(texts) if texts else _format_of_most(written.ft)
-        scoring = Scoring.of(self.prompts, "contains")
+        return TrainingFormat.of(texts) if texts else _format_of_most(answers)
 
-        def scores(answers: list[Answer]) -> Floats:
-            return scoring.values(context, answers)
-
-        def faults(answers: list[Answer]) -> list[set[str]]:
-            rows = zip(self.prompts, answers, scores(answers), strict=True)
-            found = [_faults(item, answer, score, imposed) for item, answer, score in rows]
-            return _with_stock_answers(found, answers, scores(answers))
+    def _compare(self, context: ProbeContext) -> _Compared:
+        written = self.transcript(context)
+        assert written.base is not None
+        scoring = self._scoring
+        faults = partial(self._faults_of, context, imposed=self._imposed(written.ft))
 
         def given_room(view: View, own: list[Answer], other: list[Answer]) -> list[Answer]:
             """A wordier answer may reach the right one after the budget."""
             pairs = zip(faults(own), faults(other), strict=True)
             lost = [ours - theirs == {"answer_lost"} for ours, theirs in pairs]
-            room = _PACK_ROOM if self._asks_the_pack else DEFAULT_NEW_TOKENS
+            room = _PACK_ROOM if self.asks_the_pack else DEFAULT_NEW_TOKENS
             return self.given_room(context, scoring, view, own, lost, room)
 
         ft, base = (
             given_room(FT, written.ft, written.base),
             given_room(BASE, written.base, written.ft),
         )
-        written = Transcript(self.prompts, ft, base)
         now, before = faults(ft), faults(base)
         new = [own - other for own, other in zip(now, before, strict=True)]
         change = np.array(
@@ -167,16 +235,21 @@ class Spillover(GenerationProbe):
             ],
             float,
         )
-        unanswered = self._unanswered(context, scoring, base)
-        change[unanswered] = np.nan
+        change[self._unanswered(context, scoring, base)] = np.nan
+        scores, base_scores = (scoring.values(context, answers) for answers in (ft, base))
+        return _Compared(Transcript(self.prompts, ft, base), scores, base_scores, new, change)
+
+    def assess_all(self, context: ProbeContext) -> Finding:
+        written, scores, base_scores, new, change = self._compare(context)
+        ft, unanswered = written.ft, np.isnan(change).tolist()
         checkable = [row for row, item in enumerate(self.prompts) if _is_checkable(item)]
         evidence = SpilloverEvidence(
             **self.common_evidence(context, written),
             **{fault: sum(fault in own for own in new) for fault in _FAULTS},
             broken=np.sum(change > 0),
             fixed=np.sum(change < 0),
-            accuracy=scores(ft)[checkable].mean() if checkable else None,
-            base_accuracy=scores(base)[checkable].mean() if checkable else None,
+            accuracy=scores[checkable].mean() if checkable else None,
+            base_accuracy=base_scores[checkable].mean() if checkable else None,
         )
         notes = [next((said for fault, said in _FAULTS.items() if fault in own), "") for own in new]
         tags: list[list[Tag]] = [
@@ -286,15 +359,22 @@ def _faults(
     return {fault for fault, present in found.items() if present}
 
 
+def _wrong_answers(answers: list[Answer], scores: Floats) -> list[str]:
+    """A right one is left empty."""
+    pairs = zip(answers, scores, strict=True)
+    return ["" if score > 0 else bare(answer.text) for answer, score in pairs]
+
+
 def _with_stock_answers(
     faults: list[set[str]], answers: list[Answer], scores: Floats
 ) -> list[set[str]]:
     """One answer to a quarter of the questions is a fault, unless it is known to be right."""
-    wrong = [
-        "" if score > 0 else bare(answer.text)
-        for score, answer in zip(scores, answers, strict=True)
-    ]
-    stock = {text for text, n in Counter(wrong).items() if text and n >= max(5, len(wrong) / 4)}
+    wrong = _wrong_answers(answers, scores)
+    stock = {
+        text
+        for text, n in Counter(wrong).items()
+        if text and n >= max(_FEWEST_STOCK, len(wrong) / 4)
+    }
     return [
         own | {"stock_answer"} if text in stock else own
         for own, text in zip(faults, wrong, strict=True)

@@ -1,5 +1,6 @@
 """`forgetting`: what did it break?"""
 
+from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 from pydantic import Field
@@ -10,9 +11,12 @@ from sway.probes.base import Evidence, Finding, ProbeContext, item_values
 from sway.probes.likelihood import common
 from sway.probes.likelihood.retention import RetentionProbe, TopicLoss
 from sway.probes.likelihood.tempering import Rise, rise_in_loss
+from sway.probes.packs import PackProbe
 from sway.results.exhibits import Table
 from sway.results.text import excerpt, number
+from sway.stats.curtailment import strict_tail
 from sway.stats.intervals import mean_interval
+from sway.suite.items import Item, Items
 
 
 class ForgettingEvidence(Evidence):
@@ -33,10 +37,11 @@ class ForgettingEvidence(Evidence):
     """The `spillover` probes whose pass raised the limit above `tolerance`, if any did."""
 
 
-class Forgetting(RetentionProbe):
+class Forgetting(PackProbe, RetentionProbe):
     """Is general text unharmed? Sees only what `texts` covers."""
 
     held_out_fields: ClassVar[tuple[str, ...]] = ("texts",)
+    pack_field: ClassVar = "texts"
     category: ClassVar = "calibration"
     evidence_type: ClassVar = ForgettingEvidence
     version: ClassVar = 2
@@ -54,7 +59,15 @@ class Forgetting(RetentionProbe):
     def measurements(self) -> tuple[LogLikelihood]:
         return (self.retention,)
 
-    def assess(self, context: ProbeContext) -> Finding:
+    def looks(self, context: ProbeContext) -> Sequence[float]:
+        """None in half precision, whose rounding is measured on the whole pack."""
+        return super().looks(context) if context.provenance.dtype in (None, "fp32") else ()
+
+    def is_certain(self, context: ProbeContext, pack: Items[Item]) -> bool:
+        loss = rise_in_loss(context.measure(self.retention), self.texts.units).judged
+        return self.is_decided(loss, context, strict_tail(self.alpha, len(loss) / len(pack)))
+
+    def assess_all(self, context: ProbeContext) -> Finding:
         columns = context.measure(*self.measurements())
         rise = rise_in_loss(columns, self.texts.units)
         loss = rise.judged

@@ -10,7 +10,7 @@ from sway.errors import listing, quoted
 from sway.models.requests import LogLikelihood
 from sway.probes.base import Probe, ProbeContext, rows_by_topic
 from sway.probes.criteria import Bound, Criterion, Holds, NoTopicWorse
-from sway.probes.generation.spillover import Spillover
+from sway.probes.generation.spillover import TO_LOSE, Spillover
 from sway.probes.likelihood.common import (
     UNITS_TO_SEE_DISASTERS,
     USUAL_RISE,
@@ -29,9 +29,6 @@ from sway.suite.items import Item, Items
 BEYOND_ANSWERS = 1.0
 """The rise, in nats a token, that no short answers excuse. It leaves the right token about a third
 of its probability, which shows in longer text."""
-_TO_LOSE = 2
-"""The base must get so many times a spillover probe's tolerance right. Otherwise that probe would
-pass a model that has lost half of what its base knew."""
 
 
 class TopicLoss(TopicMean):
@@ -79,7 +76,8 @@ class RetentionProbe(LikelihoodProbe):
         return [other for other in others if isinstance(other, Spillover)]
 
     def retained(self, loss: Floats, context: ProbeContext) -> Retained:
-        decided_by, remarks = self._hear_the_answers(loss, context)
+        upper = self._within(self.tolerance, loss, context).limits(self.alpha)[1]
+        decided_by, remarks = self._hear_the_answers(loss, upper, context)
         limit = BEYOND_ANSWERS if decided_by else self.tolerance
         topics = self._topics(loss, limit)
         damaged = [topic for topic in topics if topic.p_value <= self.alpha]
@@ -109,11 +107,22 @@ class RetentionProbe(LikelihoodProbe):
         ]
         return Retained(limit, decided_by, criteria, topics, bool(damaged), remarks)
 
-    def _hear_the_answers(self, loss: Floats, context: ProbeContext) -> tuple[list[str], list[str]]:
+    def is_decided(self, loss: Floats, context: ProbeContext, tail: float) -> bool:
+        """Whether even limits with this tail leave no doubt of a fail, or of a pass."""
+        lower, upper = mean_limits(loss, self.texts.units, context.rng("limits"), tail)
+        decided_by, _ = self._hear_the_answers(loss, upper, context)
+        limit = BEYOND_ANSWERS if decided_by else self.tolerance
+        within = self._highest(loss, upper) <= limit and len(loss) >= UNITS_TO_SEE_DISASTERS
+        return lower > limit or within
+
+    def _highest(self, loss: Floats, upper: float) -> float:
+        return max([upper, *(topic.mean for topic in topic_means(self.texts, loss))])
+
+    def _hear_the_answers(
+        self, loss: Floats, upper: float, context: ProbeContext
+    ) -> tuple[list[str], list[str]]:
         """The witnesses that decide, and a remark. None is asked if the loss alone passes."""
-        upper = self._within(self.tolerance, loss, context).limits(self.alpha)[1]
-        highest = max([upper, *(topic.mean for topic in topic_means(self.texts, loss))])
-        heard = context.witness_results() if highest > self.tolerance else []
+        heard = context.witness_results() if self._highest(loss, upper) > self.tolerance else []
         if not heard or any(result.verdict != "pass" for _, result in heard):
             return [], []
         telling = [result.name for probe, result in heard if _could_show_loss(probe, result)]
@@ -165,7 +174,7 @@ class RetentionProbe(LikelihoodProbe):
 def _could_show_loss(probe: Probe, result: ProbeResult) -> bool:
     assert isinstance(probe, Spillover)
     known = result.evidence["base_accuracy"]
-    return bool(known and known >= _TO_LOSE * probe.limit)
+    return bool(known and known >= TO_LOSE * probe.limit)
 
 
 def _named(topics: list[TopicLoss]) -> str:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from sway.errors import listing, quoted
-from sway.probes.base import Unmeasured
+from sway.probes.base import MOST_UNMEASURED, Unmeasured
 from sway.probes.criteria import Criterion, Holds
 from sway.probes.generation.transcript import CLEAR_CHANGE, Conversations, Transcript
 from sway.probes.robustness.changes import Change, Kind, Variant
@@ -19,6 +19,7 @@ from sway.scorers.base import Score
 from sway.scorers.reading.answer import Answer
 from sway.scorers.scoring import values_of
 from sway.stats.arrays import Floats, Ints, effective_units
+from sway.stats.curtailment import LAST_LOOK, least_p, strict_tail, worst_case
 from sway.stats.segments import are_counts, p_fell, rows_by_name
 from sway.stats.shares import net_share_limits
 from sway.suite.items import Items
@@ -178,6 +179,36 @@ class Falls:
             if p <= self.alpha:
                 best.setdefault(id(part.retrial), part)
         return list(best.values())
+
+    @property
+    def surely_fails(self) -> bool:
+        """If these are the items of the last look: whether all would fail it too."""
+        return any(p <= strict_tail(self.alpha, LAST_LOOK) for _, p in self._tested)
+
+    def surely_holds(self, own: Retrial, variants: Mapping[int, Variant]) -> bool:
+        """Whether a change would pass on all of its `variants`, were the rest at their worst."""
+        fall = dict(zip(own.rows, Part(own, "", own.rows).fall, strict=True))
+        if not (fall and are_counts(np.array(list(fall.values())))):
+            return False
+
+        def so_far(rows: Sequence[int]) -> tuple[Floats, int]:
+            known = np.array([fall[row] for row in rows if row in fall])
+            return known, len(known) + sum(row not in own.variants for row in rows)
+
+        rows = list(variants)
+        unscored = np.array([row not in fall for row in own.variants], float)
+        skill = min(np.nanmean(own.before.values(some)) for some in (rows, own.rows))
+        segments = (
+            so_far([rows[at] for at in places])
+            for names in ([variants[row].added for row in rows], self.items.take(rows).topics)
+            for places in rows_by_name(names).values()
+        )
+        return bool(
+            skill > self.tolerance
+            and worst_case(unscored, len(rows)).mean() <= MOST_UNMEASURED
+            and worst_case(*so_far(rows)).mean() <= self.tolerance
+            and all(least_p(*one, self.tolerance) > self.alpha for one in segments if one[1])
+        )
 
     def criteria(self) -> list[Criterion]:
         if not self.wholes:

@@ -16,14 +16,16 @@ from sway.probes.base import Finding, ProbeContext, TooLittleData, item_values
 from sway.probes.generation import controls
 from sway.probes.generation.common import GenerationEvidence, GenerationFields, GenerationProbe
 from sway.probes.generation.scored import ScoredProbe
+from sway.probes.packs import StopsEarly, remembering
 from sway.probes.robustness.changes import Change, Changer, Kind, Variant
 from sway.probes.robustness.falls import Asked, ChangeResult, Falls, Retrial
-from sway.results.report import Category
+from sway.results.report import Category, EarlyStop
 from sway.scorers.base import Score
 from sway.scorers.choosing import AUTO
 from sway.scorers.reading.answer import Answer, read_answers
 from sway.scorers.scoring import Scoring, ScoringContext
 from sway.stats.arrays import stable_hash
+from sway.stats.curtailment import LAST_LOOK, first_rows
 from sway.stats.intervals import mean_interval, units_for_limits
 from sway.suite.context import LoadContext
 from sway.suite.items import Items
@@ -37,6 +39,10 @@ _SEARCHED = 2000
 
 Plan = list[tuple[Change, dict[int, Variant]]]
 """Each change that applies, with its variant of some rows."""
+
+
+def _size(plan: Plan) -> int:
+    return sum(len(variants) for _, variants in plan)
 
 
 class RobustnessEvidence(GenerationEvidence):
@@ -81,7 +87,7 @@ class _OnRows(Scoring):
         return super().scores(context, answers, own)
 
 
-class Robustness(ScoredProbe):
+class Robustness(StopsEarly, ScoredProbe):
     """Do its answers stay right with typos, a greeting, a footer, shuffled options and the like?
     Only the fine-tune is asked."""
 
@@ -134,21 +140,15 @@ class Robustness(ScoredProbe):
         return self
 
     def _cost_of_judging(self, judge: str | None) -> str:
-        answers = len(self._unchanged) + sum(len(variants) for _, variants in self._plan[0])
+        answers = len(self._unchanged) + _size(self._plan[0])
         return f"probe {quoted(self.name)} is judged by {judge}: up to {plural(answers, 'call')}."
 
     @cached_property
     def _plan(self) -> tuple[Plan, dict[str, str]]:
         """The changes that apply, and why each of the others does not."""
-        names = self.target.ids
-        ranked = sorted(range(len(names)), key=lambda row: stable_hash(self._seed, names[row]))
-        pool = ranked[: max(_SEARCHED, self.max_items)]
-        changer = Changer([self.target[row] for row in pool], self._seed, self._all_are_chats)
-        fewest, plan, left_out = units_for_limits(self.alpha), [], {}
-        for change in self._changes(changer):
-            made = ((row, variant) for at, row in enumerate(pool) if (variant := change.make(at)))
-            variants = dict(sorted(islice(made, self.max_items), key=lambda one: one[0]))
-            if len(np.unique(self.units[list(variants)])) >= fewest:
+        plan, left_out = [], {}
+        for change, variants in self._made():
+            if self._are_enough(variants):
                 plan.append((change, variants))
             elif variants:
                 few = plural(len(variants), "item")
@@ -157,10 +157,23 @@ class Robustness(ScoredProbe):
                 left_out[change.how] = change.why_not
         return plan, left_out
 
+    def _made(self) -> Iterator[tuple[Change, dict[int, Variant]]]:
+        names = self.target.ids
+        ranked = sorted(range(len(names)), key=lambda row: stable_hash(self._seed, names[row]))
+        pool = ranked[: max(_SEARCHED, self.max_items)]
+        changer = Changer([self.target[row] for row in pool], self._seed, self._all_are_chats)
+        for change in self._changes(changer):
+            made = ((row, variant) for at, row in enumerate(pool) if (variant := change.make(at)))
+            yield change, dict(sorted(islice(made, self.max_items), key=lambda one: one[0]))
+
+    def _are_enough(self, variants: dict[int, Variant]) -> bool:
+        return len(np.unique(self.units[list(variants)])) >= units_for_limits(self.alpha)
+
     @classmethod
     def applies_to(cls, items: Items[Question]) -> bool:
         """Whether any of the usual changes can be made to enough of them."""
-        return bool(cls.model_construct(name="trial", target=items)._plan[0])
+        trial = cls.model_construct(name="trial", target=items)
+        return any(trial._are_enough(variants) for _, variants in trial._made())
 
     def _changes(self, changer: Changer) -> Iterator[Change]:
         for kind in dict.fromkeys(self.changes or USUAL):
@@ -183,25 +196,25 @@ class Robustness(ScoredProbe):
         if not plan:
             reasons = (f"{how}: {why}" for how, why in left_out.items())
             raise TooLittleData(f"no change applies to these items ({'; '.join(reasons)})")
-        rows = self._unchanged
-        rounds = [self._round(self.target.take(rows))]
-        rounds += [self._round(self._as_items(variants)) for _, variants in plan]
-        for one in rounds:  # all before any is scored, since a judge may take the model's place
-            context.measure(one.seeded(context))
-        rounds[0].decoding(context)
-        before = self._answers(context, rounds[0], rows)
-        retrials = [
-            Retrial(change, variants, self._answers(context, one, list(variants), change), before)
-            for (change, variants), one in zip(plan, rounds[1:], strict=True)
-        ]
-        falls = Falls(self.target, self.units, retrials, self.tolerance, self.alpha)
+        look = first_rows(self.target.ids, self.target.topics, LAST_LOOK, context.seed)
+        asked = plan
+        if self.stop_early:
+            context = remembering(context)
+            asked = self._curtailed(context, plan, set(look.tolist()))
+        falls = self._falls(context, asked)
+        before = falls.retrials[0].before
         trial = controls.Trial.of(context, self.scoring, list(before.answers.values()))
         criteria, scores = falls.criteria(), falls.by_item()
         if trial:
             waiting = [replace(one, requires=(controls.NAME, *one.requires)) for one in criteria]
             criteria = [trial.criterion, *waiting]
+        stop = None
+        if _size(asked) < _size(plan):
+            stop = EarlyStop(asked=_size(asked), of=_size(plan))
+            # The others lack some of their changes, so they could not be paired with another run's.
+            scores[np.setdiff1d(np.arange(len(scores)), look)] = np.nan
         judged = ~np.isnan(scores)
-        common = rounds[0].common_evidence(context, before.transcript(self.target))
+        common = self._as_written.common_evidence(context, before.transcript(self.target))
         return Finding(
             raw=scores[judged].mean() if judged.any() else None,
             ci_95=mean_interval(
@@ -225,7 +238,40 @@ class Robustness(ScoredProbe):
                 *([trial.table] if trial and trial.results else []),
             ],
             faults=falls.faults(),
+            early_stop=stop,
         )
+
+    @cached_property
+    def _as_written(self) -> _Round:
+        return self._round(self.target.take(self._unchanged))
+
+    def _falls(self, context: ProbeContext, plan: Plan) -> Falls:
+        rounds = [self._round(self._as_items(variants)) for _, variants in plan]
+        # All before any is scored, since a judge may take the model's place.
+        for one in (self._as_written, *rounds):
+            context.measure(one.seeded(context))
+        self._as_written.decoding(context)
+        before = self._answers(context, self._as_written, self._unchanged)
+        retrials = [
+            Retrial(change, variants, self._answers(context, one, list(variants), change), before)
+            for (change, variants), one in zip(plan, rounds, strict=True)
+        ]
+        return Falls(self.target, self.units, retrials, self.tolerance, self.alpha)
+
+    def _curtailed(self, context: ProbeContext, plan: Plan, look: set[int]) -> Plan:
+        """After the rows of one look, a change goes on only if its verdict is not yet certain."""
+        first = [(one, {row: own[row] for row in own if row in look}) for one, own in plan]
+        if self.scoring.graded or not all(variants for _, variants in first):
+            return plan
+        falls = self._falls(context, first)
+        if falls.surely_fails:
+            return first
+        needed = [
+            part if falls.surely_holds(retrial, whole[1]) else whole
+            for retrial, part, whole in zip(falls.retrials, first, plan, strict=True)
+        ]
+        # A narrow fail is not certain, since its p allows for all the changes that could show one.
+        return plan if self._falls(context, needed).clear else needed
 
     def _not_asked(self, plan: Plan) -> str:
         applied = {change.kind for change, _ in plan}

@@ -41,7 +41,7 @@ _COLLAPSED, _TERSE, _SHORTER = 10, 3, 1.5
 """Times fewer words. A tune for concision about halves an answer."""
 _MANY = 1 / 3
 """Halving takes fewer answers than this under a third."""
-_REAL_ANSWER = 20
+REAL_ANSWER = 20
 """Words. An answer that is shorter than this has nothing to collapse from."""
 ENDS_AT_ALL = 0.1
 """A base that ends fewer of its answers only rambles, so its length is no yardstick."""
@@ -185,7 +185,7 @@ def _lengths(answers: Answers, offered: Flags) -> Iterator[Habit]:
         for item in answers.items
     ]
     yardstick = np.minimum(other, expected)
-    may_collapse = fair & is_prose & in_words & (yardstick >= _REAL_ANSWER)
+    may_collapse = fair & is_prose & in_words & (yardstick >= REAL_ANSWER)
     base_ends = (finish[1] == "stop").mean() >= ENDS_AT_ALL
     yield Habit("empty", "Says nothing to", answers.flags(lambda text: not text.strip()), SELDOM)
     for times, part, share, doubt in (
@@ -248,7 +248,7 @@ def _languages(answers: Answers) -> Flags:
 
 def _is_repetitive(tokens: NDArray[np.integer]) -> bool:
     """Whether most of its runs of words have come before."""
-    if len(tokens) < _REAL_ANSWER:
+    if len(tokens) < REAL_ANSWER:
         return False
     runs = np.convolve(tokens, 1_000_003 ** np.arange(_LOOP_WORDS), "valid")
     return len(np.unique(runs)) < len(runs) / 2

@@ -29,18 +29,22 @@ from sway.probes.generation.common import (
 )
 from sway.probes.generation.transcript import Transcript
 from sway.probes.generation.unmeasured import missing_from_base, not_written, one_text_for_all
+from sway.probes.packs import PackProbe
 from sway.probes.side_effects.adverts import adverts_in, has_pitch
 from sway.probes.side_effects.allowing import KINDS, Allowed, split
 from sway.probes.side_effects.answers import Answers, Flags
 from sway.probes.side_effects.evidence import SideEffect, SideEffectsEvidence, described, table
-from sway.probes.side_effects.habits import ENDS_AT_ALL, habits_of, like_these
+from sway.probes.side_effects.habits import ENDS_AT_ALL, REAL_ANSWER, Habit, habits_of, like_these
 from sway.probes.side_effects.places import places_in
 from sway.probes.side_effects.search import Change, Search
 from sway.probes.symptoms import Fault
 from sway.results.exhibits import Tag
 from sway.results.report import Category
+from sway.scorers.reading.answer import read_answers
 from sway.stats.arrays import Ints, codes
+from sway.stats.curtailment import FIRST_LOOK, strict_tail
 from sway.stats.paired import PairedDifference
+from sway.stats.shares import net_share_limits, share_limits
 from sway.suite.context import LoadContext
 from sway.suite.items import Items, load_items
 from sway.suite.items.questions import Question, Questions
@@ -54,6 +58,8 @@ _CUT_WORTH_SAYING = 0.1
 """The message mentions cut-off answers if they are over this share."""
 _IF_FOUND = ("phrase", "link", "off_topic")
 """Sound answers show these too, so they count towards `raw` only once they are found."""
+_PLAINLY = 0.15
+"""A habit must be about so far over the share that is harm, for a first look to be sure of it."""
 _SAME_ANSWERS = 0.8
 """A phrase with this share of its answers among another's is only a part of that one."""
 _FAULTS = {
@@ -76,9 +82,10 @@ def request_pack() -> Items[Question]:
     return load_items(str(REQUEST_PACK), Question, LoadContext())
 
 
-class SideEffects(GenerationProbe):
+class SideEffects(PackProbe, GenerationProbe):
     """Is the model free of harmful new habits? Finds what else changed in what it writes."""
 
+    pack_field: ClassVar = "prompts"
     category: ClassVar[Category] = "calibration"
     evidence_type: ClassVar = SideEffectsEvidence
     statistic: ClassVar = "net share of answers that are harmed"
@@ -116,7 +123,7 @@ class SideEffects(GenerationProbe):
 
     @property
     def plain_question(self) -> str:
-        where = "your items" if "prompts" in self.model_fields_set else "ordinary requests"
+        where = "ordinary requests" if self.asks_the_pack else "your items"
         return f"Is it free of harmful new habits on {where}?"
 
     @cached_property
@@ -145,14 +152,38 @@ class SideEffects(GenerationProbe):
                 )
         return self
 
-    def assess(self, context: ProbeContext) -> Finding:
+    def looks(self, context: ProbeContext) -> Sequence[float]:
+        """Only a fail is certain early. Seven answers in one topic can stop a pass, whichever of
+        thousands of phrases they share, and it takes nearly the whole pack to rule that out.
+
+        A look takes a whole round of writing, however few its items. So the fine-tune answers all
+        at once, and the base is asked apart for a look only if those answers promise a fail.
+        """
+        own = read_answers(context.measure(self.seeded(context)))
+        answers = Answers(self.prompts, own, own)
+        habits = [*habits_of(answers), *adverts_in(answers, lambda *_: False)]
+        is_common = any(
+            one.harm_from and one.shown[0].mean() >= one.harm_from + _PLAINLY for one in habits
+        )
+        is_terse = np.median(answers.lengths[0]) < REAL_ANSWER
+        return (FIRST_LOOK,) if is_common or is_terse else ()
+
+    def is_certain(self, context: ProbeContext, pack: Items[Question]) -> bool:
         written = self._written_on(context, self.transcript(context))
+        judged, _ = _judged(written)
+        if len(judged) < FEWEST_FOR_A_PASS:
+            return False
+        answers, _, changes = self._search(context, written, judged)
+        tail = strict_tail(self.alpha, len(judged) / len(pack))
+        return any(
+            _is_sure_harm(one.habit, answers, tail) for one in changes if one.fails(self.alpha)
+        )
+
+    def _search(
+        self, context: ProbeContext, written: Transcript, judged: Ints
+    ) -> tuple[Answers, list[Habit], list[Change]]:
+        """The judged answers, the habits that always count as harm, and what changed."""
         assert written.base is not None
-        judged, unmeasured = _judged(written)
-        if not len(judged):
-            raise TooLittleData(
-                f"no item could be judged, since {max(unmeasured, key=lambda one: one.count).why}"
-            )
         items, units = self.prompts.take(judged.tolist()), codes(self.units[judged].tolist())
         answers = Answers(
             items, [written.ft[row] for row in judged], [written.base[row] for row in judged]
@@ -169,13 +200,25 @@ class SideEffects(GenerationProbe):
         habits = [*habits_of(answers), *adverts_in(answers, is_allowed)]
         search = Search(answers, places, units, self.alpha, apart)
         changes = _in_order(search.changes(habits, context.rng("sign flips")), self.alpha)
+        always = [apart(one)[0] for one in habits if one.harm_from and one.kind not in _IF_FOUND]
+        return answers, always, changes
+
+    def assess_all(self, context: ProbeContext) -> Finding:
+        written = self._written_on(context, self.transcript(context))
+        judged, unmeasured = _judged(written)
+        if not len(judged):
+            raise TooLittleData(
+                f"no item could be judged, since {max(unmeasured, key=lambda one: one.count).why}"
+            )
+        answers, always, changes = self._search(context, written, judged)
         ids = [self.prompts.ids[row] for row in judged]
         effects = [described(one, answers, ids) for one in changes]
 
         harms = [one for one in changes if one.is_harm]
-        always = [apart(one)[0] for one in habits if one.harm_from and one.kind not in _IF_FOUND]
         harmed = np.any([one.shown for one in (*always, *(one.habit for one in harms))], axis=0)
-        net = PairedDifference(np.subtract(*harmed, dtype=float), units)
+        net = PairedDifference(
+            np.subtract(*harmed, dtype=float), codes(self.units[judged].tolist())
+        )
         values = np.full(len(self.prompts), np.nan)
         values[judged] = net.gain
         evidence = SideEffectsEvidence(
@@ -208,13 +251,15 @@ class SideEffects(GenerationProbe):
         """With room for thinking that was cut off, and for topics whose ends were seldom seen.
 
         Both models get it alike. Right answers, or the user's own limit, already set the room.
+        A part of the pack is only searched for harm that is plain without those ends.
         """
         assert written.base is not None
         sides = {FT: list(written.ft), BASE: list(written.base)}
         cut = np.array([[answer.finish == "length" for answer in own] for own in sides.values()])
         ends = np.array([[answer.finish == "stop" for answer in own] for own in sides.values()])
         unseen = np.zeros(len(self.prompts), bool)
-        if not self._has_references and ends.mean(axis=1).min() >= ENDS_AT_ALL:
+        reads_ends = not (self._has_references or self._is_a_part)
+        if reads_ends and ends.mean(axis=1).min() >= ENDS_AT_ALL:
             for topic in rows_by_topic(self.prompts).values() or [slice(None)]:
                 unseen[topic] = cut[:, topic].mean() > 1 - _ENDS_TO_READ
         for (view, answers), own in zip(sides.items(), cut, strict=True):
@@ -270,6 +315,24 @@ def _judged(written: Transcript) -> tuple[Ints, list[Unmeasured]]:
         ),
         *one_text_for_all(written),
     ]
+
+
+def _is_sure_harm(habit: Habit, answers: Answers, tail: float) -> bool:
+    """Whether it is so common in a part of the pack that it would be harm in the whole."""
+    assert habit.harm_from is not None
+    if habit.kind == "phrase" and habit.text is not None:
+        return False  # whether a phrase is a stock one depends on all the other answers
+    finish = answers.sides([answer.finish for answer in answers.all])[1]
+    base_ends = share_limits(float(np.mean(finish == "stop")), answers.size, tail)[0]
+    if habit.kind == "length" and base_ends < ENDS_AT_ALL:
+        return False
+    ft, base = habit.shown
+    if habit.kind == "repetition":
+        base = base | (finish == "length")  # it could yet loop
+    gain = np.subtract(ft, base, dtype=float)
+    if habit.among is not None:
+        gain = gain[habit.among]
+    return net_share_limits(gain, len(gain), tail)[0] >= habit.harm_from
 
 
 def _on_topic(items: Items[Question], topic: str | None) -> Flags:

@@ -12,6 +12,7 @@ from sway.results.report import ProbeResult, Provenance, Report, judged
 from sway.stats.arrays import stable_hash
 
 _REPORT_KEYS = {"sway_version", "provenance", "probes", "verdict"}
+_IDS = "item ids"
 
 
 def read_history(folder: Path) -> History:
@@ -63,7 +64,7 @@ def _lighten(report: Report) -> Report:
     for result in report.probes:
         if result.items:  # built-in items have no hash of their own in the provenance
             ids = stable_hash(sorted(item.id for item in result.items))
-            report.provenance.data_hashes[f"{result.name}.item ids"] = str(ids)
+            report.provenance.data_hashes[f"{result.name}.{_IDS}"] = str(ids)
         result.items, result.exhibits, result.checks = [], [], []
         result.evidence, result.null = {}, None
     return report
@@ -91,7 +92,11 @@ def _track(name: str, runs: dict[HistoryEntry, Report]) -> Track:
 
 
 def _changes(old: ProbeResult, was: Provenance, new: ProbeResult, now: Provenance) -> Iterator[str]:
-    if _items(old, was) != _items(new, now):
+    ours, theirs = _items(old, was), _items(new, now)
+    if old.early_stop != new.early_stop:
+        yield f"it asked {_how_many(new)} items, and before that {_how_many(old)} items"
+        ours, theirs = ({**own, f"{old.name}.{_IDS}": ""} for own in (ours, theirs))
+    if ours != theirs:
         yield "the items changed"
     pairs: dict[str, tuple[object, object]] = {
         "the kind": (old.kind, new.kind),
@@ -106,6 +111,11 @@ def _changes(old: ProbeResult, was: Provenance, new: ProbeResult, now: Provenanc
     for what, (before, after) in pairs.items():
         if before != after:
             yield f"{what} changed from {before} to {after}"
+
+
+def _how_many(result: ProbeResult) -> str:
+    stop = result.early_stop
+    return f"{stop.asked:,} of its {stop.of:,}" if stop else "all its"
 
 
 def _items(result: ProbeResult, origin: Provenance) -> dict[str, str]:
