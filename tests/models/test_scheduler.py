@@ -9,6 +9,7 @@ import pytest
 from sway.events import Events
 from sway.models import scheduler as scheduling
 from sway.models.protocol import Resident
+from sway.models.ranks import RankGroup
 from sway.models.requests import Request
 from sway.models.scheduler import Caching, Scheduler
 from sway.models.views import BASE, FT
@@ -69,6 +70,30 @@ def test_results_keep_the_items_order_through_a_retry(monkeypatch, in_flight):
     assert events.notes == ['Ran out of memory; "batch_tokens: 2" fitted.']
     with pytest.raises(MemoryError, match="the one item at item 1"):
         echoes(Scheduler(Parrot(room=4), Resident(), events))
+
+
+def test_a_size_that_fitted_is_kept_for_that_kind_of_request_alone():
+    class Other(Echo):
+        pass
+
+    model, events, asked = Parrot(room=8), Events(), []
+    model.batches = lambda *given: asked.append(given[1]) or Parrot.batches(model, *given)
+    scheduler = Scheduler(model, Resident(), events)
+    for request in (ECHO, Echo(items=harness.items(TEXTS[2:])), Other(items=harness.items(["a"]))):
+        scheduler.measure(request, [FT])
+    assert asked == [4, 2, 2, 4]
+    assert len(events.notes) == 1
+
+
+def test_every_rank_plans_with_the_size_of_the_one_that_has_least_room():
+    class BesideASmallerRank(RankGroup):
+        def gather(self, answer):
+            return [answer, 1] if answer == Parrot.batch_tokens else [answer]
+
+    scheduler = Scheduler(model := Parrot(), Resident(), Events())
+    scheduler._ranks = BesideASmallerRank()
+    scheduler.measure(ECHO, [FT])
+    assert model.runs == len(TEXTS)
 
 
 def test_a_saved_batch_is_not_run_again():

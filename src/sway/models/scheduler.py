@@ -66,6 +66,8 @@ class Scheduler:
         self._share: Generator[Done, None, None] | None = None
         self._provenance: ModelProvenance | None = None
         self._decoded: dict[tuple[int, ...], str] = {}
+        self._fitted: dict[type[Request], int] = {}
+        """For each kind of request that has run out of memory, the batch size that then fitted."""
 
     @property
     def model(self) -> Model:
@@ -101,7 +103,9 @@ class Scheduler:
         views share one plan: an item may then come twice, and the later stands."""
         if self._resident.busy:
             raise RuntimeError("a stream must be read to its end before the next request is made")
-        tokens = self.model.batch_tokens
+        self.model  # noqa: B018 - loads it
+        sizes = self._on_every_rank("_batch_tokens")  # each follows its own free memory
+        tokens = first = min(*sizes, self._fitted.get(type(request), sizes[0]))
         while True:
             try:
                 self._resident.busy = True
@@ -115,7 +119,8 @@ class Scheduler:
                 self._resident.busy = False
                 if self._share:
                     self._share.close()
-        if tokens != self.model.batch_tokens:
+        if tokens != first:
+            self._fitted[type(request)] = tokens
             self._events.note(f'Ran out of memory; "batch_tokens: {tokens}" fitted.')
 
     @classmethod
@@ -150,6 +155,9 @@ class Scheduler:
         finally:  # a change is also the better account of a failure to load
             confirm(source.stamps)
         resident.loaded_by, self._provenance = self, resident.model.provenance
+
+    def _batch_tokens(self) -> int:
+        return self.model.batch_tokens
 
     def _start(self, request: Request, views: Sequence[View], tokens: int) -> None:
         self._share = self._own_batches(request, views, tokens)
