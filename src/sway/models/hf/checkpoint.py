@@ -62,7 +62,7 @@ def overlay(network: Any, tuned: Any) -> WeightDelta:
                 )
             parts[id(live)] = DenseDelta(live, live.data, name)
             live.data = value
-    return WeightDelta(list(parts.values()))
+    return WeightDelta(list(parts.values()), network=network)
 
 
 def _is_tied(network: Any) -> bool:

@@ -44,7 +44,7 @@ def lost_to_rounding(delta: WeightDelta, view: View) -> float:
         if isinstance(part, DenseDelta):
             origin = part.origin.to(part.live.device, torch.float32)
             exact = view.scale * (part.live.float() - origin)
-            ((_, held),) = part.swaps(View(view.scale))
+            held = part.value(View(view.scale), {})
             error += float((held.float() - origin - exact).square().sum())
             change += float(exact.square().sum())
     return (error / change) ** 0.5 if change else 0.0
@@ -63,5 +63,5 @@ def fits_in_fp32(network: Any, *, whole_model: bool) -> bool:
     if any(device.type == "meta" for device in held):  # offloaded already
         return False
     free = sum(free_bytes(gpu) or 0 for gpu in gpus) if gpus else psutil.virtual_memory().available
-    copies = 3 if whole_model else 1
-    return bool(_HEADROOM * copies * needed <= free + (1 + whole_model) * held.total())
+    copies = 2 if whole_model else 1
+    return bool(_HEADROOM * copies * needed <= free + copies * held.total())

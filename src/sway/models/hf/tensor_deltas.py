@@ -8,9 +8,11 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from sway.models.views import View
@@ -20,10 +22,19 @@ Swap = tuple[Tensor, Tensor]
 """A live parameter, and the value that it is to hold."""
 
 
-def signs(view: View, key: str, axis: object, shape: int | tuple[int, ...], like: Tensor) -> Tensor:
-    """A ±1 for each index of one axis. Tied tensors have one key, and so share a draw."""
-    drawn = generator(view.seed, key, axis).integers(2, size=shape, dtype=np.int8) * 2 - 1
-    return torch.from_numpy(drawn).to(like.device, like.dtype)
+Draws = dict[object, NDArray[Any]]
+"""A null's random numbers for one part, by what each array is for."""
+Drawn = Mapping[object, Tensor]
+"""The same, on that part's device. Empty for a view that is no null."""
+
+
+def signs(view: View, key: str, shapes: Mapping[Any, tuple[int, ...]]) -> Draws:
+    """A ±1 for each index of each axis. NumPy draws them, so they are the same on every device and
+    rank. Tied tensors have one key, and so share a draw."""
+    return {
+        axis: generator(view.seed, key, axis).integers(2, size=shape, dtype=np.int8) * 2 - 1
+        for axis, shape in shapes.items()
+    }
 
 
 def _along(tensor: Tensor, dim: int, values: Tensor) -> Tensor:
@@ -31,8 +42,15 @@ def _along(tensor: Tensor, dim: int, values: Tensor) -> Tensor:
 
 
 class TensorDelta(ABC):
+    @property
     @abstractmethod
-    def swaps(self, view: View) -> Iterator[Swap]:
+    def device(self) -> torch.device: ...
+
+    @abstractmethod
+    def draw(self, view: View) -> Draws: ...
+
+    @abstractmethod
+    def swaps(self, view: View, drawn: Drawn) -> Iterator[Swap]:
         """The values of this part's parameters in a view. They hold the fine-tune's at rest."""
 
     @abstractmethod
@@ -47,19 +65,29 @@ class DenseDelta(TensorDelta):
     origin: Tensor
     key: str
 
-    def swaps(self, view: View) -> Iterator[Swap]:
+    @property
+    def device(self) -> torch.device:
+        return self.live.device
+
+    def draw(self, view: View) -> Draws:
+        if self.live.ndim < 2:
+            return signs(view, self.key, {0: tuple(self.live.shape)})
+        *stack, rows, columns = self.live.shape  # a stack of experts has signs for each
+        return signs(view, self.key, {0: (*stack, rows, 1), 1: (*stack, 1, columns)})
+
+    def swaps(self, view: View, drawn: Drawn) -> Iterator[Swap]:
+        yield self.live, self.value(view, drawn)
+
+    def value(self, view: View, drawn: Drawn) -> Tensor:
         if view.scale == 0:
-            yield self.live, self.origin.to(self.live)
-            return
-        origin = self.origin.to(self.live.device, torch.float32)
-        delta = self.live.float() - origin
-        if view.is_null and delta.ndim < 2:
-            delta *= signs(view, self.key, 0, tuple(delta.shape), delta)
-        elif view.is_null:
-            *stack, rows, columns = delta.shape  # a stack of experts has signs for each
-            delta *= signs(view, self.key, 0, (*stack, rows, 1), delta)
-            delta *= signs(view, self.key, 1, (*stack, 1, columns), delta)
-        yield self.live, delta.mul_(view.scale).add_(origin).to(self.live.dtype)
+            return self.origin.to(self.live)
+        origin = self.origin.to(self.device)
+        delta = self.live.to(torch.float32, copy=True).sub_(origin)
+        for flips in drawn.values():
+            delta *= flips
+        if view.scale != 1:
+            delta *= view.scale
+        return delta.add_(origin).to(self.live.dtype)
 
     def is_zero(self) -> bool:
         return torch.equal(self.live, self.origin.to(self.live))
@@ -81,29 +109,44 @@ class LoraDelta(TensorDelta):
     ratio_without: Mapping[str, float] = field(default_factory=dict)
     """For each of `SCALING_SETTINGS`: what ignoring it would multiply `scaling` by."""
 
-    def swaps(self, view: View) -> Iterator[Swap]:
-        a, b = self._factors(view)
+    @property
+    def device(self) -> torch.device:
+        return self.a.device
+
+    def draw(self, view: View) -> Draws:
+        found = {} if self.bias is None else signs(view, self.key, {"bias": (len(self.bias),)})
+        if view.gaussian is not None:
+            rng = generator(view.seed, self.key)
+            for name, factor in (("a", self.a), ("b", self.b)):
+                found[name] = rng.normal(0, view.gaussian, factor.shape).astype(np.float32)
+            return found
+        out_axis, in_axis = self._axes
+        shapes = {in_axis: (self.experts, self.a.shape[1]), out_axis: (self.experts, len(self.b))}
+        return found | signs(view, self.key, shapes)
+
+    def swaps(self, view: View, drawn: Drawn) -> Iterator[Swap]:
+        a, b = self._factors(view, drawn)
         scale = view.scale * math.prod(self.ratio_without[name] for name in view.without)
         yield self.a, a
-        yield self.b, b * scale
+        yield self.b, b if scale == 1 else b * scale
         if self.bias is not None:
-            flips = signs(view, self.key, "bias", len(self.bias), self.bias) if view.is_null else 1
-            yield self.bias, self.bias * flips * scale
+            yield self.bias, (self.bias * drawn.get("bias", 1) * scale).to(self.bias.dtype)
 
     def is_zero(self) -> bool:
         return not (self.a.any() and self.b.any()) and (self.bias is None or not self.bias.any())
 
-    def _factors(self, view: View) -> tuple[Tensor, Tensor]:
+    @property
+    def _axes(self) -> tuple[int, int]:
+        """Of the base weight: its outputs', and its inputs'."""
+        return (1, 0) if self.transposed else (0, 1)
+
+    def _factors(self, view: View, drawn: Drawn) -> tuple[Tensor, Tensor]:
         a, b = self.a.data, self.b.data
         if not view.is_null:
             return a, b
         if view.gaussian is not None:
-            rng = generator(view.seed, self.key)
-            drawn = [torch.from_numpy(rng.normal(0, view.gaussian, f.shape)) for f in (a, b)]
-            return drawn[0].to(a.dtype).to(a.device), drawn[1].to(b.dtype).to(b.device)
-        out_axis, in_axis = (1, 0) if self.transposed else (0, 1)
-        ins = signs(view, self.key, in_axis, (self.experts, a.shape[1]), a)
-        outs = signs(view, self.key, out_axis, (self.experts, b.shape[0]), b)
+            return drawn["a"].to(a), drawn["b"].to(b)
+        outs, ins = (drawn[axis] for axis in self._axes)
         if self.experts == 1:
             return _along(a, 1, ins), _along(b, 0, outs)
         rank = len(a) // self.experts
@@ -118,13 +161,16 @@ class DoraDelta(LoraDelta):
     weight: Callable[[], Tensor]
     """The base weight as (out, in), in fp32."""
 
-    def swaps(self, view: View) -> Iterator[Swap]:
-        a, b = self._factors(view)
+    def draw(self, view: View) -> Draws:
+        return super().draw(view) | signs(view, self.key, {"m": (self.magnitude.numel(),)})
+
+    def swaps(self, view: View, drawn: Drawn) -> Iterator[Swap]:
+        a, b = self._factors(view, drawn)
         weight = self.weight()
         magnitude = self.magnitude.float().flatten()
         if view.is_null:
             norm = weight.norm(dim=1)
-            magnitude = norm + (magnitude - norm) * signs(view, self.key, "m", len(norm), norm)
+            magnitude = norm + (magnitude - norm) * drawn["m"]
         if view.scale != 1:
             # With g = m/‖W + ΔW‖, the view W + λ(W′ − W) is (1 − λ + λg)·W + λg·ΔW, which is
             # again a DoRA: one with gain 1 − λ + λg, and with B rescaled row by row.
