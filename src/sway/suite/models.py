@@ -50,7 +50,7 @@ class LoadOptions(Spec):
     quantize: Quantize | None = None
     """Quantise the base with bitsandbytes: `4bit` (NF4, double quantisation) or `8bit`."""
     batch_tokens: int | None = Field(None, ge=1)
-    """Tokens in one forward pass: 1,024 on a CPU and 8,192 on a GPU unless set."""
+    """Tokens in one pass. Unset: 1,024 on a CPU, and on CUDA 2,048 to 32,768 by free memory."""
     chat_template: bool = False
     """Send plain text through the chat template too, as a user's turn."""
     chat_template_kwargs: TemplateVariables = Field(default_factory=dict)

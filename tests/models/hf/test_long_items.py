@@ -56,6 +56,14 @@ def test_slices_give_the_numbers_of_the_whole(base_of, tmp_path, monkeypatch, fa
     assert_same_in_slices(tmp_path, ITEMS, monkeypatch)
 
 
+def test_long_answers_after_a_common_prefix(noise, monkeypatch):
+    prompt = " ".join(tiny.OTHER[:12])
+    rows = [{"prompt": prompt, "completion": f" {text}"} for text in tiny.COOKING[:3]]
+    model = harness.open_model(noise)
+    assert all(len(batch.prefix) for batch in model.batches(harness.divergence(rows)))
+    assert_same_in_slices(noise, rows, monkeypatch)
+
+
 def test_an_encoder_decoders_long_answer(tuned_for, monkeypatch):
     answer = " ".join(row["text"] for row in tasks.labelled(8, 0))
     rows = [{"prompt": "cue1", "completion": answer}]

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sway.models.hf.causal import last_layer
+from sway.models.hf.causal import forward, last_layer
 from sway.models.hf.packing import Layout, plan_batches
 from sway.models.hf.products import is_linear
 from sway.models.hf.tokens import Encoded
@@ -22,19 +25,22 @@ from helpers import harness, tiny
     st.sampled_from(["packed", "padded", "solo"]),
     st.integers(1, 600),
     st.integers(1, 300),
+    st.sampled_from([0, 100, 512]),
 )
-def test_each_item_sees_its_own_tokens_and_batches_keep_to_budget(shapes, mode, tokens, positions):
+def test_each_item_sees_its_own_tokens_and_batches_keep_to_budget(
+    shapes, mode, tokens, positions, bucket_up_to
+):
     items = []
     for length, skipped, branch in shapes:  # alike up to `branch`
         ids = np.arange(length, dtype=np.int32)
         ids[branch:] += 1000 * branch
         items.append(Encoded(ids, np.arange(int(length * skipped), length)))
     layout = Layout(mode, tokens, positions, share_up_to=150 if mode == "packed" else 0)
-    batches = plan_batches(items, layout)
+    batches = plan_batches(items, replace(layout, bucket_up_to=bucket_up_to))
     assert sorted(i for batch in batches for i in batch.indices) == list(range(len(items)))
     for batch in batches:
         grid = batch.grid()
-        visible = batch.visible(grid.ids.shape[1])
+        visible = forward.visible(torch.tensor(batch.reach()), len(batch.prefix)).numpy()
         expected = [
             items[i].ids[: p + 1].tolist() for i in batch.indices for p in items[i].positions
         ]
@@ -46,6 +52,20 @@ def test_each_item_sees_its_own_tokens_and_batches_keep_to_budget(shapes, mode, 
         assert grid.positions[grid.wanted].tolist() == [len(ids) - 1 for ids in expected]
         assert len(batch.indices) == 1 or (grid.ids.size <= tokens and len(seen) <= positions)
         assert not batch.shares or visible.shape[-1] <= 150
+        assert (grid.segments[:, -1] >= 0).any() or visible.shape[-1] <= bucket_up_to
+
+
+def test_buckets_give_few_shapes_for_little_padding():
+    rng, layout = np.random.default_rng(0), Layout("packed", 8192, 8192)
+    lengths = rng.integers(130, 500, 6000)
+    items = [Encoded(rng.integers(500, size=n, dtype=np.int32), np.array([n - 1])) for n in lengths]
+    exact, bucketed = (
+        [batch.shape for batch in plan_batches(items, replace(layout, bucket_up_to=widest))]
+        for widest in (0, 2048)
+    )
+    assert len({width for _, width in bucketed}) <= 16 < len({width for _, width in exact}) / 8
+    assert len(set(bucketed)) < len(set(exact)) / 2
+    assert np.prod(bucketed, 1).sum() < 1.07 * np.prod(exact, 1).sum()
 
 
 @pytest.mark.parametrize(("mode", "longest"), [("packed", 30), ("packed", 400), ("padded", 60)])

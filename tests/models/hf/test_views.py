@@ -1,10 +1,14 @@
+import weakref
+
 import peft
 import pytest
 import torch
 
 from sway import InputError
+from sway.models.hf import null_draws, tensor_deltas
 from sway.models.hf.adapter import layers
 from sway.models.views import BASE, FT, View
+from sway.stats.arrays import generator
 
 from helpers import harness, tiny
 
@@ -41,6 +45,50 @@ def test_a_null_has_the_adapters_magnitudes_and_spectrum(base_of, tmp_path, fami
             flips = drawn.sign() * ours.sign()
             assert not torch.equal(flips[0], flips[1])
     assert all(map(torch.equal, null, deltas(model, View(seed=1))))
+
+
+def test_a_null_is_drawn_once_for_all_batches_and_again_if_there_is_no_room(noise, monkeypatch):
+    model, seeded = harness.open_model(noise, batch_tokens=40), []
+    monkeypatch.setattr(tensor_deltas, "generator", lambda *k: seeded.append(k) or generator(*k))
+    request, nulls = harness.divergence(tiny.TEXTS), [View(seed=1), View(seed=2), View(0.5, seed=2)]
+    assert len(model.batches(request)) > 3
+    held = model.measure(request, nulls)
+    assert len(seeded) == len(set(seeded)) == 2 * 2 * len(model.delta.parts)
+    monkeypatch.setattr(null_draws, "_HELD_BYTES", 0)
+    again = model.measure(request, [View(seed=3), *nulls])
+    assert len(seeded) > 2 * len(set(seeded))
+    assert all((held[view]["js"] == again[view]["js"]).all() for view in nulls)
+
+
+@pytest.mark.parametrize("view", [View(seed=1), View(0.3)])
+@pytest.mark.parametrize(("family", "tied"), [("gpt2", True), ("qwen3_moe", False)])
+def test_a_full_fine_tunes_view_takes_no_third_copy(
+    base_of, tmp_path, monkeypatch, family, tied, view
+):
+    base = base_of(family, tie_word_embeddings=tied, num_hidden_layers=4)
+    tuned = tiny.load_base(base)
+    for parameter in tuned.parameters():
+        parameter.data += 0.02 * torch.randn_like(parameter)
+    tuned.save_pretrained(tmp_path)
+    model, request = harness.open_model(base=base, checkpoint=tmp_path), harness.divergence(["a b"])
+    expected, resting = (harness.view_logits(model, v, IDS) for v in (view, FT))
+    made, held, value = [], [], tensor_deltas.DenseDelta.value
+
+    def watched(part, shown, drawn):
+        if (found := value(part, shown, drawn)).ndim > 1 and shown != BASE:
+            made.append(weakref.ref(found))
+            held.append(sum(alive() is not None for alive in made))
+        return found
+
+    monkeypatch.setattr(tensor_deltas.DenseDelta, "value", watched)
+    model.measure(request, [view])
+    matrices = sum(part.live.ndim > 1 for part in model.delta.parts)
+    assert max(held) <= 5 < 16 < matrices <= len(made) <= matrices + tied
+    with model.view(view, on_demand=True):
+        found = model.network(torch.tensor([IDS], device=model.base.device)).logits[0]
+    torch.testing.assert_close(found.cpu().double(), expected, atol=1e-5, rtol=0)
+    assert not torch.allclose(expected, resting, atol=1e-2)
+    assert torch.equal(harness.view_logits(model, FT, IDS), resting)
 
 
 def test_a_gaussian_null_has_the_deviation_asked_for(noise):

@@ -47,6 +47,8 @@ class Batch:
     rows: Sequence[Sequence[Piece]]
     salts: Sequence[str] = ()
     """Whatever else its results depend on."""
+    bucket: tuple[int, int] | None = None
+    """The rows and the width that it is padded to, if more than it needs."""
 
     @cached_property
     def pieces(self) -> list[Piece]:
@@ -60,6 +62,8 @@ class Batch:
     def key(self) -> str:
         """The ids stand for the tokenizer and the template."""
         digest = hashlib.sha256(repr(list(self.salts)).encode())
+        if self.bucket:
+            digest.update(repr(self.bucket).encode())
         for number, row in enumerate(self.rows):
             for piece in row:
                 digest.update(repr((number, piece.start, piece.stop, len(piece.item.ids))).encode())
@@ -95,8 +99,13 @@ class Batch:
         means: Floats = (self.sum_by_item(values).T / self.counts).T
         return means
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        widths = [sum(piece.length for piece in row) for row in self.rows]
+        return self.bucket or (len(widths), max(widths))
+
     def grid(self) -> Grid:
-        shape = len(self.rows), max(sum(piece.length for piece in row) for row in self.rows)
+        shape = self.shape
         grid = Grid(
             np.full(shape, self.pieces[0].item.ids[0], dtype=np.int64),
             np.zeros(shape, dtype=np.int64),
@@ -114,19 +123,18 @@ class Batch:
                 at += piece.length
         return grid
 
-    def visible(self, width: int) -> NDArray[np.bool_]:
-        """[rows, width, prefix + width]: what each token attends to. Padding sees itself."""
-        shared = len(self.prefix)
-        visible = np.tile(np.eye(width, shared + width, shared, dtype=bool), (len(self.rows), 1, 1))
+    def reach(self) -> NDArray[np.int64]:
+        """[rows, width]: each token is seen from its own place up to this one, which is where the
+        first item starts that does not borrow it. Padding is seen by itself alone."""
+        (rows, width), shared = self.shape, len(self.prefix)
+        reach = np.tile(np.arange(1, width + 1), (rows, 1))
         for number, row in enumerate(self.rows):
-            at, history = 0, np.arange(shared)  # where the last item's tokens lie, in order
+            at, history = 0, np.arange(0)  # where the last item's tokens lie, in order
             for piece in row:
-                own = np.arange(at, at + piece.length)
-                history = np.append(history[: piece.start], shared + own)
-                causal = np.tri(piece.length, piece.stop, piece.start, dtype=bool)
-                visible[number, own[:, None], history] = causal
+                history = np.append(history[: piece.start - shared], at + np.arange(piece.length))
                 at += piece.length
-        return visible
+                reach[number, history] = at
+        return reach
 
 
 class Prompts(Batch):

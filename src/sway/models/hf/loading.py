@@ -16,6 +16,7 @@ from sway.models.hf.base import LoadedBase, snapshot
 from sway.models.hf.detection import label_notes
 from sway.models.hf.dry_run import dry_fit, encode_all
 from sway.models.hf.files import ModelFiles
+from sway.models.hf.kernels import attention_without_plans
 from sway.models.hf.model import HFModel
 from sway.models.hf.quantization import quantization
 from sway.models.hf.tasks import model_type_for
@@ -41,7 +42,7 @@ def load(
     A resident base is kept, with its last fine-tune taken off.
     """
     task = model_type_for(files)
-    with quiet(), torch.no_grad():
+    with quiet(), torch.no_grad(), attention_without_plans():
         device = own_device(choose_device(options.device))
         config = pretrained.read_config(files.base, options)
         precision = pretrained.saved_precision(config)

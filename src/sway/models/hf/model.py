@@ -3,15 +3,17 @@
 import gc
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, ClassVar
 
 import torch
 
 from sway.models.devices import quiet
 from sway.models.hf.base import LoadedBase
+from sway.models.hf.batch_size import default_batch_tokens
+from sway.models.hf.kernels import FusedLayers, attention_without_plans
 from sway.models.hf.products import through_onednn
 from sway.models.hf.rounding import fits_in_fp32, lost_to_rounding, nudged
 from sway.models.hf.tokens import Encoded, ItemTokenizer
@@ -19,7 +21,7 @@ from sway.models.hf.vocabulary import Vocabulary
 from sway.models.hf.weight_delta import WeightDelta
 from sway.models.memory import is_out_of_memory
 from sway.models.protocol import Batch, Remarks
-from sway.models.requests import Columns, Request
+from sway.models.requests import Columns, Generate, Request
 from sway.models.views import BASE, FT, View
 from sway.results.report import FULL_FINE_TUNE, ModelProvenance, Task
 
@@ -48,7 +50,10 @@ class HFModel(ABC):
         """Takes the share of the current view's work on the current batch that is done."""
         own = getattr(self.network, "generation_config", None)
         self.generation_configs = {BASE: own, FT: self.ft_generation_config or own}
-        self.batch_tokens = self.batch_tokens or (1024 if self.provenance.device == "cpu" else 8192)
+        device = self.provenance.device or "cpu"
+        self.batch_tokens = self.batch_tokens or default_batch_tokens(self.network, device)
+        self.for_cuda = device.startswith("cuda")
+        """Whether layers are fused and shapes bucketed. Both work anywhere, and pay only there."""
 
     @classmethod
     @abstractmethod
@@ -104,15 +109,25 @@ class HFModel(ABC):
     def remarks(self, request: Request) -> Remarks:
         return self.encode(self.item_tokenizer, request)[1]
 
+    @cached_property
+    def _fused(self) -> FusedLayers:
+        return FusedLayers(self.network)
+
     @contextmanager
-    def view(self, view: View) -> Iterator[None]:
+    def view(self, view: View, *, on_demand: bool = False) -> Iterator[None]:
+        """See `WeightDelta.view`."""
         if self._view != FT:
             raise RuntimeError("views do not nest")
+        fused = self._fused if self.for_cuda else None
         try:
             self._view = replace(view, nudged=False)
-            nudging = nudged(self.network) if view.nudged else nullcontext()
-            products = through_onednn(self.network)
-            with quiet(), torch.no_grad(), self.delta.view(self._view), nudging, products:
+            with quiet(), torch.no_grad(), attention_without_plans(), ExitStack() as changes:
+                changes.enter_context(through_onednn(self.network))
+                changes.enter_context(self.delta.view(self._view, on_demand=on_demand))
+                if fused:
+                    changes.enter_context(fused.applied())
+                if view.nudged:
+                    changes.enter_context(nudged(self.network))
                 yield
         finally:
             self._view = FT
@@ -123,7 +138,8 @@ class HFModel(ABC):
         """The views back to back. Only the base's observation and one other are held at a time."""
 
         def observe(view: View) -> Any:
-            with self.view(view):
+            # Writing takes a pass for each token, so there a copy of the weights is worth having.
+            with self.view(view, on_demand=view.is_null or not isinstance(request, Generate)):
                 return self.observe(request, batch)
 
         key, self.progress = (request.question, batch.key), progress

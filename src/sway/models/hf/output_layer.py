@@ -6,7 +6,7 @@ one token, so that whatever the model does to its logits afterwards, such as cap
 """
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import torch
@@ -27,6 +27,18 @@ def input_of_output_layer(network: Any, run: Callable[[], object]) -> Tensor:
     with network.get_output_embeddings().register_forward_pre_hook(keep), suppress(_Reached):
         run()
     return found[0]
+
+
+def output_layer_only_at(cells: Tensor, network: Any) -> AbstractContextManager[Any]:
+    """The logits are then [1, cells, vocabulary]. `cells` index the flattened rows: a mask, as
+    `logits_to_keep` takes, would make the host wait for the device to count it."""
+
+    def select(_: Any, inputs: tuple[Tensor, ...]) -> tuple[Tensor]:
+        (states,) = inputs
+        return (states.flatten(0, 1).index_select(0, cells.to(states.device))[None],)
+
+    layer: torch.nn.Module = network.get_output_embeddings()
+    return layer.register_forward_pre_hook(select, prepend=True)
 
 
 @torch.no_grad()
@@ -52,8 +64,8 @@ class SlicedLogits:
     def __len__(self) -> int:
         return len(self._states)
 
-    def __getitem__(self, rows: slice | list[int]) -> Tensor:
-        if isinstance(rows, list):
+    def __getitem__(self, rows: slice | Tensor) -> Tensor:
+        if isinstance(rows, Tensor):
             return self._compute(self._states[rows])
         start, stop, _ = rows.indices(len(self))
         if start < self._held.start or stop > self._held.stop:

@@ -17,6 +17,13 @@ ROW_TOKENS = 128
 MIN_PREFIX = 16
 MIN_PREFIX_SAVING = 256
 """Tokens that sharing a prefix must save, to pay for its own forward pass."""
+MIN_PREFIX_SAVING_ON_CUDA = 2048
+"""There the shortest pass takes as long as launching its kernels does."""
+
+BUCKETS_PER_DOUBLING = 8
+"""Sizes are rounded up by less than an eighth, and by a twentieth on average."""
+WIDTH_STEP = 16
+"""CUDA's memory-efficient attention copies a mask whose rows are not so aligned."""
 
 MIN_BORROWED_SHARE = 0.2
 """Of an item's tokens. Chaining items for less would lose more to padding than it saves."""
@@ -38,6 +45,18 @@ class Layout:
     """LongRoPE changes frequencies for a whole batch once any item is longer than this."""
     dense_up_to: int | None = None
     """A longer item runs whole and alone, since sparse attention depends on its row's width."""
+    min_prefix_saving: int = MIN_PREFIX_SAVING
+    bucket_up_to: int = 0
+    """Batches take their shapes from a few buckets, where a row is then no wider than this."""
+
+    def bucket_width(self, width: int) -> int:
+        rounded = _rounded_up(width, WIDTH_STEP)
+        return rounded if rounded <= self.bucket_up_to else width
+
+
+def _rounded_up(size: int, least_step: int = 1) -> int:
+    step = max(least_step, (1 << size.bit_length() - 1) // BUCKETS_PER_DOUBLING)
+    return -(-size // step) * step
 
 
 class _Chain(NamedTuple):
@@ -60,16 +79,18 @@ def plan_batches(items: Sequence[Encoded], layout: Layout) -> list[Batch]:
     batches = [Batch([[piece]]) for piece in sparse]
     pieces = [piece for piece in pieces if len(piece.item.ids) <= dense]
     short = min(switch, layout.share_up_to)
-    for group in filter(None, _by_prefix([piece for piece in pieces if piece.stop <= short])):
+    groups = _by_prefix([piece for piece in pieces if piece.stop <= short], layout)
+    for group in filter(None, groups):
         room = layout.share_up_to - group[0].start
-        within = replace(layout, row_tokens=min(layout.row_tokens, room))
+        widest = min(layout.bucket_up_to - group[0].start, room)
+        within = replace(layout, row_tokens=min(layout.row_tokens, room), bucket_up_to=widest)
         batches += _fill(_chained(group, within, room), within)
     for low, high in ((short, switch), (switch, np.inf)):
         batches += _fill([_alone(piece) for piece in pieces if low < piece.stop <= high], layout)
     return batches
 
 
-def _by_prefix(pieces: list[Piece]) -> list[list[Piece]]:
+def _by_prefix(pieces: list[Piece], layout: Layout) -> list[list[Piece]]:
     """Groups that start alike, with their shared start cut off, and then the rest."""
     rest: list[Piece] = []
     alike: dict[bytes, list[Piece]] = {}
@@ -81,7 +102,7 @@ def _by_prefix(pieces: list[Piece]) -> list[list[Piece]]:
     groups = []
     for group in alike.values():
         length = min(_in_common(group[0], piece) for piece in group)
-        if length * (len(group) - 1) >= MIN_PREFIX_SAVING:
+        if length * (len(group) - 1) >= layout.min_prefix_saving:
             groups.append([replace(piece, start=length) for piece in group])
         else:
             rest += group
@@ -149,7 +170,7 @@ def _best_fit(chains: list[_Chain], layout: Layout) -> Iterator[Batch]:
     while pool:
         packed = layout.mode == "packed" and lengths[-1] <= row_tokens
         width = row_tokens if packed else lengths[-1]
-        most_rows = 1 if layout.mode == "solo" else max(1, layout.batch_tokens // width)
+        most_rows = 1 if layout.mode == "solo" else _most_rows(width, layout)
         rows: list[list[_Chain]] = []
         wanted, full = 0, False
         while pool and len(rows) < most_rows and not full:
@@ -172,7 +193,18 @@ def _best_fit(chains: list[_Chain], layout: Layout) -> Iterator[Batch]:
                 rows.append(row)
         if packed and not pool:
             rows = _levelled(rows)
-        yield Batch([[piece for chain in row for piece in chain.pieces] for row in rows])
+        batch = Batch([[piece for chain in row for piece in chain.pieces] for row in rows])
+        yield _bucketed(batch, layout) if layout.bucket_up_to > 0 else batch
+
+
+def _most_rows(width: int, layout: Layout) -> int:
+    return max(1, layout.batch_tokens // layout.bucket_width(width))
+
+
+def _bucketed(batch: Batch, layout: Layout) -> Batch:
+    rows, width = batch.shape
+    rows = min(_rounded_up(rows), _most_rows(width, layout))
+    return replace(batch, bucket=(rows, layout.bucket_width(width)))
 
 
 def _levelled(rows: list[list[_Chain]]) -> list[list[_Chain]]:

@@ -15,7 +15,7 @@ from sway.errors import InputError, quoted
 from sway.models.hf.batching import Batch
 from sway.models.hf.causal.hooks import Site, has_layer_norm, resolve, same_place
 from sway.models.hf.causal.reader import CurrentView, Reader
-from sway.models.hf.chunks import by_chunk
+from sway.models.hf.chunks import Tensors, by_chunk, to_host
 from sway.models.hf.tokens import Tokens
 from sway.models.requests import Activations, Columns, SplicedLoss
 from sway.stats.arrays import Ints, objects
@@ -83,14 +83,13 @@ class SpliceReader(Reader[SplicedLoss]):
             logits = model.logits_by_rows(batch)
         following = np.concatenate([np.append(p.item.ids[2:], -1) for p in batch.pieces])
         following[following >= logits.shape[-1]] = -1
+        targets = torch.tensor(following, device=logits.device).long()
 
-        def losses(rows: slice) -> Columns:
+        def losses(rows: slice) -> Tensors:
             found = logits[rows].float()
-            targets = torch.tensor(following[rows], device=found.device).long()
-            loss = cross_entropy(found, targets, ignore_index=-1, reduction="none")
-            return {"loss": loss.cpu().numpy()}
+            return {"loss": cross_entropy(found, targets[rows], ignore_index=-1, reduction="none")}
 
-        return {"loss": batch.sum_by_item(by_chunk(logits, losses)["loss"])}
+        return {"loss": batch.sum_by_item(to_host(by_chunk(logits, losses))["loss"])}
 
 
 def _read(model: CurrentView, batch: Batch, sites: Sequence[Site]) -> dict[str, Tensor]:

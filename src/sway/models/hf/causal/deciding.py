@@ -9,7 +9,7 @@ import numpy as np
 from sway.models.hf.batching import Batch
 from sway.models.hf.causal.generation.reader import GenerationReader
 from sway.models.hf.causal.reader import CurrentView, Reader
-from sway.models.hf.chunks import by_chunk, log_probs_of
+from sway.models.hf.chunks import Tensors, by_chunk, log_probs_of, to_host
 from sway.models.hf.tokens import Encoded, ItemTokenizer, Tokens
 from sway.models.protocol import Remarks
 from sway.models.quoting import as_question
@@ -41,11 +41,12 @@ class DecisionReader(Reader[Decide]):
     def observe(self, model: CurrentView, batch: Batch) -> Columns:
         logits = model.logits_by_rows(batch)
 
-        def likeliest(rows: slice) -> Columns:
+        def likeliest(rows: slice) -> Tensors:
             top = log_probs_of(logits[rows]).topk(min(self.request.top, logits.shape[-1]))
-            return {"ids": top.indices.cpu().numpy(), "log_probs": top.values.cpu().numpy()}
+            return {"ids": top.indices, "log_probs": top.values}
 
-        top, prompts = by_chunk(logits, likeliest), [piece.item.ids for piece in batch.pieces]
+        top = to_host(by_chunk(logits, likeliest))
+        prompts = [piece.item.ids for piece in batch.pieces]
         if not np.isfinite(top["log_probs"]).all():
             raise FloatingPointError(
                 'the judge\'s logits are not finite: set its "dtype" to fp32 or bf16'

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from sway.models.hf.batching import Batch
 from sway.models.hf.causal.reader import Reader
-from sway.models.hf.chunks import IMPOSSIBLE, by_chunk, log_probs_of
+from sway.models.hf.chunks import IMPOSSIBLE, Tensors, by_chunk, log_probs_of, to_host
 from sway.models.hf.output_layer import Logits
 from sway.models.hf.tokens import Tokens
 from sway.models.requests import Columns, NextTokenDivergence
@@ -25,16 +25,17 @@ class DivergenceReader(Reader[NextTokenDivergence]):
 
     def reduce(self, base: Logits, view: Logits, batch: Batch) -> Columns:
         shared = min(base.shape[-1], view.shape[-1])
+        within = np.minimum(np.arange(batch.counts.max()), batch.counts[:, None] - 1)
+        places = torch.from_numpy(batch.starts[:, None] + within).to(base.device)
         at = by_chunk(base, lambda rows: self._at_positions(base[rows], view[rows], shared))
-        columns: Columns = {name: batch.mean_by_item(values) for name, values in at.items()}
-        columns["top_token_changed"] = columns["top_token_changed"] > 0
-
-        per_item = np.split(at["js"], batch.starts[1:])
-        peaks = [int(start + js.argmax()) for start, js in zip(batch.starts, per_item, strict=True)]
+        peaks = places.gather(1, at["js"][places].argmax(1, keepdim=True))[:, 0]
         before, after = base[peaks][:, :shared], view[peaks][:, :shared]
-        return columns | by_chunk(before, lambda rows: _shifts(before[rows], after[rows]))
+        shifts = by_chunk(before, lambda rows: _shifts(before[rows], after[rows]))
+        columns: Columns = {name: batch.mean_by_item(x) for name, x in to_host(at).items()}
+        columns["top_token_changed"] = columns["top_token_changed"] > 0
+        return columns | to_host(shifts)
 
-    def _at_positions(self, base: Tensor, view: Tensor, shared: int) -> Columns:
+    def _at_positions(self, base: Tensor, view: Tensor, shared: int) -> Tensors:
         log_p, log_q = log_probs_of(base[:, :shared]), log_probs_of(view[:, :shared])
         changed = log_p.argmax(-1) != log_q.argmax(-1)
         new_mass = log_p.new_zeros(len(log_p))
@@ -44,8 +45,7 @@ class DivergenceReader(Reader[NextTokenDivergence]):
             top = log_p.topk(k).indices
             log_p, log_q = _bucketed(log_p, top), _bucketed(log_q, top)
         js, kl = divergences(log_p, log_q)
-        found = {"js": js, "kl": kl, "top_token_changed": changed, "new_token_mass": new_mass}
-        return {name: values.cpu().numpy() for name, values in found.items()}
+        return {"js": js, "kl": kl, "top_token_changed": changed, "new_token_mass": new_mass}
 
 
 def divergences(log_p: Tensor, log_q: Tensor) -> tuple[Tensor, Tensor]:
@@ -66,12 +66,12 @@ def _bucketed(log_probs: Tensor, top: Tensor) -> Tensor:
     return torch.cat([log_probs.gather(-1, top), rest], -1)
 
 
-def _shifts(base: Tensor, view: Tensor) -> Columns:
+def _shifts(base: Tensor, view: Tensor) -> Tensors:
     """The tokens that gained and lost most probability, with their probabilities."""
     p, q = base.float().softmax(-1), view.float().softmax(-1)
     columns, change = {}, q - p
     for side in ("gained", "lost"):
         ids = change.topk(min(SHIFTS_KEPT, p.shape[-1]), largest=side == "gained").indices
         for name, values in {"id": ids, "base": p.gather(-1, ids), "ft": q.gather(-1, ids)}.items():
-            columns[f"{side}_{name}"] = values.cpu().numpy()
+            columns[f"{side}_{name}"] = values
     return columns

@@ -1,16 +1,32 @@
 """One forward pass over a batch, giving the model's own logits at the wanted positions."""
 
 import inspect
-from contextlib import nullcontext
-from typing import Any
+from contextlib import ExitStack
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from sway.models.devices import execution_device
-from sway.models.hf.batching import Batch, Grid
+from sway.models.hf.batching import Batch
 from sway.models.hf.causal.last_layer import last_mlp_only_at
-from sway.models.hf.output_layer import input_of_output_layer
+from sway.models.hf.kernels import attention_without_plans
+from sway.models.hf.output_layer import input_of_output_layer, output_layer_only_at
+
+
+class _Placed(NamedTuple):
+    """A batch on the device."""
+
+    batch: Batch
+    ids: Tensor
+    positions: Tensor
+    real: Tensor
+    wanted: Tensor
+    cells: Tensor
+    """The wanted positions, in the flattened rows."""
+    prefix: Tensor
+    reach: Tensor
 
 
 class Forward:
@@ -21,48 +37,85 @@ class Forward:
         """Whether the model can skip its output layer at unwanted positions."""
         self.shortcuts = self.device.type == "cpu"
         """Whether to use `last_mlp_only_at`."""
+        self.masks_padding = True
+        """Padding is on the right, where causal attention never looks. A mask for it only rules
+        out the flash kernel, but some architectures need one."""
+        self._latest: _Placed | None = None
 
     @torch.no_grad()
     def __call__(self, batch: Batch, *, logits: bool = True) -> Tensor:
         """[wanted positions, vocabulary]. Without `logits`, only the first position's."""
         return self.differentiable(batch, logits=logits)
 
+    @attention_without_plans()
     def differentiable(self, batch: Batch, *, logits: bool = True) -> Tensor:
-        grid = batch.grid()
-        wanted = self._tensor(grid.wanted)
-        if not logits:
-            wanted = wanted & (wanted.flatten().cumsum(0) == 1).view_as(wanted)
-        inputs: dict[str, Any] = {"input_ids": self._tensor(grid.ids), "use_cache": False}
-        if batch.shares:
-            inputs |= self._sharing(batch, grid)
-        elif grid.segments.max() > 0:
-            # Restarting positions isolate the items, but only with no mask and no cache.
-            inputs["position_ids"] = self._tensor(grid.positions)
-        else:
-            inputs["attention_mask"] = self._tensor(grid.segments >= 0).long()
-        if self.selects:
-            inputs["logits_to_keep"] = wanted
-        with last_mlp_only_at(wanted, self.network) if logits and self.shortcuts else nullcontext():
-            found: Tensor = self.network(**inputs).logits
-        return found if self.selects else found[wanted.to(found.device)]
+        placed = self._placed(batch)
+        return self._run(placed, self._inputs(placed), logits=logits)
 
+    @torch.no_grad()
     def states(self, batch: Batch) -> Tensor:
         """[wanted positions, width]: what the output layer would be given."""
-        found = input_of_output_layer(self.network, lambda: self(batch))
-        return found if self.selects else found[self._tensor(batch.grid().wanted).to(found.device)]
+        placed = self._placed(batch)
+        inputs = self._inputs(placed)  # a prefix's pass reaches that layer too
+        found = input_of_output_layer(self.network, lambda: self._run(placed, inputs, logits=True))
+        return self._at(placed.cells, found)
 
-    def _sharing(self, batch: Batch, grid: Grid) -> dict[str, Any]:
+    def _run(self, placed: _Placed, inputs: dict[str, Any], *, logits: bool) -> Tensor:
+        cells = placed.cells if logits else placed.cells[:1]
+        with ExitStack() as savings:
+            if self.selects:
+                savings.enter_context(output_layer_only_at(cells, self.network))
+            if logits and self.shortcuts:
+                savings.enter_context(last_mlp_only_at(placed.wanted, self.network))
+            return self._at(cells, self.network(**inputs).logits)
+
+    def _at(self, cells: Tensor, found: Tensor) -> Tensor:
+        flat = found.flatten(0, 1)
+        return flat if self.selects else flat.index_select(0, cells.to(flat.device))
+
+    def _placed(self, batch: Batch) -> _Placed:
+        """Copied once for all of its views."""
+        if self._latest is None or self._latest.batch is not batch:
+            grid = batch.grid()
+            arrays = (
+                grid.ids,
+                grid.positions,
+                (grid.segments >= 0).astype(np.int64),
+                grid.wanted,
+                np.flatnonzero(grid.wanted),
+                batch.prefix.astype(np.int64),
+                batch.reach() if batch.shares else np.arange(0),
+            )
+            self._latest = _Placed(batch, *(torch.from_numpy(x).to(self.device) for x in arrays))
+        return self._latest
+
+    def _inputs(self, placed: _Placed) -> dict[str, Any]:
+        inputs: dict[str, Any] = {"input_ids": placed.ids, "use_cache": False}
+        if placed.batch.shares:
+            inputs |= self._sharing(placed)
+        elif any(len(row) > 1 for row in placed.batch.rows):
+            # Restarting positions isolate the items, but only with no mask and no cache.
+            inputs["position_ids"] = placed.positions
+        elif self.masks_padding:
+            inputs["attention_mask"] = placed.real
+        return inputs
+
+    def _sharing(self, placed: _Placed) -> dict[str, Any]:
         """A mask by which each item attends to the tokens that it shares, and to its own."""
-        visible, dtype = self._tensor(batch.visible(grid.ids.shape[1])), self.network.dtype
-        mask = torch.zeros_like(visible, dtype=dtype).masked_fill(~visible, torch.finfo(dtype).min)
-        inputs = {"attention_mask": mask[:, None], "position_ids": self._tensor(grid.positions)}
-        if not len(batch.prefix):
+        seen, dtype = visible(placed.reach, len(placed.prefix)), self.network.dtype
+        mask = torch.zeros_like(seen, dtype=dtype).masked_fill_(~seen, torch.finfo(dtype).min)
+        inputs = {"attention_mask": mask[:, None], "position_ids": placed.positions}
+        if not len(placed.prefix):
             return inputs
         last_only = {"logits_to_keep": 1} if self.selects else {}
-        prefix = self._tensor(batch.prefix).long()[None]
+        prefix = placed.prefix[None]
         cache = self.network(input_ids=prefix, use_cache=True, **last_only).past_key_values
-        cache.batch_repeat_interleave(len(grid.ids))
+        cache.batch_repeat_interleave(len(placed.ids))
         return {**inputs, "past_key_values": cache, "use_cache": True}
 
-    def _tensor(self, array: Any) -> Tensor:
-        return torch.tensor(array, device=self.device)
+
+def visible(reach: Tensor, prefix: int) -> Tensor:
+    """[rows, width, prefix + width]: what each token attends to, from `Batch.reach`."""
+    places = torch.arange(reach.shape[1], device=reach.device)
+    in_row = (places[:, None] >= places) & (places[:, None] < reach[:, None])
+    return torch.nn.functional.pad(in_row, (prefix, 0), value=True)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import torch
 
 from sway.errors import InputError
 from sway.models.hf.batching import Batch
@@ -33,7 +34,8 @@ class StatesReader(Reader[PooledStates]):
                 f'"layer" is {layer}, but the model has {len(layers) - 1} layers. Use 0 (the '
                 f"embeddings) to {len(layers) - 1}, or -1 for the last."
             )
-        return layers[layer].float().cpu().numpy()[batch.grid().wanted]
+        wanted = torch.from_numpy(batch.grid().wanted).to(layers[layer].device)
+        return layers[layer][wanted].float().cpu().numpy()
 
     def reduce(self, base: Any, view: Any, batch: Batch) -> Columns:
         return {"states": batch.mean_by_item(view).astype(np.float32)}

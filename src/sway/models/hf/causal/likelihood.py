@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sway.models.hf.batching import Batch
 from sway.models.hf.causal.reader import CurrentView, Reader
-from sway.models.hf.chunks import by_chunk, log_probs_of
+from sway.models.hf.chunks import Tensors, by_chunk, log_prob_at, log_probs_of, to_host
 from sway.models.hf.tokens import Tokens
 from sway.models.recall import recall_columns
 from sway.models.requests import TEMPERATURES, Columns, LogLikelihood
@@ -18,6 +18,13 @@ from sway.stats.arrays import Ints, objects
 from sway.suite.items import Items
 
 MIN_K_SHARE = 0.2
+
+
+class _Scores(NamedTuple):
+    """They stay on the device until the base's pass is queued too."""
+
+    on_device: Tensors
+    tokens: Columns
 
 
 class LikelihoodReader(Reader[LogLikelihood]):
@@ -37,17 +44,20 @@ class LikelihoodReader(Reader[LogLikelihood]):
         scored = tokens.known & (tokens.own if tokens.answer is None else tokens.answer)
         return np.flatnonzero(scored[1:])
 
-    def observe(self, model: CurrentView, batch: Batch) -> Columns:
-        logits = model.logits_by_rows(batch)
+    def observe(self, model: CurrentView, batch: Batch) -> Any:
         ids = np.concatenate([piece.item.ids[piece.item.positions + 1] for piece in batch.pieces])
-        targets = torch.from_numpy(ids).long()
+        targets = torch.from_numpy(ids).long().to(model.base.device)  # later, this would wait
+        logits = model.logits_by_rows(batch)
+        targets = targets.to(logits.device)
         found = by_chunk(logits, lambda rows: self._at_positions(logits[rows], targets[rows]))
-        return found | {"ids": ids, "special": np.isin(ids, special_ids(model))}
+        return _Scores(found, {"ids": ids, "special": np.isin(ids, special_ids(model))})
 
-    def _at_positions(self, logits: Tensor, targets: Tensor) -> Columns:
+    def _at_positions(self, logits: Tensor, targets: Tensor) -> Tensors:
+        own, likeliest = log_prob_at(logits, targets)
+        found = {"log_prob": own, "likeliest": likeliest}
+        if not (self.request.memorisation or self.request.tempered):
+            return found
         log_probs = log_probs_of(logits)
-        own = log_probs.gather(-1, targets[:, None].to(logits.device))[:, 0]
-        found = {"log_prob": own, "likeliest": own == log_probs.amax(-1)}
         if self.request.memorisation:
             probs, finite = log_probs.exp(), log_probs.clamp(min=-1e4)
             mean = (probs * finite).sum(-1)
@@ -55,9 +65,10 @@ class LikelihoodReader(Reader[LogLikelihood]):
             found["standardised"] = (own - mean) / spread.clamp(min=1e-6)
         if self.request.tempered:
             found["tempered"] = _tempered(log_probs, own)
-        return {name: values.cpu().numpy() for name, values in found.items()}
+        return found
 
-    def reduce(self, base: Columns, view: Columns, batch: Batch) -> Columns:
+    def reduce(self, base: Any, view: Any, batch: Batch) -> Columns:
+        base, view = (to_host(scores.on_device) | scores.tokens for scores in (base, view))
         columns: Columns = {
             "tokens": batch.counts,
             "base": batch.sum_by_item(base["log_prob"]),

@@ -13,22 +13,23 @@ from torch import Tensor
 from sway.models import requests
 from sway.models.devices import quiet
 from sway.models.hf.base import SAMPLE_TOKENS, UNSUPPORTED, LoadedBase, prediction_error
+from sway.models.hf.batch_size import LOGITS_PER_TOKEN
 from sway.models.hf.batching import Batch, Piece
 from sway.models.hf.causal import activations, deciding, divergence, hidden, likelihood, routing
 from sway.models.hf.causal.base import CausalBase
 from sway.models.hf.causal.end_token import EndTokenReader
 from sway.models.hf.causal.generation.reader import GenerationReader
 from sway.models.hf.causal.reader import Reader
+from sway.models.hf.kernels import lacks_flash_attention
 from sway.models.hf.model import HFModel
 from sway.models.hf.output_layer import Logits, SlicedLogits, logits_of
-from sway.models.hf.packing import ROW_TOKENS, Layout, plan_batches
+from sway.models.hf.packing import MIN_PREFIX_SAVING_ON_CUDA, ROW_TOKENS, Layout, plan_batches
 from sway.models.hf.tokens import Encoded, ItemTokenizer
 from sway.models.protocol import Remarks
 from sway.models.requests import Columns, Request
 from sway.models.views import BASE, FT
 from sway.results.report import Task
 
-_LOGITS_PER_BATCH_TOKEN = 2**15
 Readers = dict[type[Request], Callable[[Any], Reader[Any]]]
 _READERS: Readers = {
     requests.NextTokenDivergence: divergence.DivergenceReader,
@@ -54,6 +55,8 @@ class CausalModel(HFModel):
         super().__post_init__()
         self.forward, self.mode = self.base.forward, self.base.mode
         self._slices = False
+        if self.mode == "packed":  # which shows that it is causal with no mask
+            self.forward.masks_padding = lacks_flash_attention(self.base.device, self.network.dtype)
 
     @classmethod
     def supports(cls, request: Request) -> bool:
@@ -98,7 +101,7 @@ class CausalModel(HFModel):
             return self.logits(batch)
 
         def compute(states: Tensor) -> Tensor:
-            with nullcontext() if self._view == view != FT else self.view(view):
+            with nullcontext() if self._view == view != FT else self.view(view, on_demand=True):
                 return self._own_columns(logits_of(states, self.network, self.base.any_logits))
 
         return SlicedLogits(self.base.states(batch), compute, self.num_outputs, step)
@@ -118,7 +121,7 @@ class CausalModel(HFModel):
         return bool(error <= self.base.tolerance)
 
     def _most_positions(self, tokens: int) -> int:
-        return max(1, tokens * _LOGITS_PER_BATCH_TOKEN // max(self.vocabulary))
+        return max(1, tokens * LOGITS_PER_TOKEN // max(self.vocabulary))
 
     def _own_columns(self, logits: Tensor) -> Tensor:
         return logits if len(set(self.vocabulary)) == 1 else logits[:, : self.num_outputs]
@@ -152,6 +155,12 @@ class CausalModel(HFModel):
             rope_switch=self.base.rope_switch,
             dense_up_to=self.base.dense_up_to,
         )
+        if self.for_cuda and self.mode == "packed":
+            layout = replace(
+                layout,
+                min_prefix_saving=MIN_PREFIX_SAVING_ON_CUDA,
+                bucket_up_to=min(context, self.base.widest, self.base.rope_switch),
+            )
         batches = plan_batches(encoded, layout)
         if any(batch.shares for batch in batches) and not self.base.sharing_works:
             return plan_batches(encoded, replace(layout, share_up_to=0))
