@@ -8,7 +8,7 @@ import transformers
 from sway.models.requests import Generate
 from sway.models.views import BASE, FT, View
 
-from helpers import harness, tiny
+from helpers import graphs, harness, tiny
 
 pytestmark = pytest.mark.slow
 
@@ -72,8 +72,12 @@ def test_each_view_writes_with_its_own_weights(wide, wide_noise, device, dtype, 
     model = harness.open_model(wide_noise, dtype=dtype, quantize=quantize)
     assert {p.device.type for p in model.network.parameters()} == {device}
     request = Generate(items=harness.items(PROMPTS), max_new_tokens=12, find_loops=False)
-    found = {view: model.measure(request, [view])[view]["token_ids"] for view in VIEWS}
-    assert model.base.generation != "solo"
+    if device == "cpu":
+        model.base.pace = graphs.pace()
+    written = model.measure(request, VIEWS)
+    found = {view: columns["token_ids"] for view, columns in written.items()}
+    ways = {(columns["decoder"][0], columns["decoder_reason"][0]) for columns in written.values()}
+    assert ways == {("paged" if device == "mps" else "graph", "")}
     network = plain_network(wide, wide_noise, device, dtype, quantize)
     for view in VIEWS:
         take_on(network, model, view)

@@ -3,6 +3,8 @@
 _LOOP_WINDOW = 6000
 _LOOPS = ((5, 60), (3, 300))  # at least so many repeats, over so many characters
 _LOOPS_WITHOUT_LETTERS = ((12, 200),)  # rules, empty table rows and zeros repeat honestly
+FEWEST_REPEATS = min(repeats for repeats, _ in _LOOPS)
+LONGEST_PERIOD = _LOOP_WINDOW // FEWEST_REPEATS
 
 
 def is_loop(text: str) -> bool:
@@ -11,7 +13,7 @@ def is_loop(text: str) -> bool:
     # The Z algorithm: same[p] is how far the tail agrees with itself moved by p.
     same, left, right = [0] * len(tail), 0, 0
     first_letter = next((i for i, char in enumerate(tail) if char.isalpha()), len(tail))
-    for period in range(1, len(tail) // 3 + 1):
+    for period in range(1, len(tail) // FEWEST_REPEATS + 1):
         n = min(right - period, same[period - left]) if period < right else 0
         while period + n < len(tail) and tail[n] == tail[period + n]:
             n += 1

@@ -22,6 +22,7 @@ Columns = dict[str, NDArray[Any]]
 """Named arrays whose first axis runs over items. Text and ragged columns hold objects."""
 Pooling = Literal["mean", "last"]
 Finish = Literal["stop", "loop", "length"]
+DecoderName = Literal["graph", "paged", "padded", "solo"]
 DEFAULT_NEW_TOKENS = 256
 TEMPERATURES = tuple(2 ** (step / 4) for step in range(-4, 9))
 """From 0.5 to 4, and close enough for a spline to give a log-likelihood at any between them."""
@@ -143,9 +144,9 @@ class Generate(Request):
 
     Columns `text`, `token_ids` and `finish`; `prompt_end`, the prompt's last words as rendered;
     and the `max_new_tokens` and `stop_tokens` that were used. A model in this process also gives
-    `prompt_ids`, and each `message` as JSON if it has a parser of its own. An engine gives −1 for
-    each token id, and lists no stop tokens. Recorded answers have no token ids, `max_new_tokens`
-    or `stop_tokens`.
+    `prompt_ids`, the `decoder` that ran with its `decoder_reason`, and each `message` as JSON if it
+    has a parser of its own. An engine gives −1 for each token id, and lists no stop tokens.
+    Recorded answers have no token ids, `max_new_tokens` or `stop_tokens`.
     """
 
     description: ClassVar[str] = "writing answers"

@@ -1,7 +1,9 @@
 """A loaded base, which one fine-tune after another can be put on."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,17 +11,19 @@ import torch
 from torch import Tensor
 
 from sway.cache import size_of
-from sway.errors import InputError
+from sway.errors import InputError, first_line
 from sway.models.devices import execution_device
 from sway.models.hf import pretrained
 from sway.models.hf.files import ModelFiles
 from sway.models.hf.tokens import ItemTokenizer
 from sway.models.hf.weight_delta import WeightDelta
+from sway.models.memory import is_out_of_memory
 from sway.models.views import BASE
 from sway.suite.models import LoadOptions
 
-UNSUPPORTED = (TypeError, ValueError, RuntimeError, LookupError, AttributeError)
-"""What an architecture raises when it does not take the inputs that are tried on it."""
+_REFUSALS = (TypeError, ValueError, RuntimeError, LookupError, AttributeError)
+_DEVICE_FAULT = re.compile(r"\b(CUDA|HIP|cuDNN) error(?!.*captur)", re.IGNORECASE)
+"""After one, no later result can be trusted. An operation that cannot be captured is not one."""
 
 SAMPLE_TOKENS = 22
 _TOLERANCE = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 5e-2}
@@ -28,6 +32,22 @@ _HELD_BYTES, _SMALL_BYTES = 2**30, 2**20
 """Logits soon fill the first. Answers are dear to write and cheap to hold, so they still fit."""
 _NULL_BYTES = 2**26
 """The latest passes that null adapters were compared with are held for the test's next look."""
+
+
+class Unsupported(Exception):
+    """The architecture does not take the inputs that a self-check tried on it."""
+
+
+@contextmanager
+def trying() -> Iterator[None]:
+    """A lack of memory or a fault of the device says nothing of the architecture. It is raised as
+    it is, where a refusal would choose a slower way for the whole run."""
+    try:
+        yield
+    except _REFUSALS as error:
+        if is_out_of_memory(error) or _DEVICE_FAULT.search(str(error)):
+            raise
+        raise Unsupported(first_line(error)) from error
 
 
 class BasePasses:

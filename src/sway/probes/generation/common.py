@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 import numpy as np
 from pydantic import (
@@ -21,7 +21,7 @@ from pydantic import (
 
 from sway.errors import plural, quoted
 from sway.models.loops import is_loop
-from sway.models.requests import DEFAULT_NEW_TOKENS, Generate, Request
+from sway.models.requests import DEFAULT_NEW_TOKENS, DecoderName, Generate, Request
 from sway.models.views import BASE, FT, View
 from sway.probes.base import Evidence, ModelProbe, ProbeContext, Unmeasured
 from sway.probes.criteria import Bound, Criterion, Holds
@@ -62,6 +62,11 @@ class Decoding(Record):
     stop: list[str]
     temperature: float
     top_p: float
+    decoder: DecoderName | None = None
+    """How a model in this process wrote: `graph`, `paged`, `padded` or `solo`, from the fastest to
+    the slowest. If its answers were written in several ways, the slowest."""
+    decoder_reason: str | None = None
+    """Why it was not the fastest that the device has."""
 
 
 class GenerationEvidence(Evidence):
@@ -371,6 +376,9 @@ class GenerationProbe(GenerationFields):
         if "max_new_tokens" not in columns:
             return None
         ids = columns["stop_tokens"][0].tolist()
+        ways = zip(columns.get("decoder", ()), columns.get("decoder_reason", ()), strict=True)
+        speeds = get_args(DecoderName)
+        decoder, reason = max(ways, key=lambda way: speeds.index(way[0]), default=(None, None))
         return Decoding(
             max_new_tokens=columns["max_new_tokens"][0],
             stop_tokens=[context.decode([token]) for token in ids],
@@ -378,6 +386,8 @@ class GenerationProbe(GenerationFields):
             stop=self.stop,
             temperature=self.temperature,
             top_p=self.top_p,
+            decoder=decoder,
+            decoder_reason=reason or None,
         )
 
     def common_evidence(self, context: ProbeContext, written: Transcript) -> dict[str, Any]:
@@ -386,6 +396,11 @@ class GenerationProbe(GenerationFields):
         if decoding and decoding.stop_tokens:
             stops = [*decoding.stop_tokens, *decoding.stop]
             context.events.note(f"Answers stop on {', '.join(map(repr, stops))}.")
+        if decoding and decoding.decoder_reason:
+            context.events.note(
+                f'Answers were written by the slower "{decoding.decoder}" decoder: '
+                f"{decoding.decoder_reason}."
+            )
         if self.num_units < len(written.ft):
             context.events.note(
                 f"{len(written.ft):,} items are as sure as {effective_units(self.units):,.0f} "

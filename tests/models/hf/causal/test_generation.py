@@ -10,16 +10,16 @@ import torch
 from scipy.stats import chisquare
 
 from sway import InputError
-from sway.models.requests import Generate, LogLikelihood
+from sway.models.hf.causal.generation.checks import Way
+from sway.models.hf.causal.generation.graphs import Pace
+from sway.models.requests import LogLikelihood
 from sway.models.views import BASE, FT, View
 
-from helpers import harness, tiny, tiny_moe
+from helpers import graphs, harness, tiny, tiny_moe
+from helpers.writing import PROMPTS, STOPS, SYSTEM, ask, assert_as_plain
 
 pytestmark = pytest.mark.slow
 
-SYSTEM = " ".join(tiny.OTHER[:2])
-PROMPTS = [f"{SYSTEM} {text}" for text in (*tiny.TEXTS[:9], " ".join(tiny.COOKING[:4]), "a")]
-STOPS = list(range(1, 400, 16))  # so many that a random model's answers end at mixed lengths
 HYBRID = {
     "intermediate_size": 48,
     "num_key_value_heads": 2,
@@ -35,41 +35,17 @@ LONG_ROPE = {
 }
 
 
-def ask(prompts=PROMPTS, **options):
-    return Generate(
-        items=harness.items(prompts), **{"max_new_tokens": 20, "find_loops": False, **options}
-    )
-
-
-@torch.no_grad()
-def plain(network, prompt, budget=20):
-    """The tokens, and the least lead that one had over its runner-up."""
-    ids = tiny.tokenizer()(prompt, return_tensors="pt").input_ids
-    out = network.generate(
-        input_ids=ids,
-        attention_mask=torch.ones_like(ids),
-        max_new_tokens=budget,
-        do_sample=False,
-        output_scores=True,
-        return_dict_in_generate=True,
-    )
-    lead = min(-scores[0].topk(2).values.diff().item() for scores in out.scores)
-    return out.sequences[0, ids.shape[1] :].tolist(), lead
-
-
-def assert_as_plain(found, network, prompts=PROMPTS):
-    expected = [plain(network, prompt) for prompt in prompts]
-    clear = [at for at, (_, lead) in enumerate(expected) if lead > 1e-4]
-    assert len(clear) > 0.7 * len(prompts)
-    assert [found["token_ids"][at].tolist() for at in clear] == [expected[at][0] for at in clear]
-    return [expected[at][0] for at in clear]
+def decode_by(model, decoder):
+    """With no graphs, so that a hook sees every step."""
+    model.base.pace = Pace(steps=1, page_tokens=32)
+    model._ways[FT] = Way(decoder)
 
 
 @pytest.mark.parametrize(
     ("family", "settings", "way"),
     [
         *(
-            (name, {}, "unpadded")
+            (name, {}, "paged")
             for name in ("llama", "gpt2", "gpt_neox", "qwen2", "phi3", "qwen3_moe")
         ),
         ("gemma2", {}, "padded"),
@@ -77,9 +53,9 @@ def assert_as_plain(found, network, prompts=PROMPTS):
         (
             "mistral",
             {**tiny.FAMILIES["llama"], "sliding_window": 24},
-            "unpadded",
+            "paged",
         ),  # until it is outgrown
-        ("phi3", LONG_ROPE, "unpadded"),
+        ("phi3", LONG_ROPE, "paged"),
         ("lfm2", HYBRID, "padded"),
         ("mamba", {"state_size": 4}, None),
         *(
@@ -98,7 +74,7 @@ def test_greedy_text_is_that_of_plain_generate(base_of, tmp_path, family, settin
     tiny.save_noise(tmp_path, base, tiny.lora(family, **targets), size=0.3)
     model = harness.open_model(tmp_path)
     found = model.measure(ask(), [BASE, FT])
-    assert way in (None, model.base.generation)
+    assert way in (None, model.way.decoder.replace("graph", "paged"))
     before = assert_as_plain(found[BASE], tiny.load_base(base))
     after = assert_as_plain(
         found[FT], peft.PeftModel.from_pretrained(tiny.load_base(base), tmp_path)
@@ -106,20 +82,25 @@ def test_greedy_text_is_that_of_plain_generate(base_of, tmp_path, family, settin
     assert before != after
     stopped = [ids[-1] in STOPS for ids in found[FT]["token_ids"]]
     assert found[FT]["finish"].tolist() == ["stop" if it else "length" for it in stopped]
+    if model.way.decoder == "paged" and not model.base.pace.capture:
+        model.base.pace, model._ways = graphs.pace(), {}
+        replayed = model.measure(ask(), [FT])[FT]
+        assert replayed["text"].tolist() == found[FT]["text"].tolist()
+        assert model.way.decoder == "graph" or family not in ("llama", "gpt_neox", "qwen2")
 
 
-@pytest.mark.parametrize(("width", "way"), [(1, "unpadded"), (-1, "solo")])
+@pytest.mark.parametrize(("width", "way"), [(1, "paged"), (-1, "solo")])
 def test_rounding_that_changes_no_probability_does_not_slow_generation(noise, width, way):
     def disturb(module, inputs, logits):
         shape = logits.shape if width < 0 else (*logits.shape[:-1], width)
-        return logits + 0.01 * torch.randn(shape)
+        return logits + 0.01 * torch.randn(shape, device=logits.device)
 
-    base = harness.open_model(noise).base
-    with base.network.get_output_embeddings().register_forward_hook(disturb):
-        assert base.generation == way
+    model = harness.open_model(noise)
+    with model.network.get_output_embeddings().register_forward_hook(disturb):
+        assert model.way.decoder.replace("graph", "paged") == way
 
 
-@pytest.mark.parametrize("way", ["unpadded", "padded"])
+@pytest.mark.parametrize("way", ["paged", "padded"])
 @pytest.mark.parametrize(
     "setting",
     [
@@ -135,7 +116,7 @@ def test_the_deployed_generation_config_applies(base_of, tmp_path, way, setting)
     config = {"eos_token_id": STOPS, "do_sample": True, "temperature": 5.0, **setting}
     (base / "generation_config.json").write_text(json.dumps(config))
     model = harness.open_model(base=base)
-    model.base.generation = way
+    decode_by(model, way)
     found = model.measure(ask(), [BASE])[BASE]
     assert_as_plain(found, tiny.load_base(base))
     assert found["text"].tolist() != usual["text"].tolist()
@@ -187,17 +168,17 @@ def test_a_full_fine_tune_stops_on_its_own_list_and_the_base_on_the_bases(base, 
     assert lists == [[1, 3], [*STOPS, 3], [*STOPS, 3]]
 
 
-@pytest.mark.parametrize(("way", "most"), [("unpadded", 1), ("padded", 2)])
+@pytest.mark.parametrize(("way", "most"), [("paged", 1), ("padded", 2)])
 def test_finished_rows_stop_costing_and_a_shared_start_runs_once(base_of, way, most):
     model, shapes = harness.open_model(base=base_of("llama", eos_token_id=STOPS)), []
-    model.base.generation = way
+    decode_by(model, way)
     model.network.register_forward_pre_hook(
         lambda _, __, k: shapes.append(k["input_ids"].shape), with_kwargs=True
     )
     lengths = [len(ids) for ids in model.measure(ask(max_new_tokens=60), [BASE])[BASE]["token_ids"]]
     assert sum(lengths) < 0.5 * max(lengths) * len(lengths)
     assert sum(rows for rows, width in shapes if width == 1) <= most * sum(n - 1 for n in lengths)
-    if way == "unpadded":
+    if way == "paged":
         words = tiny.tokenizer()
         shared, whole = len(words(SYSTEM).input_ids), sum(map(len, words(PROMPTS).input_ids))
         assert sum(width for _, width in shapes if width > 1) == whole - shared * (len(PROMPTS) - 1)
@@ -233,7 +214,7 @@ def test_samples_follow_the_item_and_the_seed_and_never_the_batch(noise):
         ].tolist()
 
     model, small = harness.open_model(noise), harness.open_model(noise, batch_tokens=8)
-    small.base.generation = "padded"
+    decode_by(small, "padded")
     first = texts(model, PROMPTS)
     assert texts(small, PROMPTS[::-1])[::-1] == first
     assert not set(first) & set(texts(model, PROMPTS, seed=1))
@@ -252,10 +233,10 @@ def test_samples_have_the_models_distribution_at_that_temperature_and_top_p(base
     assert chisquare(counts, 2000 * chances[:kept] / chances[:kept].sum()).pvalue > 1e-3
 
 
-@pytest.mark.parametrize("way", ["unpadded", "padded"])
+@pytest.mark.parametrize("way", ["paged", "padded"])
 def test_an_answer_ends_where_the_context_does(base_of, way):
     model, prompts = harness.open_model(base=base_of("gpt2", n_positions=40)), ["a", tiny.TEXTS[0]]
-    model.base.generation = way
+    decode_by(model, way)
     found = model.measure(ask(prompts, max_new_tokens=99), [BASE])[BASE]["token_ids"]
     assert [len(ids) for ids in found] == [
         40 - len(ids) for ids in tiny.tokenizer()(prompts).input_ids

@@ -5,7 +5,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-from sway.models.hf.causal.generation.sequences import Drafts
+from sway.models.hf.causal.generation.sampling import Sampler
 from sway.models.requests import Generate
 from sway.models.views import BASE
 from sway.scorers.reading.answer import read_answers
@@ -72,17 +72,20 @@ def answers(folder, monkeypatch, texts, *, chat=True, **parser):
     )
     transformers.LlamaForCausalLM(config).save_pretrained(folder)
 
-    def dictate(drafts, rows, scores):
-        scripts = (words.encode(texts[int(words.decode(row.prompt)[0])] + "." * 99) for row in rows)
-        return [script[len(row.new)] for script, row in zip(scripts, rows, strict=True)]
+    def dictate(sampler, rows, written, scores):
+        prompts = (words.decode(sampler.drafts.rows[row].prompt) for row in rows)
+        scripts = [words.encode(texts[int(prompt[0])] + "." * 99)[:99] for prompt in prompts]
+        return torch.tensor(scripts)[range(len(rows)), written]
 
-    monkeypatch.setattr(Drafts, "_choose", dictate)
+    model = harness.open_model(base=folder, device="cpu")
+    assert model.way.decoder == "paged"
+    monkeypatch.setattr(Sampler, "_choose", dictate)
     asked = [
         {"prompt": [{"role": "user", "content": f"{n}?"}] if chat else f"{n}?"}
         for n in range(len(texts))
     ]
     request = Generate(items=harness.items(asked), max_new_tokens=60, find_loops=False)
-    return read_answers(harness.open_model(base=folder).measure(request, [BASE])[BASE])
+    return read_answers(model.measure(request, [BASE])[BASE])
 
 
 def test_special_tokens_that_frame_an_answer_are_kept(tmp_path, monkeypatch):

@@ -12,10 +12,10 @@ from torch import Tensor
 
 from sway.errors import InputError
 from sway.models.devices import quiet
-from sway.models.hf.base import UNSUPPORTED, LoadedBase, prediction_error
+from sway.models.hf.base import LoadedBase, Unsupported, prediction_error, trying
 from sway.models.hf.batching import Batch, Mode, Piece
 from sway.models.hf.causal.forward import Forward
-from sway.models.hf.causal.generation.checks import Way, fastest_way
+from sway.models.hf.causal.generation.graphs import pace_for
 from sway.models.hf.products import through_onednn
 from sway.models.hf.tokens import Encoded, ItemTokenizer
 
@@ -28,7 +28,7 @@ class CausalBase(LoadedBase):
         self, network: Any, item_tokenizer: ItemTokenizer, name: str, *, keep: bool
     ) -> None:
         super().__init__(network, item_tokenizer, name, keep=keep)
-        self.forward = Forward(network)
+        self.forward, self.pace = Forward(network), pace_for(network, self.device)
         self._items = np.split(self.sample, np.cumsum(_LENGTHS)[:-1])
         self.mode = self._batching_mode()
         config = network.config.get_text_config()
@@ -45,11 +45,6 @@ class CausalBase(LoadedBase):
             "original_max_position_embeddings"
         )
         self.rope_switch: int = switch or sys.maxsize
-
-    @cached_property
-    @quiet()
-    def generation(self) -> Way:
-        return fastest_way(self, self.forward)
 
     @staticmethod
     def model_classes(config: Any, name: str) -> list[Any]:
@@ -124,9 +119,9 @@ class CausalBase(LoadedBase):
 
     def _batch_error(self, batch: Batch, expected: Tensor) -> float:
         try:
-            with through_onednn(self.network):
+            with trying(), through_onednn(self.network):
                 found = self.forward(batch)
-        except UNSUPPORTED:
+        except Unsupported:
             return np.inf
         return (
             prediction_error(found.float().cpu(), expected)

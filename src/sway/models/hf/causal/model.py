@@ -12,12 +12,13 @@ from torch import Tensor
 
 from sway.models import requests
 from sway.models.devices import quiet
-from sway.models.hf.base import SAMPLE_TOKENS, UNSUPPORTED, LoadedBase, prediction_error
+from sway.models.hf.base import SAMPLE_TOKENS, LoadedBase, Unsupported, prediction_error, trying
 from sway.models.hf.batch_size import LOGITS_PER_TOKEN
 from sway.models.hf.batching import Batch, Piece
 from sway.models.hf.causal import activations, deciding, divergence, hidden, likelihood, routing
 from sway.models.hf.causal.base import CausalBase
 from sway.models.hf.causal.end_token import EndTokenReader
+from sway.models.hf.causal.generation.checks import Way, fastest_way
 from sway.models.hf.causal.generation.reader import GenerationReader
 from sway.models.hf.causal.reader import Reader
 from sway.models.hf.kernels import lacks_flash_attention
@@ -27,7 +28,7 @@ from sway.models.hf.packing import MIN_PREFIX_SAVING_ON_CUDA, ROW_TOKENS, Layout
 from sway.models.hf.tokens import Encoded, ItemTokenizer
 from sway.models.protocol import Remarks
 from sway.models.requests import Columns, Request
-from sway.models.views import BASE, FT
+from sway.models.views import BASE, FT, View
 from sway.results.report import Task
 
 Readers = dict[type[Request], Callable[[Any], Reader[Any]]]
@@ -55,6 +56,7 @@ class CausalModel(HFModel):
         super().__post_init__()
         self.forward, self.mode = self.base.forward, self.base.mode
         self._slices = False
+        self._ways: dict[View, Way] = {}
         if self.mode == "packed":  # which shows that it is causal with no mask
             self.forward.masks_padding = lacks_flash_attention(self.base.device, self.network.dtype)
 
@@ -90,6 +92,15 @@ class CausalModel(HFModel):
         """The current view's vocabulary."""
         return self.vocabulary.base if self._view == BASE else self.vocabulary.ft
 
+    @property
+    def way(self) -> Way:
+        """Of decoding, checked on first use. A graph is checked in each view, since it alone
+        could read other weights than the view's."""
+        view = self._view if self.base.pace.capture else FT
+        if view not in self._ways:
+            self._ways[view] = fastest_way(self.base)
+        return self._ways[view]
+
     def logits(self, batch: Batch) -> Tensor:
         """[wanted positions, the current view's vocabulary]."""
         return self._own_columns(self.forward(batch))
@@ -114,9 +125,10 @@ class CausalModel(HFModel):
         item = Encoded(ids, np.flatnonzero(answer), answer.astype(np.int32))
         batch = Batch([[Piece(0, item, 0, len(ids))]])
         try:
-            found = logits_of(self.base.states(batch)[1:], self.network, self.base.any_logits)
-            error = prediction_error(found.float(), self.forward(batch)[1:].float())
-        except UNSUPPORTED:
+            with trying():
+                found = logits_of(self.base.states(batch)[1:], self.network, self.base.any_logits)
+                error = prediction_error(found.float(), self.forward(batch)[1:].float())
+        except Unsupported:
             return False
         return bool(error <= self.base.tolerance)
 

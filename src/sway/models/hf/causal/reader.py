@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from sway.models.hf.batching import Batch
 from sway.models.hf.causal.forward import Forward
+from sway.models.hf.causal.generation.checks import Way
 from sway.models.hf.output_layer import Logits
 from sway.models.hf.tokens import Encoded, ItemTokenizer, Tokens
 from sway.models.protocol import Remarks
@@ -30,6 +31,9 @@ class CurrentView(Protocol):
 
     @property
     def generation_config(self) -> Any: ...
+
+    @property
+    def way(self) -> Way: ...
 
     @property
     def num_outputs(self) -> int: ...

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from sway.models.hf.batching import Batch, Piece
+from sway.models.hf.causal.generation.checks import Way
 from sway.models.hf.causal.generation.padded import generate_until
 from sway.models.hf.causal.generation.planning import rows_of_batches
 from sway.models.hf.causal.generation.reader import GenerationReader
+from sway.models.hf.causal.generation.sampling import Sampler
 from sway.models.hf.causal.generation.sequences import Draft, Drafts
 from sway.models.hf.causal.reader import CurrentView
 from sway.models.hf.padding import right_padded
@@ -36,7 +38,7 @@ class Seq2SeqGenerationReader(GenerationReader):
         context = model.item_tokenizer.limits.context or np.inf
         return Draft(parts_of(piece.item)[0].tolist(), int(min(budget, context - 1)), rng)
 
-    def _write(self, model: CurrentView, drafts: Drafts, config: Any) -> None:
+    def _write(self, model: CurrentView, drafts: Drafts, config: Any) -> Way:
         base = model.base
         ids, mask = right_padded([row.prompt for row in drafts.rows], base.pad, base.device)
         inputs = {
@@ -46,4 +48,8 @@ class Seq2SeqGenerationReader(GenerationReader):
             "decoder_start_token_id": base.start,
             "forced_eos_token_id": None,  # which would hide that an answer ran on
         }
-        generate_until(1, model.network, drafts, drafts.rows, config, inputs)
+        sampler, rows = Sampler(drafts, base.device), range(len(drafts.rows))
+        generate_until(1, model.network, sampler, rows, config, inputs)
+        if base.mode == "solo":
+            return Way("solo", "its logits in a padded batch differ from a plain pass's")
+        return Way("padded")

@@ -1,57 +1,98 @@
-"""Which way of generating gives, on this model, what a plain forward pass gives."""
+"""Which way of decoding gives, on this model in its current view, what a plain pass gives."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from sway.models.hf.base import UNSUPPORTED, LoadedBase, prediction_error
-from sway.models.hf.causal.forward import Forward
+from sway.models.devices import quiet
+from sway.models.hf.base import Unsupported, prediction_error, trying
+from sway.models.hf.causal.generation.decoder import Decoder, Room
+from sway.models.hf.causal.generation.graphs import Pace
 from sway.models.hf.causal.generation.padded import generate_padded
+from sway.models.hf.causal.generation.sampling import Sampler
 from sway.models.hf.causal.generation.sequences import Draft, Drafts
-from sway.models.hf.causal.generation.unpadded import generate_unpadded
+from sway.models.requests import DecoderName, Generate
+from sway.suite.items import Items
 
-Way = Literal["unpadded", "padded", "solo"]
-_PROMPTS, _SHARED, _STEPS = (2, 9, 5), 3, 3
+if TYPE_CHECKING:
+    from sway.models.hf.causal.base import CausalBase
 
-
-class _Dictated(Drafts):
-    """Writes the given tokens whatever the model says, and keeps what it said."""
-
-    def __init__(self, sample: list[int]) -> None:
-        rng = np.random.default_rng(0)
-        self.rows = [Draft(sample[:_SHARED] + sample[-n:], _STEPS, rng) for n in _PROMPTS]
-        self.stop_tokens, self._tokens = (), sample[_SHARED:]
-        self.scores: dict[Draft, list[Tensor]] = {row: [] for row in self.rows}
-
-    def extend(self, rows: Sequence[Draft], scores: Tensor) -> list[int]:
-        for row, found in zip(rows, scores, strict=True):
-            self.scores[row].append(found.float().cpu())
-            row.new.append(self._tokens[len(row.new)])
-            row.finish = "length" if len(row.new) == _STEPS else None
-        return [row.new[-1] for row in rows]
+_PROMPTS, _SHARED, _PAGE_TOKENS = (2, 9, 7), 3, 8
+_STEPS = 4
+"""After the prompts' own pass, one step is captured and two are replayed."""
 
 
+class Way(NamedTuple):
+    decoder: DecoderName
+    reason: str = ""
+    """Why no faster one on this device is used."""
+
+
+class _Dictated(Sampler):
+    """Writes the given tokens whatever the model says, and keeps what it said.
+
+    It samples as well, with every setting on, so that a graph is tried with all that it may hold.
+    """
+
+    def __init__(self, prompts: list[list[int]], tokens: list[int], like: Tensor) -> None:
+        rows = [Draft(prompt, _STEPS, np.random.default_rng(0)) for prompt in prompts]
+        request = Generate(items=Items([], []), temperature=1, top_p=0.9)
+        drafts = Drafts(rows, request, (), (), like.shape[-1], lambda ids: "", lambda share: None)
+        super().__init__(drafts, like.device, penalty=2.0)
+        self._dictated = torch.tensor(tokens, device=like.device)
+        self.said = like.new_full((len(rows) + 1, _STEPS + 1, like.shape[-1]), torch.nan)
+
+    def advance(self, rows: Tensor, logits: Tensor) -> None:
+        self.said[rows, self.lengths[rows] - self._starts[rows]] = logits.to(self.said)
+        super().advance(rows, logits)
+
+    def _choose(self, rows: Tensor, written: Tensor, scores: Tensor) -> Tensor:
+        super()._choose(rows, written, scores)
+        return self._dictated[written]
+
+
+@quiet()
 @torch.no_grad()
-def fastest_way(base: LoadedBase, forward: Forward) -> Way:
-    config, sample = type(base.network.generation_config)(), base.sample.tolist()
-
-    def error_of(generate: Any) -> float:
-        try:
-            generate(drafts := _Dictated(sample))
-            found = torch.stack([s for row in drafts.rows for s in drafts.scores[row]])
-        except UNSUPPORTED:
-            return np.inf
-        return prediction_error(found, expected)
-
-    written = [row.prompt + sample[_SHARED:][: _STEPS - 1] for row in _Dictated(sample).rows]
+def fastest_way(base: "CausalBase") -> Way:
+    sample, pace = base.sample.tolist(), replace(base.pace, page_tokens=_PAGE_TOKENS)
+    prompts = [sample[:_SHARED] + sample[-length:] for length in _PROMPTS]
+    tokens = sample[_SHARED:][: _STEPS + 1]
+    written = [prompt + tokens[: _STEPS - 1] for prompt in prompts]
     expected = torch.cat([base.plain(ids)[-_STEPS:] for ids in written])
     # In half precision, forgetting the past could hide within the tolerance.
-    forgetful = torch.cat([base.plain(ids[-_STEPS:]) for ids in written])
+    forgetful = base.plain(written[0][-_STEPS:]).repeat(len(prompts), 1)
     limit = min(base.tolerance, prediction_error(forgetful, expected) / 4)
-    if error_of(lambda drafts: generate_unpadded(forward, drafts, config, 12)) <= limit:
-        return "unpadded"
-    padded = error_of(lambda drafts: generate_padded(base.network, drafts, config, base.device))
-    return "padded" if padded <= limit else "solo"
+
+    def fault_of(write: Callable[[Sampler], None]) -> str:
+        sampler = _Dictated(prompts, tokens, expected.to(base.device))
+        try:
+            with trying():
+                write(sampler)
+        except Unsupported as error:
+            return str(error)
+        error_found = prediction_error(sampler.said[:-1, :-1].flatten(0, 1).cpu(), expected)
+        if error_found <= limit:
+            return ""
+        return f"its logits differ from a plain pass's by {error_found:.2g} of their spread"
+
+    def decode(pace: Pace, sampler: Sampler) -> None:
+        room = Room(rows=len(prompts), tokens=2**12, prompt_tokens=2**8)
+        Decoder(base.forward, sampler, pace, room).run()
+
+    reason = pace.why_no_graph
+    if pace.capture:
+        if not (fault := fault_of(partial(decode, pace))):
+            return Way("graph")
+        reason = f"as a CUDA graph, {fault}"
+    if not (fault := fault_of(partial(decode, replace(pace, capture=None)))):
+        return Way("paged", reason)
+    reason, config = f"with sway's own decoder, {fault}", type(base.network.generation_config)()
+    everyone = range(len(prompts))
+    if not (fault := fault_of(lambda own: generate_padded(base.network, own, everyone, config))):
+        return Way("padded", reason)
+    return Way("solo", f"in a padded batch, {fault}")

@@ -1,6 +1,8 @@
 """Answering `Generate`: the prompts, the budget, the stop tokens, and the way to generate."""
 
+import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,17 +10,20 @@ import numpy as np
 from sway.errors import InputError
 from sway.models.hf import versions
 from sway.models.hf.batching import Batch, Piece, Prompts
+from sway.models.hf.causal.generation.checks import Way
+from sway.models.hf.causal.generation.decoder import Decoder
 from sway.models.hf.causal.generation.messages import hidden_tokens, parsed_message
 from sway.models.hf.causal.generation.padded import generate_padded
-from sway.models.hf.causal.generation.planning import rows_of_batches
+from sway.models.hf.causal.generation.planning import room_for, rows_of_batches
+from sway.models.hf.causal.generation.sampling import Sampler
 from sway.models.hf.causal.generation.sequences import Draft, Drafts
-from sway.models.hf.causal.generation.unpadded import generate_unpadded
 from sway.models.hf.causal.reader import CurrentView, Reader
 from sway.models.hf.tokens import Encoded, Tokens
 from sway.models.requests import PROMPT_END_TOKENS, Columns, Generate
 from sway.stats.arrays import Ints, generator, objects
 from sway.suite.items import Item
 
+_OWN_DECODERS = ("graph", "paged")
 _ONE_AT_A_TIME = (
     "no_repeat_ngram_size", "min_length", "min_new_tokens", "suppress_tokens", "sequence_bias",
     "begin_suppress_tokens", "bad_words_ids", "forced_bos_token_id", "forced_eos_token_id",
@@ -39,7 +44,6 @@ class GenerationReader(Reader[Generate]):
     def plan(
         self, model: CurrentView, encoded: Sequence[Encoded], batch_tokens: int, fewest: int
     ) -> list[Batch]:
-        settings = map(self._settings, model.generation_configs.values())
         context, request = model.item_tokenizer.limits.context, self.request
         if full := [i for i, item in enumerate(encoded) if context and len(item.ids) >= context]:
             raise InputError(
@@ -47,13 +51,35 @@ class GenerationReader(Reader[Generate]):
                 f"{context:,} tokens, which leaves no room for an answer. Shorten it."
             )
         budget = self._budget(model.item_tokenizer.tokenizer)
-        # LongRoPE and sparse attention go by the longest row, which would change the others.
-        longest = max(len(item.ids) for item in encoded) + budget
-        by_length = longest > min(model.base.rope_switch, model.base.dense_up_to)
-        if by_length or model.base.generation == "solo" or any(map(_is_particular, settings)):
-            fewest = len(encoded)
-        planned = rows_of_batches(encoded, budget, model.network, batch_tokens, fewest=fewest)
+        configs = list(map(self._settings, model.generation_configs.values()))
+        by_way: dict[Way, list[int]] = {}
+        for index, item in enumerate(encoded):
+            length = min(len(item.ids) + budget, context or sys.maxsize)
+            by_way.setdefault(self._way(model, configs, length), []).append(index)
+        planned: list[list[int]] = []
+        for way, indices in by_way.items():
+            batches = rows_of_batches(
+                [encoded[index] for index in indices],
+                budget,
+                model.network,
+                batch_tokens,
+                fewest=len(indices) if way.decoder == "solo" else fewest,
+                refills=way.decoder in _OWN_DECODERS,
+            )
+            planned += [[indices[row] for row in rows] for rows in batches]
         return self._batches(encoded, planned)
+
+    def _way(self, model: CurrentView, configs: Sequence[Any], length: int) -> Way:
+        """For a prompt that with its answer may reach this many tokens."""
+        base, checked = model.base, model.way
+        if name := next(filter(None, map(_particular_setting, configs)), None):
+            return Way("solo", f'a generation config sets "{name}"')
+        # LongRoPE and sparse attention go by the longest row, which would change the others.
+        if length > (limit := min(base.rope_switch, base.dense_up_to)):
+            return Way("solo", f"the model attends in another way past {limit:,} tokens")
+        if length > base.window and checked.decoder in _OWN_DECODERS:
+            return Way("padded", f"they may outgrow its attention window of {base.window:,} tokens")
+        return checked
 
     def _settings(self, config: Any) -> Any:
         if self.request.penalties:
@@ -95,7 +121,7 @@ class GenerationReader(Reader[Generate]):
             decode=lambda ids: model.decode([token for token in ids if token not in hidden]),
             progress=model.progress,
         )
-        self._write(model, drafts, config)
+        way = self._write(model, drafts, config)
         columns: Columns = {
             "text": objects(map(drafts.text, rows)),
             "token_ids": objects(np.array(row.new, np.int32) for row in rows),
@@ -104,6 +130,8 @@ class GenerationReader(Reader[Generate]):
             "prompt_end": objects(model.decode(row.prompt[-PROMPT_END_TOKENS:]) for row in rows),
             "max_new_tokens": np.full(len(rows), budget),
             "stop_tokens": np.tile(np.array(drafts.stop_tokens, int), (len(rows), 1)),
+            "decoder": objects([way.decoder] * len(rows)),
+            "decoder_reason": objects([way.reason] * len(rows)),
         }
         if versions.has_response_parser(tokenizer):
             columns["message"] = objects(
@@ -118,13 +146,21 @@ class GenerationReader(Reader[Generate]):
         context = model.item_tokenizer.limits.context or np.inf
         return Draft(piece.item.ids.tolist(), int(min(budget, context - piece.stop)), rng)
 
-    def _write(self, model: CurrentView, drafts: Drafts, config: Any) -> None:
-        longest = max(len(row.prompt) + row.budget for row in drafts.rows)
-        fits = longest <= min(model.base.window, model.base.rope_switch)
-        if fits and model.base.generation == "unpadded" and not _is_particular(config):
-            generate_unpadded(model.forward, drafts, config, model.batch_tokens)
-        else:
-            generate_padded(model.network, drafts, config, model.forward.device)
+    def _write(self, model: CurrentView, drafts: Drafts, config: Any) -> Way:
+        configs = list(map(self._settings, model.generation_configs.values()))
+        way = self._way(model, configs, max(len(row.prompt) + row.budget for row in drafts.rows))
+        device, rows = model.forward.device, range(len(drafts.rows))
+        if way.decoder in _OWN_DECODERS:
+            sampler = Sampler(drafts, device, float(config.repetition_penalty or 1))
+            pace = model.base.pace
+            pace = pace if way.decoder == "graph" else replace(pace, capture=None)
+            room = room_for(model.network, device, model.batch_tokens)
+            Decoder(model.forward, sampler, pace, room).run()
+            return way
+        sampler = Sampler(drafts, device)
+        for together in [[row] for row in rows] if way.decoder == "solo" else [list(rows)]:
+            generate_padded(model.network, sampler, together, config)
+        return way
 
     def _budget(self, tokenizer: Any) -> int:
         return self.request.budget(lambda text: len(tokenizer.tokenize(text)))
@@ -137,9 +173,10 @@ def _message(model: CurrentView, item: Item, row: Draft, drafts: Drafts, hidden:
     return parsed_message(model.item_tokenizer.tokenizer, row.prompt, row.new, item.tools, hidden)
 
 
-def _is_particular(config: Any) -> bool:
-    favours_the_prompt = getattr(config, "encoder_repetition_penalty", None) not in (None, 1)
-    return favours_the_prompt or any(getattr(config, name, None) for name in _ONE_AT_A_TIME)
+def _particular_setting(config: Any) -> str | None:
+    if getattr(config, "encoder_repetition_penalty", None) not in (None, 1):
+        return "encoder_repetition_penalty"
+    return next((name for name in _ONE_AT_A_TIME if getattr(config, name, None)), None)
 
 
 def as_list(value: Any) -> list[Any]:

@@ -1,19 +1,25 @@
-"""The answers being written in one batch: how each picks its next token, and when it ends."""
+"""The answers of one batch, as the host knows them: their text, and when each ends."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from enum import IntEnum
 
 import numpy as np
-import torch
-from torch import Tensor
-from transformers import TemperatureLogitsWarper, TopPLogitsWarper
 
 from sway.models.loops import is_loop
 from sway.models.requests import Finish, Generate
 
 _LOOK_EVERY, _LOOKS_TO_PROVE = 16, 3
 """A loop is proven once the text has ended in one at so many looks, so many tokens apart."""
+
+
+class Mark(IntEnum):
+    """What the device noticed as it chose a token."""
+
+    PLAIN = 0
+    REPEATS = 1
+    """The tokens end in the same stretch twice. Only then is the text searched for a loop."""
+    NOT_FINITE = 2
 
 
 @dataclass(eq=False)
@@ -40,20 +46,21 @@ class Drafts:
     """Logits beyond it belong to tokens that only another view has."""
     decode: Callable[[Sequence[int]], str]
     progress: Callable[[float], None]
+    _may_end_a_stop: dict[int, bool] = field(default_factory=dict)
 
-    @property
-    def unfinished(self) -> list[Draft]:
-        return [row for row in self.rows if row.finish is None]
+    def extend(self, row: Draft, tokens: Sequence[int], marks: Sequence[int]) -> None:
+        """Tokens past the answer's end are dropped, so it does not matter how many come at once."""
+        for token, mark in zip(tokens, marks, strict=True):
+            if row.finish:
+                return
+            if mark == Mark.NOT_FINITE:
+                raise FloatingPointError('the logits are not finite: set "dtype" to fp32 or bf16')
+            row.new.append(token)
+            row.finish = self._finish(row, repeats=mark == Mark.REPEATS)
 
-    def extend(self, rows: Sequence[Draft], scores: Tensor) -> list[int]:
-        """Give each row its next token. One that has finished is left as it is."""
-        tokens = self._choose(rows, scores[:, : self.vocabulary].float())
-        for row, token in zip(rows, tokens, strict=True):
-            if row.finish is None:
-                row.new.append(token)
-                row.finish = self._finish(row)
-        self.progress(np.mean([1 if r.finish else len(r.new) / r.budget for r in self.rows]).item())
-        return tokens
+    def show_progress(self) -> None:
+        done = sum(1 if row.finish else len(row.new) / row.budget for row in self.rows)
+        self.progress(done / len(self.rows))
 
     def text(self, row: Draft) -> str:
         """Up to the stop token or the first stop string."""
@@ -64,29 +71,25 @@ class Drafts:
         """Then its tokens go beyond its text."""
         return row.finish == "stop" and row.new[-1] not in self.stop_tokens
 
-    def _choose(self, rows: Sequence[Draft], scores: Any) -> list[int]:
-        if not scores.amax(-1).isfinite().all():
-            raise FloatingPointError('the logits are not finite: set "dtype" to fp32 or bf16')
-        if not self.request.temperature:
-            return list(scores.argmax(-1).tolist())
-        scores = TemperatureLogitsWarper(float(self.request.temperature))(None, scores)
-        if self.request.top_p < 1:
-            scores = TopPLogitsWarper(self.request.top_p)(None, scores)
-        # One uniform draw a token from each row's own stream, so its batch does not matter.
-        below = scores.cpu().double().softmax(-1).cumsum(-1)
-        draws = torch.tensor([[row.rng.random()] for row in rows], dtype=below.dtype)
-        return torch.searchsorted(below, draws * below[:, -1:], right=True).flatten().tolist()
-
-    def _finish(self, row: Draft) -> Finish | None:
-        if row.new[-1] in self.stop_tokens:
+    def _finish(self, row: Draft, *, repeats: bool) -> Finish | None:
+        if row.new[-1] in self.stop_tokens or self._ends_a_stop_string(row):
             return "stop"
-        if self.stop_strings:
-            tail = self.decode(row.new[-2 - max(len(s.encode()) for s in self.stop_strings) :])
-            if any(stop in tail for stop in self.stop_strings):
-                return "stop"
-        spent = len(row.new) >= row.budget
-        if self.request.find_loops and (spent or len(row.new) % _LOOK_EVERY == 0):
-            row.looping = row.looping + 1 if is_loop(self.decode(row.new)) else 0
-            if row.looping >= (1 if spent else _LOOKS_TO_PROVE):
-                return "loop"
-        return "length" if spent else None
+        if len(row.new) >= row.budget:
+            return "loop" if self.request.find_loops and is_loop(self.decode(row.new)) else "length"
+        if len(row.new) % _LOOK_EVERY == 0:
+            row.looping = row.looping + 1 if repeats and is_loop(self.decode(row.new)) else 0
+        return "loop" if row.looping >= _LOOKS_TO_PROVE else None
+
+    def _ends_a_stop_string(self, row: Draft) -> bool:
+        """Decoding every row at every step would take longer than a GPU's step."""
+        if not self.stop_strings:
+            return False
+        if (token := row.new[-1]) not in self._may_end_a_stop:
+            # Alone, a token can lose its leading space, or be a part of a character.
+            text = f" {self.decode([token])}"
+            ends = any(stop[-1] in text for stop in self.stop_strings)
+            self._may_end_a_stop[token] = ends or "\ufffd" in text
+        if not self._may_end_a_stop[token]:
+            return False
+        tail = self.decode(row.new[-2 - max(len(s.encode()) for s in self.stop_strings) :])
+        return any(stop in tail for stop in self.stop_strings)
