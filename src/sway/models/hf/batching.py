@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -137,8 +137,13 @@ class Batch:
         return reach
 
 
+@dataclass(frozen=True)
 class Prompts(Batch):
     """A prompt and a salt for each row. No answer depends on its neighbours, so each is reused."""
 
+    batch_tokens: int = 0
+    """The size that it was planned with, which is less than the model's after a lack of memory."""
+
     def take(self, rows: Sequence[int]) -> "Prompts":
-        return Prompts([self.rows[row] for row in rows], [self.salts[row] for row in rows])
+        salts = [self.salts[row] for row in rows]
+        return replace(self, rows=[self.rows[row] for row in rows], salts=salts)

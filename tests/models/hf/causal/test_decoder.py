@@ -40,7 +40,7 @@ def tuned(stopping, tmp_path_factory):
 
 
 def with_graphs(model, captures=None, **settings):
-    own = model.base.pace
+    own, model.for_cuda = model.base.pace, True
     model.base.pace = graphs.pace(captures, **settings)
     if own.capture and captures is None:
         model.base.pace = replace(model.base.pace, capture=own.capture)
@@ -127,6 +127,29 @@ def test_every_view_is_checked_and_replays_its_own_weights(tuned):
     assert {view: way.decoder for view, way in replayed._ways.items()} == dict.fromkeys(
         views, "graph"
     )
+
+
+def test_a_full_fine_tunes_null_is_never_replayed(base, base_of):
+    """Its matrices are made and freed as a pass reads them."""
+    tuned, views = base_of(initializer_range=0.1), [FT, BASE, View(0.5), View(seed=1)]
+    stepwise, replayed = (harness.open_model(base=base, checkpoint=tuned) for _ in range(2))
+    found = with_graphs(replayed).measure(request := ask(PROMPTS[:4]), views)
+    assert [found[view]["decoder"][0] for view in views] == ["graph"] * 3 + ["paged"]
+    for view, columns in stepwise.measure(request, views).items():
+        assert found[view]["text"].tolist() == columns["text"].tolist()
+
+
+def test_after_a_lack_of_memory_prompts_are_read_in_smaller_passes(stopping):
+    def limit(_, __, inputs):
+        if inputs["input_ids"].numel() > 100:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    model = harness.open_model(base=stopping, batch_tokens=256)
+    model.network.register_forward_pre_hook(limit, with_kwargs=True)
+    assert_as_plain(
+        model.measure(ask(MANY[11:]), [BASE])[BASE], tiny.load_base(stopping), MANY[11:]
+    )
+    assert '"batch_tokens: 64" fitted' in model.events.notes[-1]
 
 
 def test_a_replay_that_reads_another_views_weights_is_not_used(tuned):

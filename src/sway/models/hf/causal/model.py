@@ -96,9 +96,15 @@ class CausalModel(HFModel):
     def way(self) -> Way:
         """Of decoding, checked on first use. A graph is checked in each view, since it alone
         could read other weights than the view's."""
-        view = self._view if self.base.pace.capture else FT
+        pace = self.base.pace
+        view = self._view if pace.capture else FT
         if view not in self._ways:
-            self._ways[view] = fastest_way(self.base)
+            if view.is_null and self.delta.network is not None:
+                why = "a full fine-tune's null has no weights that stay in place"
+                pace = replace(pace, capture=None, why_no_graph=why)
+            # The fine-tune's is first asked for in planning, where no view has been entered.
+            with self.view(FT) if self._view == FT else nullcontext():
+                self._ways[view] = fastest_way(self.base, pace)
         return self._ways[view]
 
     def logits(self, batch: Batch) -> Tensor:

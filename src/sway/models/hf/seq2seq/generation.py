@@ -28,9 +28,8 @@ class Seq2SeqGenerationReader(GenerationReader):
         budget = self._budget(model.item_tokenizer.tokenizer)
         fewest = len(encoded) if model.base.mode == "solo" else fewest
         tokens = max(1, batch_tokens // _SHARE_OF_ROWS)
-        return self._batches(
-            encoded, rows_of_batches(encoded, budget, model.network, tokens, fewest=fewest)
-        )
+        planned = rows_of_batches(encoded, budget, model.network, tokens, fewest=fewest)
+        return self._batches(encoded, planned, tokens)
 
     def _draft(
         self, model: CurrentView, piece: Piece, budget: int, rng: np.random.Generator
@@ -38,7 +37,7 @@ class Seq2SeqGenerationReader(GenerationReader):
         context = model.item_tokenizer.limits.context or np.inf
         return Draft(parts_of(piece.item)[0].tolist(), int(min(budget, context - 1)), rng)
 
-    def _write(self, model: CurrentView, drafts: Drafts, config: Any) -> Way:
+    def _write(self, model: CurrentView, drafts: Drafts, config: Any, batch_tokens: int) -> Way:
         base = model.base
         ids, mask = right_padded([row.prompt for row in drafts.rows], base.pad, base.device)
         inputs = {

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import embedding_bag, scaled_dot_product_attention
 from transformers import AttentionInterface
@@ -22,8 +21,6 @@ from sway.models.hf.causal.generation.pages import KeysAndValues, PagePool, Page
 from sway.stats.arrays import Ints
 
 _NAME = "sway_paged"
-_UNPLANNED = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-"""Not cuDNN, which makes a plan for each new shape."""
 _MOST_PADDING = 1.5
 """Prompts attend side by side if the longest has at most so many times the shortest's tokens."""
 
@@ -48,8 +45,7 @@ def attending_by(attend: Attend, network: Any) -> Iterator[None]:
     AttentionInterface.register(_NAME, attention)
     usual, config._attn_implementation = config._attn_implementation, _NAME
     try:
-        with sdpa_kernel(_UNPLANNED):
-            yield
+        yield
     finally:
         config._attn_implementation = usual
         AttentionInterface.register(_NAME, None)  # which would keep every key and value alive

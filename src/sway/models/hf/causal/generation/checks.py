@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sway.models.devices import quiet
 from sway.models.hf.base import Unsupported, prediction_error, trying
 from sway.models.hf.causal.generation.decoder import Decoder, Room
 from sway.models.hf.causal.generation.graphs import Pace
@@ -56,10 +55,9 @@ class _Dictated(Sampler):
         return self._dictated[written]
 
 
-@quiet()
-@torch.no_grad()
-def fastest_way(base: "CausalBase") -> Way:
-    sample, pace = base.sample.tolist(), replace(base.pace, page_tokens=_PAGE_TOKENS)
+def fastest_way(base: "CausalBase", pace: Pace) -> Way:
+    """Call it inside a view."""
+    sample, pace = base.sample.tolist(), replace(pace, page_tokens=_PAGE_TOKENS)
     prompts = [sample[:_SHARED] + sample[-length:] for length in _PROMPTS]
     tokens = sample[_SHARED:][: _STEPS + 1]
     written = [prompt + tokens[: _STEPS - 1] for prompt in prompts]

@@ -15,6 +15,7 @@ from sway.models.hf.causal.generation import attention
 from sway.models.hf.causal.generation.graphs import Pace, Step
 from sway.models.hf.causal.generation.pages import PagePool, PageTable, Shape
 from sway.models.hf.causal.generation.sampling import Sampler
+from sway.models.hf.output_layer import output_layer_only_at
 
 _REFILL_SHARE = 0.25
 """Reading prompts takes a pass of its own, so they wait until they would add so many rows."""
@@ -104,7 +105,8 @@ class Decoder:
         """The logits at the wanted places of one row of tokens."""
         ids, positions, wanted = map(self._tensor, (ids, positions, wanted))
         if self._forward.selects:
-            return self._logits(attend, ids[None], positions[None], logits_to_keep=wanted)
+            with output_layer_only_at(wanted, self._forward.network):
+                return self._logits(attend, ids[None], positions[None])
         logits = self._logits(attend, ids[None], positions[None])
         return logits[wanted.to(logits.device)]
 
@@ -146,12 +148,10 @@ class Decoder:
             if self._drafts[row].finish:
                 self._pool.release(row)
 
-    def _logits(
-        self, attend: attention.Attend, ids: Tensor, positions: Tensor, **more: Any
-    ) -> Tensor:
+    def _logits(self, attend: attention.Attend, ids: Tensor, positions: Tensor) -> Tensor:
         network = self._forward.network
         with attention.attending_by(attend, network):
-            found = network(input_ids=ids, position_ids=positions, use_cache=False, **more)
+            found = network(input_ids=ids, position_ids=positions, use_cache=False)
         logits: Tensor = found.logits.flatten(0, 1)
         return logits
 

@@ -70,7 +70,7 @@ def cuda_graph(device: torch.device, step: Step) -> Step:
 @cache
 def _stream(device: torch.device) -> Any:
     """One for all captures, since cuBLAS keeps a workspace for each stream."""
-    return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+    return torch.cuda.Stream(device)
 
 
 @contextmanager

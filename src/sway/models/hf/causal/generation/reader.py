@@ -67,7 +67,7 @@ class GenerationReader(Reader[Generate]):
                 refills=way.decoder in _OWN_DECODERS,
             )
             planned += [[indices[row] for row in rows] for rows in batches]
-        return self._batches(encoded, planned)
+        return self._batches(encoded, planned, batch_tokens)
 
     def _way(self, model: CurrentView, configs: Sequence[Any], length: int) -> Way:
         """For a prompt that with its answer may reach this many tokens."""
@@ -86,17 +86,21 @@ class GenerationReader(Reader[Generate]):
             return config
         return type(config)(eos_token_id=config.eos_token_id, stop_strings=config.stop_strings)
 
-    def _batches(self, encoded: Sequence[Encoded], planned: list[list[int]]) -> list[Batch]:
+    def _batches(
+        self, encoded: Sequence[Encoded], planned: list[list[int]], batch_tokens: int
+    ) -> list[Batch]:
         request = self.request
         return [
             Prompts(
                 [[Piece(i, encoded[i], 0, len(encoded[i].ids))] for i in rows],
                 salts=[repr(request.items.ids[i]) if request.temperature else "" for i in rows],
+                batch_tokens=batch_tokens,
             )
             for rows in planned
         ]
 
     def observe(self, model: CurrentView, batch: Batch) -> Columns:
+        assert isinstance(batch, Prompts)
         request, tokenizer = self.request, model.item_tokenizer.tokenizer
         config = self._settings(model.generation_config)
         budget = self._budget(tokenizer)
@@ -121,7 +125,7 @@ class GenerationReader(Reader[Generate]):
             decode=lambda ids: model.decode([token for token in ids if token not in hidden]),
             progress=model.progress,
         )
-        way = self._write(model, drafts, config)
+        way = self._write(model, drafts, config, batch.batch_tokens)
         columns: Columns = {
             "text": objects(map(drafts.text, rows)),
             "token_ids": objects(np.array(row.new, np.int32) for row in rows),
@@ -146,7 +150,7 @@ class GenerationReader(Reader[Generate]):
         context = model.item_tokenizer.limits.context or np.inf
         return Draft(piece.item.ids.tolist(), int(min(budget, context - piece.stop)), rng)
 
-    def _write(self, model: CurrentView, drafts: Drafts, config: Any) -> Way:
+    def _write(self, model: CurrentView, drafts: Drafts, config: Any, batch_tokens: int) -> Way:
         configs = list(map(self._settings, model.generation_configs.values()))
         way = self._way(model, configs, max(len(row.prompt) + row.budget for row in drafts.rows))
         device, rows = model.forward.device, range(len(drafts.rows))
@@ -154,7 +158,7 @@ class GenerationReader(Reader[Generate]):
             sampler = Sampler(drafts, device, float(config.repetition_penalty or 1))
             pace = model.base.pace
             pace = pace if way.decoder == "graph" else replace(pace, capture=None)
-            room = room_for(model.network, device, model.batch_tokens)
+            room = room_for(model.network, device, batch_tokens)
             Decoder(model.forward, sampler, pace, room).run()
             return way
         sampler = Sampler(drafts, device)
