@@ -12,7 +12,11 @@ from lm_eval.models.huggingface import HFLM
 
 job = json.load(sys.stdin)
 requests = [Instance("loglikelihood", {}, tuple(pair), 0) for pair in job["pairs"]]
-options = {"pretrained": job["base"], "dtype": "float32", "device": "cpu"}
+options = {
+    "pretrained": job["base"],
+    "dtype": job.get("dtype", "float32"),
+    "device": job.get("device", "cpu"),
+}
 models = [HFLM(**options), HFLM(**options, peft=job["adapter"])]
 
 
