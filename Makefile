@@ -8,7 +8,7 @@ WITH_LLAMA := PATH="$$PATH:$(CURDIR)/.venv-llama/bin:$(CURDIR)/.venv-ollama/bin"
 
 .PHONY: demo test test-slow test-gpu test-oldest lint lint-workflow schemas test-sae-files
 .PHONY: bench-zoo bench-zoo-peers bench-speed bench-verdicts bench-generation bench-exports bench-repair bench-tasks bench-routing bench-hierarchy
-.PHONY: bench-behaviour bench-data
+.PHONY: bench-behaviour bench-data bench-gpu
 
 demo: $(VENV)/.installed
 	$(BIN)/sway run suites/answers.yaml
@@ -72,6 +72,14 @@ bench-routing: $(VENV)/.installed
 
 bench-speed: $(VENV)/.installed .venv-peer/.installed
 	$(BIN)/python -m benchmarks.scoring_speed $(DATA) .venv-peer
+
+# `make bench-gpu DEVICE=cpu` is the small form, which needs no DATA and installs no peers.
+bench-gpu: $(VENV)/.installed
+ifneq ($(DEVICE),cpu)
+	$(BIN)/python -m benchmarks.gpu_speed $(DATA) --device $(DEVICE) --dry-run
+	-$(MAKE) .venv-peer/.installed
+endif
+	$(BIN)/python -m benchmarks.gpu_speed $(DATA) --device $(DEVICE)
 
 bench-verdicts: $(VENV)/.installed .venv-peer/.installed
 	$(BIN)/python -m benchmarks.known_verdicts $(DATA) --peer .venv-peer/bin/sway

@@ -8,9 +8,12 @@ from benchmarks.shared.process import run_cold
 PROBES = ("delta_kl", "cluster_kl")
 
 
-def ask(folder: Path, command: str, base: str, adapter: Path, prompts: list[str]) -> dict[str, str]:
-    model = {"kind": "hf", "base": base, "dtype": "fp32", "device": "cpu"}
-    suite = {
+def suite(
+    base: str, adapter: Path | str, prompts: list[str], dtype: str = "fp32", device: str = "cpu"
+) -> dict[str, object]:
+    """One that sway runs too."""
+    model = {"kind": "hf", "base": base, "dtype": dtype, "device": device}
+    return {
         "version": 1,
         "models": {"base": model, "ft": {**model, "adapter": str(adapter)}},
         "suite": [
@@ -18,7 +21,10 @@ def ask(folder: Path, command: str, base: str, adapter: Path, prompts: list[str]
             *({"name": kind, "kind": kind, "prompts": prompts} for kind in PROBES),
         ],
     }
+
+
+def ask(folder: Path, command: str, base: str, adapter: Path, prompts: list[str]) -> dict[str, str]:
     file, report = folder / "suite.yaml", folder / "report.json"
-    file.write_text(json.dumps(suite))
+    file.write_text(json.dumps(suite(base, adapter, prompts)))
     run_cold([command, "run", str(file), "--json", str(report)])
     return {probe["name"]: probe["verdict"] for probe in json.loads(report.read_bytes())["probes"]}
