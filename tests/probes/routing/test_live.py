@@ -1,5 +1,6 @@
 import json
 import math
+import sys
 
 import numpy as np
 import peft
@@ -7,8 +8,10 @@ import pytest
 import torch
 import transformers
 from scipy.stats import entropy
+from torch.overrides import TorchFunctionMode
 
 from sway.errors import InputError
+from sway.models.hf.causal import routers
 from sway.models.requests import ExpertCounts, Rerouting
 from sway.models.views import BASE, FT
 
@@ -126,6 +129,22 @@ def test_product_key_experts_are_counted(base_of):
     assert (found["counts"].sum(-1) == 2 * found["tokens"][:, None]).all()
 
 
+def test_no_layer_waits_for_the_host_and_a_batch_is_copied_once(moe):
+    model, reads = harness.open_model(base=moe), []
+
+    class Reads(TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            ours = sys._getframe(1).f_code.co_filename == routers.__file__
+            if ours and func.__name__ in ("cpu", "item", "tolist", "__int__", "__bool__"):
+                reads.append(func.__name__)
+            return func(*args, **kwargs or {})
+
+    (batch,) = model.batches(ExpertCounts(items=harness.items(TEXTS)))
+    with model.view(BASE), Reads():
+        assert len(routers.selections(model, batch)) == 2
+    assert reads == ["cpu"]
+
+
 def test_a_dense_model_is_refused(noise, tmp_path):
     done = harness.cli("run", harness.write_suite(tmp_path, ATLAS, SHIFT, adapter=noise))
     assert done.exit_code == 2
@@ -137,6 +156,7 @@ def test_a_dense_model_is_refused(noise, tmp_path):
     [
         ("bypassed", InputError, "no routing was recorded in layer 1"),
         ("no indices", InputError, "layer 1 does not give its experts one list"),
+        ("no such expert", InputError, "layer 1 does not give its experts one list"),
         ("overflow", FloatingPointError, "layer 1's router is not finite"),
     ],
 )
@@ -148,6 +168,9 @@ def test_routing_that_cannot_be_read_is_an_error(moe, fault, error, said):
     elif fault == "no indices":
         layer.mlp.experts.forward = lambda hidden: hidden
         layer.mlp.forward = layer.mlp.experts.__call__
+    elif fault == "no such expert":
+        layer.mlp.experts.forward = lambda hidden, chosen: hidden
+        layer.mlp.forward = lambda x: layer.mlp.experts(x, torch.full_like(x[..., :2], 99).long())
     else:
         layer.post_attention_layernorm.weight.data.fill_(torch.inf)
     with pytest.raises(error, match=said):

@@ -48,17 +48,28 @@ class _Tap:
     """The selected experts and their gates, from the module's inputs and output."""
 
 
+@dataclass(frozen=True)
+class _Record:
+    """What a tap saw. It stays on the device until the pass is over, so that no layer waits."""
+
+    tap: _Tap
+    k: int
+    table: Tensor
+    """For each token: whether the router's input is finite, its k experts, and any gates. In fp32,
+    which holds every index up to 16 million exactly."""
+
+
 def selections(model: CurrentView, batch: Batch) -> list[Selection]:
     """Run the current view on a batch. Raises InputError unless every MoE layer was recorded."""
-    name, network = model.provenance.base, model.network
+    name, network = str(model.provenance.base), model.network
     taps = list(_taps(network))
     if not taps:
         raise InputError(
             f"{name}: this {network.config.model_type} model is dense: no layer has routed "
             "experts. Routing probes need a mixture-of-experts model."
         )
-    real = torch.tensor(batch.grid().wanted).flatten()
-    found: dict[int, Selection] = {}
+    real = batch.grid().wanted.ravel()
+    found: dict[int, _Record] = {}
     in_prefix = {tap.layer for tap in taps if len(batch.prefix)}  # which has a pass of its own
 
     def record(tap: _Tap, _: Any, args: Any, kwargs: Any, output: Any) -> None:
@@ -67,21 +78,14 @@ def selections(model: CurrentView, batch: Batch) -> list[Selection]:
             return
         inputs = [*args, *kwargs.values()]
         chosen, gates = tap.read(inputs, output)
-        if tap.layer in found or not _are_indices(chosen, len(real), tap.size):
-            raise InputError(
-                f"{name}: layer {tap.layer} does not give its experts one list of indices for each "
-                f"token, so its routing cannot be read. Use the model's implementation in "
-                f"transformers. {_FROM_FILES}"
-            )
-        finite = inputs[0].isfinite().all(-1).flatten().cpu()
-        if len(finite) == len(real) and not finite[real].all():
-            raise FloatingPointError(
-                f'the input of layer {tap.layer}\'s router is not finite: set "dtype" to fp32'
-            )
-        experts = chosen.reshape(len(real), -1).cpu()[real].numpy().astype(np.intp)
-        if gates is not None:
-            gates = gates.reshape(len(real), -1).float().cpu()[real].numpy()
-        found[tap.layer] = Selection(tap.layer, tap.size, experts, gates)
+        if tap.layer in found or not _are_indices(chosen, len(real)):
+            raise _unreadable(name, tap.layer)
+        finite = inputs[0].isfinite().all(-1)
+        if finite.numel() != len(real):
+            finite = finite.new_ones(len(real))
+        parts = [finite, chosen] if gates is None else [finite, chosen, gates]
+        table = torch.cat([part.reshape(len(real), -1).float() for part in parts], 1)
+        found[tap.layer] = _Record(tap, chosen.numel() // len(real), table)
 
     with ExitStack() as hooks:
         for tap in taps:
@@ -94,7 +98,31 @@ def selections(model: CurrentView, batch: Batch) -> list[Selection]:
             "its experts' module, as happens with fused kernels (MXFP4) and with a model's own "
             f"code. Load a dequantised checkpoint in transformers' own code. {_FROM_FILES}"
         )
-    return [found[layer] for layer in sorted(found)]
+    records = [found[layer] for layer in sorted(found)]
+    device = records[0].table.device  # layers may be spread over several
+    whole = torch.cat([one.table.to(device) for one in records], 1).cpu().numpy()[real]
+    tables = np.hsplit(whole, np.cumsum([one.table.shape[1] for one in records[:-1]], dtype=int))
+    return [_selection(name, one, table) for one, table in zip(records, tables, strict=True)]
+
+
+def _selection(name: str, record: _Record, table: Floats) -> Selection:
+    tap, (finite, experts, gates) = record.tap, np.hsplit(table, [1, 1 + record.k])
+    if not 0 <= experts.min() <= experts.max() < tap.size:
+        raise _unreadable(name, tap.layer)
+    if not finite.all():
+        raise FloatingPointError(
+            f'the input of layer {tap.layer}\'s router is not finite: set "dtype" to fp32'
+        )
+    return Selection(
+        tap.layer, tap.size, experts.astype(np.intp), gates.copy() if gates.size else None
+    )
+
+
+def _unreadable(name: str, layer: int) -> InputError:
+    return InputError(
+        f"{name}: layer {layer} does not give its experts one list of indices for each token, so "
+        f"its routing cannot be read. Use the model's implementation in transformers. {_FROM_FILES}"
+    )
 
 
 def _taps(network: Any) -> Iterator[_Tap]:
@@ -147,15 +175,15 @@ def _unsorted(inputs: list[Any], output: Any) -> tuple[Tensor, Tensor]:
     """Such a router gives the (token, choice) slots sorted by expert, and how many each has."""
     slots, _, sorted_gates, sizes, _ = output
     experts, gates = torch.empty_like(slots), torch.empty_like(sorted_gates)
-    experts[slots] = torch.repeat_interleave(torch.tensor(sizes, device=slots.device))
+    counts = torch.tensor(sizes, device=slots.device)
+    experts[slots] = torch.repeat_interleave(counts, output_size=len(slots))
     gates[slots] = sorted_gates
     return experts.view(len(inputs[0]), -1), gates
 
 
-def _are_indices(chosen: Tensor | None, tokens: int, size: int) -> bool:
+def _are_indices(chosen: Tensor | None, tokens: int) -> bool:
     return (
         chosen is not None
         and chosen.dtype != torch.bool
         and tokens in (chosen.shape[:-1].numel(), chosen.numel())
-        and 0 <= int(chosen.min()) <= int(chosen.max()) < size
     )
