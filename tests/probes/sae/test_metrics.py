@@ -1,6 +1,7 @@
 """The sparse, streamed metrics against a dense reference, and the planted scorecard."""
 
 import json
+from dataclasses import replace
 from itertools import pairwise, permutations, product
 
 import numpy as np
@@ -85,15 +86,19 @@ def test_sorted_cofirings_give_the_same_relations_as_dense_rows(min_joint, monke
     assert bool(found[0]) == (min_joint < 10_000)
 
 
-def test_batched_probes_equal_torchs_adam():
+@pytest.mark.parametrize("way", ["numpy", "torch", "torch, with no room for the activations"])
+def test_batched_probes_equal_torchs_adam(way, device, monkeypatch):
     made, rules = world.build(0), Rules()
+    if way != "numpy" and device == "mps":
+        pytest.skip("these activations are in fp64, which MPS lacks")
+    if "no room" in way:
+        monkeypatch.setattr(direction, "free_bytes", lambda _: made.source.resid.nbytes)
+    source = replace(made.source, accelerator=None if way == "numpy" else device)
     x, fires = made.source.resid, made.latents > 0.001
     (level,) = levels(record.gather(made.source, world.BLOCKS, rules), rules)
     edges = level.edges
     everything = np.ones(len(edges), dtype=bool)
-    found = direction.directions(
-        edges, everything, level.children, made.source, rules, Events(), {}
-    )
+    found = direction.directions(edges, everything, level.children, source, rules, Events(), {})
     for child in (15, world.COINCIDENCE[1]):
         yes, no = direction.sample(child, np.flatnonzero(fires[:, child]), len(x), rules)
         assert fires[yes, child].all()

@@ -30,6 +30,8 @@ class SaeActivations:
     b_dec: NDArray[Any]
     latents: Callable[[], Iterator[csr_array]]
     """Streams the latents of consecutive chunks of tokens."""
+    accelerator: str | None = None
+    """The torch device that the SAE is on, unless that is the CPU."""
 
 
 def encoded(
@@ -49,6 +51,7 @@ def encoded(
         w_dec=dictionary.w_dec.cpu().numpy(),
         b_dec=dictionary.b_dec.cpu().numpy(),
         latents=latents,
+        accelerator=None if dictionary.w_dec.is_cpu else str(dictionary.w_dec.device),
     )
 
 

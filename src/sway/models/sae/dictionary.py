@@ -3,6 +3,7 @@
 import hashlib
 import pickle
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -40,9 +41,14 @@ class Dictionary:
 
     def __repr__(self) -> str:
         """By content, since a request that holds an SAE is known by its `repr`."""
+        return f"Dictionary({self._digest})"
+
+    @cached_property
+    def _digest(self) -> str:
+        """Every batch asks for it, and it takes a copy of all the weights to the host."""
         values = vars(self).values()
         held = [v.cpu().numpy().tobytes() if isinstance(v, Tensor) else v for v in values]
-        return f"Dictionary({hashlib.sha256(pickle.dumps(held)).hexdigest()})"
+        return hashlib.sha256(pickle.dumps(held)).hexdigest()
 
     @property
     def width(self) -> int:
@@ -105,8 +111,9 @@ class Dictionary:
 
     def rotated(self, rng: np.random.Generator) -> Self:
         """The same dictionary, turned about its own origin `b_dec` to point nowhere special."""
-        q, r = np.linalg.qr(rng.standard_normal((self.width, self.width)))
-        turn = self.tensor(q * np.sign(np.diag(r)))
+        drawn = torch.from_numpy(rng.standard_normal((self.width, self.width)))
+        q, r = torch.linalg.qr(drawn if self.w_enc.is_mps else drawn.to(self.w_enc.device))  # fp64
+        turn = (q * r.diagonal().sign()).float().to(self.w_enc.device)
         offset = self.b_dec @ self.w_enc
         if self.subtracts_b_dec:
             offset = offset.new_zeros(offset.shape)

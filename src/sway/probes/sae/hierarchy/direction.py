@@ -1,6 +1,9 @@
 """S_res: does the direction that predicts a child hold both the child's and the parent's?
 
 The probe's labels are the child's own firings, so this checks consistency, not meaning.
+
+The fit is written in what NumPy and torch share. It runs in torch on the SAE's accelerator, and
+otherwise in NumPy, so that grading saved arrays does not import torch.
 """
 
 from collections.abc import Iterator
@@ -11,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sway.events import Events
+from sway.models.memory import free_bytes
 from sway.models.sae.activations import SaeActivations
 from sway.probes.sae.hierarchy import metrics
 from sway.probes.sae.hierarchy.metrics import Pairs, Totals
@@ -18,7 +22,12 @@ from sway.probes.sae.hierarchy.record import Block
 from sway.probes.sae.hierarchy.rules import Rules
 from sway.stats.arrays import Floats, Ints
 
-_BATCH_CELLS = 2**19
+_CPU_BATCH_BYTES = 2**21
+"""As much as stays in a processor's cache."""
+_GPU_BATCH_BYTES = 2**30
+"""Enough that a step's arithmetic outlasts the launching of its kernels."""
+_SHARE_OF_FREE = 0.25
+"""Of a GPU's free memory: the most that the activations take, and the most that a batch does."""
 _SCORED_TOGETHER = 64
 
 
@@ -33,6 +42,31 @@ class Directions:
     @property
     def worse_rank(self) -> Floats:
         return np.maximum(self.parent_rank, self.child_rank)
+
+
+class _Arrays:
+    """Where arrays are made: in NumPy, or in torch on a device."""
+
+    def __init__(self, device: str | None) -> None:
+        self.xp: Any = np
+        self.device, self.room, self.batch_bytes = device, 0, _CPU_BATCH_BYTES
+        self.wide: Any = np.float64  # NumPy adds rows one by one, and its rounding builds up
+        if device is not None:
+            import torch
+
+            free = free_bytes(device)
+            self.xp, self.wide = torch, None
+            self.room = _GPU_BATCH_BYTES if free is None else int(_SHARE_OF_FREE * free)
+            self.batch_bytes = min(_GPU_BATCH_BYTES, self.room)
+
+    def put(self, array: Any) -> Any:
+        return self.xp.asarray(array, device=self.device)
+
+    def put_if_small(self, array: NDArray[Any]) -> Any:
+        return self.put(array) if array.nbytes <= self.room else array
+
+    def get(self, array: Any) -> NDArray[Any]:
+        return np.asarray(self.xp.asarray(array, device="cpu"))
 
 
 def worth_probing(edges: Pairs, totals: Totals, rules: Rules) -> metrics.Mask:
@@ -56,15 +90,16 @@ def directions(
     found = np.full((3, len(edges)), np.nan)
     wanted = np.unique(edges.child[chosen]).tolist()
     new = [child for child in wanted if child not in fitted]
+    arrays = _Arrays(source.accelerator)
     with events.task("probing children's directions", len(new)) as advance:
-        for child, weight in _probes(new, children, source.resid, rules):
+        for child, weight in _probes(new, children, source.resid, rules, arrays):
             fitted[child] = weight / max(float(np.linalg.norm(weight)), 1e-12)
             advance()
     probed = [child for child in wanted if child in fitted]
-    weights = [fitted[child] for child in probed]
+    weights, w_dec = [fitted[child] for child in probed], arrays.put(source.w_dec)
     for start in range(0, len(probed), _SCORED_TOGETHER):
         part = slice(start, start + _SCORED_TOGETHER)
-        nearness = np.array(weights[part]) @ source.w_dec.T
+        nearness = arrays.get(arrays.put(np.array(weights[part])) @ w_dec.T)
         for child, scores in zip(probed[part], nearness, strict=True):
             own = np.flatnonzero(chosen & (edges.child == child))
             ranks = metrics.ranks(scores, np.append(edges.parent[own], child))
@@ -85,43 +120,51 @@ def sample(child: int, firing: Ints, tokens: int, rules: Rules) -> tuple[Ints, I
 
 
 def _probes(
-    wanted: list[int], children: Block, resid: NDArray[Any], rules: Rules
+    wanted: list[int], children: Block, resid: NDArray[Any], rules: Rules, arrays: _Arrays
 ) -> Iterator[tuple[int, NDArray[Any]]]:
-    """Samples of like size are fitted side by side, as many as stay in the processor's cache."""
+    """Samples of like size are fitted side by side."""
+    held = arrays.put_if_small(resid) if wanted else resid
     batch: dict[int, tuple[Ints, Ints]] = {}
+
+    def fitted() -> Iterator[tuple[int, NDArray[Any]]]:
+        return zip(batch, _fit(list(batch.values()), held, rules, arrays), strict=True)
+
     for child in sorted(wanted, key=lambda child: len(children.tokens_of(child))):
         rows = sample(child, children.tokens_of(child), len(resid), rules)
         if rows is None:
             continue
         batch[child] = rows
-        if (len(batch) + 1) * sum(map(len, rows)) * resid.shape[1] > _BATCH_CELLS:
-            yield from zip(batch, fit(list(batch.values()), resid, rules), strict=True)
+        if (len(batch) + 1) * sum(map(len, rows)) * resid[0].nbytes > arrays.batch_bytes:
+            yield from fitted()
             batch = {}
     if batch:
-        yield from zip(batch, fit(list(batch.values()), resid, rules), strict=True)
+        yield from fitted()
 
 
-def fit(samples: list[tuple[Ints, Ints]], resid: NDArray[Any], rules: Rules) -> NDArray[Any]:
+def _fit(
+    samples: list[tuple[Ints, Ints]], resid: Any, rules: Rules, arrays: _Arrays
+) -> NDArray[Any]:
     """The weights of a class-balanced logistic regression for each sample, by full-batch Adam."""
     longest, width = max(len(yes) + len(no) for yes, no in samples), resid.shape[1]
-    x = np.zeros((len(samples), longest, width + 1), dtype=resid.dtype)
-    signs, shares = np.zeros((2, len(samples), longest, 1), dtype=resid.dtype)
+    xp, like = arrays.xp, {"dtype": arrays.put(resid[:1]).dtype, "device": arrays.device}
+    x = xp.zeros((len(samples), longest, width + 1), **like)
+    signs, shares = np.zeros((2, len(samples), longest, 1))
     for index, (yes, no) in enumerate(samples):
-        rows, size = resid[np.append(yes, no)], len(yes) + len(no)
-        x[index, :size, :width], x[index, :, width] = rows - rows.mean(0, dtype=np.float64), 1
+        rows, size = arrays.put(resid[np.append(yes, no)]), len(yes) + len(no)
+        x[index, :size, :width], x[index, :, width] = rows - rows.mean(0, dtype=arrays.wide), 1
         signs[index, :size, 0] = np.repeat([1, -1], [len(yes), len(no)])
         shares[index, :size, 0] = np.repeat([len(no) / len(yes), 1], [len(yes), len(no)]) / size
-    weights, mean, square = np.zeros((3, len(samples), width + 1, 1), dtype=resid.dtype)
-    penalty = np.append(np.full(width, 2 * rules.sres_l2), 0).astype(resid.dtype)[:, None]
-    pulls, transposed = signs * shares, x.transpose(0, 2, 1)
+    weights, mean, square = xp.zeros((3, len(samples), width + 1, 1), **like)
+    penalty = xp.asarray([[2 * rules.sres_l2]] * width + [[0.0]], **like)
+    signs, pulls, transposed = xp.asarray(signs, **like), xp.asarray(signs * shares, **like), x.mT
     for step in range(1, rules.sres_steps + 1):
         # The clip keeps the terms of well-fitted tokens from becoming slow subnormal numbers.
-        odds = np.exp(np.minimum(signs * (x @ weights), 50))
+        odds = xp.exp((signs * (x @ weights)).clip(max=50))
         gradient = penalty * weights - transposed @ (pulls / (1 + odds))
         if step == 1:  # Balanced classes cancel exactly, and Adam would magnify the rounding.
             gradient[:, width] = 0
         mean += 0.1 * (gradient - mean)
         square += 0.001 * (gradient**2 - square)
-        spread = np.sqrt(square / (1 - 0.999**step)) + 1e-8
+        spread = xp.sqrt(square / (1 - 0.999**step)) + 1e-8
         weights -= rules.sres_rate / (1 - 0.9**step) * mean / spread
-    return np.asarray(weights[:, :width, 0])
+    return arrays.get(weights[:, :width, 0])
