@@ -19,6 +19,10 @@ from sway.models.stamps import Stamp, confirm
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _CHUNK = 256
+_BATCH = 32
+"""sentence-transformers' own default, which suits a CPU, and long texts anywhere."""
+_GPU_BATCH_CHARACTERS = 2**16
+"""About 16,000 tokens. Fewer would leave a GPU waiting for the host."""
 
 Vector = NDArray[np.float32]
 
@@ -69,6 +73,11 @@ class SentenceEncoder:
         could_be = 2 * len(text.encode()) > limit  # spares short texts a second tokenising
         return bool(could_be and len(self._model.tokenizer(text, verbose=False).input_ids) > limit)
 
+    def _batch_size(self, texts: list[str]) -> int:
+        if self._model.device.type == "cpu":
+            return _BATCH
+        return max(_BATCH, _GPU_BATCH_CHARACTERS // max(1, *map(len, texts)))
+
     def _compute(self, texts: list[str]) -> None:
         if self._model is None:
             with self._events.task("loading the sentence encoder"), quiet():
@@ -86,7 +95,9 @@ class SentenceEncoder:
         with self._events.task(f"embedding {len(texts):,} texts", len(starts)) as advance:
             for start in starts:
                 chunk = texts[start : start + _CHUNK]
-                vectors = self._model.encode(chunk, show_progress_bar=False).astype("<f4")
+                size = self._batch_size(chunk)
+                found = self._model.encode(chunk, batch_size=size, show_progress_bar=False)
+                vectors = found.astype("<f4")
                 confirm(self.stamps)
                 for text, vector in zip(chunk, vectors, strict=True):
                     self._entries[text] = vector.tobytes() + bytes([self._is_cut(text)])

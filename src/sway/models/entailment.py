@@ -166,8 +166,9 @@ class EntailmentModel:
                         raise
                     self._batch_tokens = len(batch) * longest // 2
                     continue
-                for pair, row in zip(batch, logits.softmax(-1)[:, self._columns], strict=True):
-                    found[pair] = Relation(*row.tolist())
+                chances = logits.softmax(-1).cpu()[:, self._columns].tolist()
+                for pair, row in zip(batch, chances, strict=True):
+                    found[pair] = Relation(*row)
                 del waiting[: len(batch)]
         return found
 
