@@ -22,7 +22,7 @@ CHATS = [chatty.chat(text, "")[:1] for text in tiny.TEXTS]
 def test_the_padded_model_and_lora_give_the_small_ones_logits(base_of, tmp_path, tied):
     base, large = base_of(tie_word_embeddings=tied, rms_norm_eps=0.01), tmp_path / "large"
     tuned = tiny.save_noise(tmp_path / "lora", base, tiny.lora(target_modules="all-linear"))
-    stand_in.save_base(large, str(base), SHAPE, "float32", filler="<s>")
+    stand_in.save_base(large, str(base), SHAPE, "float32")
     stand_in.save_adapter(tmp_path / "padded", str(tmp_path / "lora"), large, SHAPE)
     words = transformers.AutoTokenizer.from_pretrained(large)
     ids = words.encode(tiny.COOKING[0])
@@ -31,14 +31,16 @@ def test_the_padded_model_and_lora_give_the_small_ones_logits(base_of, tmp_path,
     assert not torch.allclose(*expected, atol=0.1)
     padded = peft.PeftModel.from_pretrained(tiny.load_base(large), tmp_path / "padded")
     for model, small in zip((tiny.load_base(large), padded), expected, strict=True):
-        with_fillers = torch.cat([small, small[:, :1].expand(-1, 40)], 1)
-        torch.testing.assert_close(tiny.logits(model, ids), with_fillers, atol=1e-4, rtol=0)
+        found = tiny.logits(model, ids)
+        torch.testing.assert_close(found[:, : tiny.VOCAB], small, atol=1e-4, rtol=0)
+        assert found.softmax(-1)[:, tiny.VOCAB :].sum(-1).max() < 1e-4
 
 
 def test_smollm2_becomes_seven_billion_parameters():
     sizes = {"hidden_size": 576, "num_attention_heads": 9, "num_key_value_heads": 3}
     small = transformers.LlamaConfig(num_hidden_layers=30, tie_word_embeddings=True, **sizes)
-    assert round(stand_in.hollow(small, stand_in.SEVEN_B).num_parameters() / 1e9, 1) == 7.0
+    large = stand_in.hollow(small, stand_in.SEVEN_B)
+    assert round(large.num_parameters(exclude_embeddings=True) / 1e9, 1) == 7.0
 
 
 @pytest.fixture(scope="module")

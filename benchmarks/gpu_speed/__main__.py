@@ -1,11 +1,11 @@
 """sway with a 7B model on a GPU, beside lm-eval, transformers' `generate_batch` and dlm-sway.
 
 Run `make bench-gpu DATA=...`. DATA holds clinc150/, gsm8k/ and self_instruct/. It needs an 80 GB
-card to itself, and 14 GB of disk. Exits 1 unless all is measured, agrees and meets its target.
+card to itself, and 15 GB of disk. Exits 1 unless all is measured, agrees and meets its target.
 
-The model is SmolLM2-135M-Instruct with the chat demo's LoRA, padded with zeros to 7.0B parameters,
-in bf16: it writes real answers, with a 7B model's arithmetic and memory traffic. Zeros draw less
-power than real weights, so a card may run every tool a little faster than on those.
+The model is SmolLM2-135M-Instruct with the chat demo's LoRA, padded with zeros to a 7B model's
+size, in bf16: it writes real answers, with that model's arithmetic and memory traffic. Zeros draw
+less power than real weights, so a card may run every tool a little faster than on those.
 
 The base answers self-instruct's tasks, the fine-tune names the intent of short requests, and both
 score GSM8K. Each figure is one run. The first four rows leave out loading, and for sway and lm-eval

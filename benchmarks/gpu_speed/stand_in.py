@@ -2,10 +2,15 @@
 
 New heads, neurons and ranks are all zero, and add nothing. New dimensions of the residual stream
 stay zero, which lowers its mean square by a known share; the norms' weights and epsilon undo that.
+
+New tokens must never be written, but a Llama's output layer has no bias to sink them with. So one
+new dimension holds a small constant. No layer reads it, the norms take its square for a part of
+their epsilon, and only the new tokens' rows of the output layer give it a weight.
 """
 
 import copy
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +22,9 @@ from torch import Tensor
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 _ADAPTER_FILE = "adapter_model.safetensors"
+_SINK = 10.0
+"""A new token's logit is about so far below the mean of the others, or farther."""
+_SAMPLE = "Bring the water to the boil, add 200 g of rice, and stir it.\nHow long does it take?"
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,13 @@ class Shape:
 
 
 SEVEN_B = Shape(4224, 48, 14336, 128256, rank=8)
-"""From SmolLM2-135M's 30 layers, this gives 7.0B parameters, with Llama 3's MLP and vocabulary."""
+"""From SmolLM2-135M's 30 layers, 7.0B parameters besides the embeddings, which are only looked up.
+The MLP's width and the vocabulary are Llama 3's."""
+
+
+def _constant(small: Any) -> float:
+    """A power of two, which any dtype holds exactly, whose square is at most half of epsilon's."""
+    return 2.0 ** math.floor(math.log2(small.rms_norm_eps * small.hidden_size / 2) / 2)
 
 
 def hollow(small: Any, shape: Shape) -> Any:
@@ -40,29 +54,40 @@ def hollow(small: Any, shape: Shape) -> Any:
     config.num_attention_heads = shape.num_attention_heads
     sharing = small.num_attention_heads // small.num_key_value_heads
     config.num_key_value_heads = shape.num_attention_heads // sharing
-    config.rms_norm_eps *= small.hidden_size / shape.hidden_size
+    left = small.rms_norm_eps * small.hidden_size - _constant(small) ** 2
+    config.rms_norm_eps, config.tie_word_embeddings = left / shape.hidden_size, False
     with torch.device("meta"):
         return AutoModelForCausalLM.from_config(config)
 
 
-def save_base(out: Path, base: str, shape: Shape, dtype: str, filler: str) -> None:
-    """A row of zeros would give a new token a logit of 0, which may be the largest. So each is a
-    copy of `filler`, a token that the model never writes."""
+@torch.no_grad()
+def save_base(out: Path, base: str, shape: Shape, dtype: str) -> None:
     small = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
     large, tokenizer = hollow(small.config, shape), AutoTokenizer.from_pretrained(base)
-    sizes, weights = {name: t.shape for name, t in large.state_dict().items()}, {}
-    for name, weight in small.named_parameters():  # which names a tied output layer only once
-        values = weight.data
-        if "norm" in name:
-            values = values * (small.config.hidden_size / shape.hidden_size) ** 0.5
-        weights[name] = padded = _padded(values.to(getattr(torch, dtype)), sizes[name])
-        if name.endswith(("embed_tokens.weight", "lm_head.weight")):
-            padded[len(values) :] = padded[tokenizer.vocab[filler]].clone()
+    (known, width), constant = small.lm_head.weight.shape, _constant(small.config)
+    shrink, sizes = (width / shape.hidden_size) ** 0.5, large.state_dict()
+    weights = {}
+    for name, values in small.state_dict().items():
+        scaled = values * shrink if "norm" in name else values
+        weights[name] = _padded(scaled.to(getattr(torch, dtype)), sizes[name].shape)
+    embeddings, head = weights["model.embed_tokens.weight"], weights["lm_head.weight"]
+    embeddings[known:] = embeddings[torch.arange(known, shape.vocab_size) % known]
+    embeddings[:, width], weights["model.norm.weight"][width] = constant, shrink
+    head[known:, :width] = small.lm_head.weight.mean(0)
+    head[known:, width] = -_SINK * _largest_rms(small, tokenizer) / constant
     large.config.dtype = dtype
     for part in (large.config, small.generation_config, tokenizer):
         part.save_pretrained(out)
     save_file(weights, out / "model.safetensors", {"format": "pt"})
     _name_tokens(out / "tokenizer.json", range(len(tokenizer), shape.vocab_size))
+
+
+def _largest_rms(small: Any, tokenizer: Any) -> float:
+    """Of what the last norm divides by. A text's first token is an outlier, and is left out."""
+    states = []
+    with small.model.norm.register_forward_pre_hook(lambda _, given: states.append(given[0])):
+        small(tokenizer(_SAMPLE, return_tensors="pt").input_ids)
+    return float(states[0][0, 1:].square().mean(-1).sqrt().max())
 
 
 def _name_tokens(file: Path, ids: range) -> None:

@@ -13,6 +13,8 @@ from benchmarks.shared.clinc import Clinc
 from benchmarks.shared.steps import Steps
 
 _CHAT_DEMO = ROOT / "suites" / "chat"
+_LONG_ANSWERS = 227
+"""Nine tenths of the tasks. The longest prompts would make the peers pad every row to them."""
 _SAMPLING = {"temperature": 0.7, "top_p": 0.95}
 
 
@@ -34,7 +36,8 @@ class Workloads:
 
 
 def full(data: Path) -> Workloads:
-    tasks = chat_training.short_instructions(data, "user_oriented_instructions")
+    tasks = chat_training.instructions(data, "user_oriented_instructions")
+    tasks = sorted(tasks, key=lambda row: len(row["prompt"][0]["content"]))[:_LONG_ANSWERS]
     checked, clinc = _rows(_CHAT_DEMO / "heldout.jsonl")[:100], Clinc(data)
     chats, system = [row["messages"][:-1] for row in checked], checked[0]["messages"][0]
     for query in clinc.queries("test", *clinc.domains)[: 1000 - len(chats)]:
@@ -43,7 +46,7 @@ def full(data: Path) -> Workloads:
     return Workloads(
         long=Job([row["prompt"] for row in tasks], 256, tuned=False, batch_sizes=(128, 256)),
         short=Job(chats, 32, tuned=True, batch_sizes=(250, 1000)),
-        pairs=[(f"Question: {p['question']}\nAnswer:", f" {p['answer']}") for p in problems],
+        pairs=[(problem["question"], "\n" + problem["answer"]) for problem in problems],
         scoring_batch_sizes=(16, 64),
         checked=checked,
         prompts=demo_workload.prompts(data),
@@ -65,11 +68,11 @@ def small() -> Workloads:
 
 
 def seven_b(steps: Steps) -> Setup:
-    """SmolLM2-135M-Instruct and the chat demo's LoRA, padded. It takes 14 GB of disk."""
+    """SmolLM2-135M-Instruct and the chat demo's LoRA, padded. It takes 15 GB of disk."""
 
     def build(folder: Path) -> bool:
         base, adapter = chat_training.SMOL, _CHAT_DEMO / "adapter"
-        return _pad(folder, base, adapter, stand_in.SEVEN_B, "bf16", filler="<empty_output>")
+        return _pad(folder, base, adapter, stand_in.SEVEN_B, "bf16")
 
     steps.do("7b", build)
     return Setup(str(steps.folder / "7b/base"), str(steps.folder / "7b/adapter"), "bf16", "cuda")
@@ -84,16 +87,14 @@ def toy(steps: Steps) -> Setup:
         base = chatty.save_base(folder / "unpadded")
         adapter = chatty.train(folder / "unpadded_adapter", base, keep=True)
         shape = stand_in.Shape(96, 6, 160, 576, rank=16)
-        return _pad(folder, str(base), adapter, shape, "fp32", filler="<s>")
+        return _pad(folder, str(base), adapter, shape, "fp32")
 
     steps.do("toy", build)
     return Setup(str(steps.folder / "toy/base"), str(steps.folder / "toy/adapter"))
 
 
-def _pad(
-    folder: Path, base: str, adapter: Path, shape: stand_in.Shape, dtype: str, filler: str
-) -> bool:
-    stand_in.save_base(folder / "base", base, shape, TORCH_DTYPES[dtype], filler)
+def _pad(folder: Path, base: str, adapter: Path, shape: stand_in.Shape, dtype: str) -> bool:
+    stand_in.save_base(folder / "base", base, shape, TORCH_DTYPES[dtype])
     stand_in.save_adapter(folder / "adapter", str(adapter), folder / "base", shape)
     return True
 
