@@ -53,8 +53,10 @@ def expected(base, noise):
     return torch.cat([factor.detach().flatten() for factor in factors])
 
 
-def test_the_lessons_share_one_pass_a_step(noise, expected):
+@pytest.mark.parametrize("for_cuda", [False, True])
+def test_the_lessons_share_one_pass_a_step(noise, expected, for_cuda):
     model, learning = harness.open_model(noise), []
+    model.for_cuda = for_cuda
     model.network.register_forward_hook(lambda *_: learning.append(torch.is_grad_enabled()))
     found = fitted(model).cpu()
     before = load_file(noise / "adapter_model.safetensors")

@@ -69,14 +69,14 @@ class SpliceReader(Reader[SplicedLoss]):
         return np.arange(1, len(tokens.ids))
 
     def observe(self, model: CurrentView, batch: Batch) -> Columns:
-        wanted, by = torch.tensor(batch.grid().wanted).flatten(), self.request.replacement
+        (cells, wanted), by = _wanted_cells(model, batch), self.request.replacement
 
         def splice(x: Tensor) -> Tensor:
-            flat, at = x.reshape(len(wanted), -1).clone(), wanted.to(x.device)
+            flat, at = x.reshape(cells, -1).clone(), wanted.to(x.device)
             if not isinstance(by, str):
                 flat[at] = by.to(x.device).reconstruct(flat[at].float()).to(flat)
             elif by == "zeros":
-                flat[at] = 0
+                flat.index_fill_(0, at, 0)
             return flat.reshape(x.shape)
 
         with resolve(model.network, self.request.hook).tapped(splice):
@@ -92,13 +92,19 @@ class SpliceReader(Reader[SplicedLoss]):
         return {"loss": batch.sum_by_item(to_host(by_chunk(logits, losses))["loss"])}
 
 
+def _wanted_cells(model: CurrentView, batch: Batch) -> tuple[int, Tensor]:
+    """How many cells the batch has, and which are wanted. A mask would make each hook wait."""
+    wanted = batch.grid().wanted
+    return wanted.size, torch.tensor(np.flatnonzero(wanted), device=model.forward.device)
+
+
 def _read(model: CurrentView, batch: Batch, sites: Sequence[Site]) -> dict[str, Tensor]:
-    wanted = torch.tensor(batch.grid().wanted).flatten()
+    cells, wanted = _wanted_cells(model, batch)
     found: dict[str, Tensor] = {}
 
     def keep(name: str, x: Any) -> Any:
-        if isinstance(x, Tensor) and x.shape[:-1].numel() == len(wanted):
-            found[name] = x.reshape(len(wanted), -1)[wanted.to(x.device)].float()
+        if isinstance(x, Tensor) and x.shape[:-1].numel() == cells:
+            found[name] = x.reshape(cells, -1)[wanted.to(x.device)].float()
         if len(found) == len(sites):
             raise _Enough
         return x

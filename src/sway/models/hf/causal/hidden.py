@@ -35,10 +35,11 @@ class StatesReader(Reader[PooledStates]):
                 f"embeddings) to {len(layers) - 1}, or -1 for the last."
             )
         wanted = torch.from_numpy(batch.grid().wanted).to(layers[layer].device)
-        return layers[layer][wanted].float().cpu().numpy()
+        by_item = layers[layer][wanted].float().split(batch.counts.tolist())
+        return torch.stack([states.mean(0) for states in by_item]).cpu().numpy()
 
     def reduce(self, base: Any, view: Any, batch: Batch) -> Columns:
-        return {"states": batch.mean_by_item(view).astype(np.float32)}
+        return {"states": view}
 
 
 def _ask_for_states(_: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
