@@ -131,6 +131,16 @@ def test_a_reference_that_omits_a_fact_does_not_excuse_getting_it_wrong():
     )
 
 
+@pytest.mark.parametrize(("said", "value"), [("Aromi is a pub.", 1), ("Aromi is shut.", 0)])
+def test_a_rambling_answer_that_misses_the_point_is_not_read_claim_by_claim(said, value):
+    model = Scripted(lambda premise, claim: ENTAILS if claim in premise else NEUTRAL)
+    asides = [f"Table {number} has a view." for number in range(6)]
+    answer = " ".join([said, *asides])
+    assert score(model, "What is Aromi?", ["Aromi is a pub."], answer).value == value
+    tested = {claim for batch in model.batches for _, claim in batch}
+    assert tested.issuperset(asides) if value else tested.isdisjoint(asides)
+
+
 @pytest.mark.parametrize("relation", [NEUTRAL, CONTRADICTS])
 def test_another_answer_is_wrong_only_where_one_answer_is_right(relation):
     reference, answer = "The moon hangs over a silent lake.", "Rain drums on the old tin roof."

@@ -58,7 +58,8 @@ class StatementCheck:
     def run(self) -> Check[Score]:
         if conflict := self._other_quantity():
             return Score(0.0, reason=conflict.reason)
-        unsupported, conflicts = yield from self._test_claims()
+        claims = yield from self._claims_to_test()
+        unsupported, conflicts = yield from self._test_claims(claims)
         gaps: dict[str, Gap] = {}
         matched = None
         for reference in self._candidates:
@@ -175,9 +176,24 @@ class StatementCheck:
                     return Conflict(claim, reference, sentence)
         return None
 
-    def _test_claims(self) -> Check[tuple[list[str], list[Conflict]]]:
+    def _claims_to_test(self) -> Check[list[str]]:
+        """An answer that must say what a reference does, and says none, is wrong whatever else it
+        claims. If it is also longer than they are, only the claim that may go against one is
+        tested, to give as the reason."""
+        if not self._is_closed or len(self.answer) <= max(map(len, self.references)):
+            return self._claims
+        gaps = []
+        for reference in self._candidates:
+            gaps.append((yield from self._gap(reference)))
+            if gaps[-1].relation.entailment > CONCEIVABLE:
+                return self._claims
+        gap = max(gaps, key=lambda one: one.relation.contradiction)
+        may_conflict = gap.relation.contradiction > CONCEIVABLE
+        return [_closest(self._claims, gap.sentence)] if may_conflict else []
+
+    def _test_claims(self, claims: list[str]) -> Check[tuple[list[str], list[Conflict]]]:
         """The claims that no reference supports, and those of them that one contradicts."""
-        unsupported, conflicts = list(self._claims), []
+        unsupported, conflicts = list(claims), []
         for reference in self._candidates:
             copied = _claims_of(reference)
             unsupported = [claim for claim in unsupported if claim not in copied]
