@@ -55,8 +55,11 @@ class Entry:
 NULLS = Entry(
     "nulls",
     "null_adapter",
-    {"max_prompts": 32, "max_runs": 16},
-    {"max_prompts": "raise these two for a slower and more sensitive test"},
+    {"max_prompts": 32, "max_runs": 16, "stop_early": True},
+    {
+        "max_prompts": "raise these two for a slower and more sensitive test",
+        "stop_early": "half as many prompts are enough for a very plain effect",
+    },
 )
 
 

@@ -38,6 +38,8 @@ class BeatsNullAdapters(Criterion):
     """From one view's results on some of the items, and the indices of those items."""
     per_item: Floats
     """The real adapter's effect on every item, to tell whether a subset stands for them all."""
+    observed: Callable[[Ints], float] | None = None
+    """The fine-tune's statistic on some items, if that is known without `measurement`."""
     scale: Scale | Callable[[int], Scale]
     """The scale, or a function of how many units the null runs on."""
     min_ratio: float | None = None

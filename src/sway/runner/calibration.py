@@ -50,7 +50,9 @@ def calibrate(
         seeds = [stable_hash(context.seed, null_spec.seed_base + draw) for draw in draws]
         return [View(size, seed, null_spec.init_scale) for seed in seeds]
 
-    if whole := context.already_measured(criterion.measurement):
+    if criterion.observed:
+        observed = criterion.observed(rows)
+    elif whole := context.already_measured(criterion.measurement):
         observed = float(criterion.statistic({k: v[rows] for k, v in whole.items()}, rows))
     else:
         observed, *_ = statistics([FT, *nulls(range(null_spec.looks[0]))])  # one pass of the base

@@ -14,7 +14,7 @@ from sway.probes.criteria import (
 from sway.results.report import Check, Null, worst
 from sway.results.text import lower_bound, null_name, number
 from sway.runner import checks
-from sway.runner.calibration import calibrate
+from sway.runner.calibration import Calibrated, calibrate
 from sway.runner.checks import outcome_of
 from sway.runner.context import RunContext
 from sway.runner.null_adapter import NullAdapter
@@ -22,6 +22,10 @@ from sway.stats.sequential import SequentialResult, sequential_test
 from sway.suite.spec import ProbeSpec
 
 _SECOND_SHARE = 0.2
+_EARLY_SHARE = 0.1
+_PLAIN_EFFECT = 3
+"""In deviations of the items' effects, as when nine answers in ten are fixed. With less, few items
+would often fall short, and their work would be lost."""
 
 
 class Judge:
@@ -88,7 +92,9 @@ class Judge:
         return first
 
     def _against_adapters(self, criterion: BeatsNullAdapters, share: float) -> Check:
-        found = calibrate(criterion, self._probe, self._null_spec, self._context, share)
+        found = self._on_few_items(criterion, share) or calibrate(
+            criterion, self._probe, self._null_spec, self._context, share
+        )
         self.z_by_rank = self.z_by_rank or found.z_by_rank
         method = "matched_adapters" if self._null_spec.init_scale is None else "gaussian_adapters"
         check = self._sequential(
@@ -109,6 +115,18 @@ class Judge:
         unproven = found.test.shortfall in ("not_significant", "beaten")
         near = criterion.warns_if_near and unproven and (found.test.z or 0) > 1
         return check.model_copy(update={"verdict": "warn" if near else criterion.otherwise})
+
+    def _on_few_items(self, criterion: BeatsNullAdapters, share: float) -> Calibrated | None:
+        """A pass so plain that more items could not undo it. Anything less is left to them."""
+        spec, effect = self._null_spec, criterion.per_item
+        few = spec.max_prompts // 2
+        is_plain = effect.mean() >= _PLAIN_EFFECT * effect.std() and criterion.min_items <= few
+        needs_more = criterion.strata is not None or criterion.min_ratio or spec.rank_multipliers
+        if not (spec.stop_early and is_plain and 0 < few < len(effect)) or needs_more:
+            return None
+        first_look = spec.model_copy(update={"max_prompts": few, "max_runs": spec.looks[0]})
+        found = calibrate(criterion, self._probe, first_look, self._context, share * _EARLY_SHARE)
+        return found if found.test.passed else None
 
     def _costly_null(self, criterion: BeatsCostlyNull) -> Check:
         def draw(draws: range) -> list[float]:

@@ -33,6 +33,9 @@ class NullAdapter(ProbeSpec):
     """Draws at the last look. Each look doubles the one before."""
     max_prompts: int = Field(64, ge=1)
     """With more items than this, nulls run on a subset of about this size."""
+    stop_early: bool = False
+    """Where nearly every item shows the effect, try half of `max_prompts` first. That is enough if
+    it passes at a tenth of `alpha`, which adds at most so much to the chance of a false pass."""
     seed_base: int = Field(1000, ge=0)
     """Draw i is seeded by this plus i, together with the suite's seed."""
     cache: bool = True

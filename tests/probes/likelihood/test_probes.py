@@ -85,6 +85,20 @@ def test_learning_only_the_words_fails_target_lift_with_no_control(train, on_top
     assert scrambled.evidence["scrambled_gain"] > max(0, 2 * scrambled.raw)
 
 
+def test_only_a_very_plain_gain_is_set_against_nulls_on_fewer_items(on_topic, tmp_path):
+    def lift(target, **fields):
+        nulls = {"kind": "null_adapter", "max_prompts": 32, **fields}
+        probe = {"kind": "target_lift", "target": target}
+        result = harness.run(tmp_path, probe, nulls, adapter=on_topic).probes[0]
+        assert result.verdict == "pass"
+        return result
+
+    uneven = lift(HELD_OUT, stop_early=True)
+    best = [HELD_OUT[row] for row in np.argsort([item.value for item in uneven.items])[-40:]]
+    results = uneven, lift(best), lift(best, stop_early=True)
+    assert [result.null.num_items for result in results] == [32, 32, 16]
+
+
 def test_only_the_last_answers_words_are_shuffled():
     said = "one two three four five six"
     turns = [{"role": "user", "content": said}, {"role": "assistant", "content": said}]

@@ -360,7 +360,7 @@ class TaskAccuracy(LabelFields, ScoredProbe, AccuracyFields):
         return self.against_base(PairedDifference(scores - before, units, graded=True), said)
 
     def _beats_nulls(self, context: ProbeContext, scored: ScoredTranscript) -> BeatsNullAdapters:
-        """Both get only the room that the fine-tune's right answers took, since noise rambles."""
+        """They get only the room that the fine-tune's right answers took, since noise rambles."""
         assert scored.base_values is not None
         answers = scored.written.ft
         room = max(len(answers[row].token_ids) for row in np.flatnonzero(scored.values > 0))
@@ -368,6 +368,9 @@ class TaskAccuracy(LabelFields, ScoredProbe, AccuracyFields):
         def accuracy(columns: Columns, rows: Ints) -> float:
             values = self.scoring.values(context, read_answers(columns), rows.tolist())
             return float(np.nan_to_num(values).mean())
+
+        def known(rows: Ints) -> float:
+            return float(np.nan_to_num(scored.values[rows]).mean())
 
         criterion = beats_nulls(
             "scores",
@@ -378,6 +381,7 @@ class TaskAccuracy(LabelFields, ScoredProbe, AccuracyFields):
         )
         return replace(
             criterion,
+            observed=known if self.history == "reference" else None,  # as the nulls are asked
             requires=("base", "depends_on_question"),
             max_items=self.scoring.budget.most_items,
         )

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from sway.models.requests import Columns, LogLikelihood
+from sway.models.requests import Columns, LogLikelihood, joined
 from sway.probes.advice import REPAIR, TOO_LITTLE, WORSE_TOPIC
 from sway.probes.base import CalibratedEvidence, Finding, ProbeContext, item_values
 from sway.probes.criteria import BeatsNullAdapters, Criterion, Holds, Threshold
@@ -25,7 +25,8 @@ from sway.results.causes import Cause
 from sway.results.report import Category
 from sway.results.text import number
 from sway.stats.arrays import Floats, Ints
-from sway.stats.intervals import bootstrap_mean, mean_interval, units_for_limits
+from sway.stats.curtailment import strict_tail
+from sway.stats.intervals import bootstrap_mean, mean_interval, mean_limits, units_for_limits
 from sway.stats.scales import LINEAR
 from sway.suite.items import Item, Items
 
@@ -33,6 +34,9 @@ _CLEARLY_LESS = math.log(4)
 """An answer still ends when its end token loses a little. Masking that token costs many nats."""
 _ORDER_LOST = 0.25
 """The share of the base's liking for words in their order that a fine-tune may lose."""
+_IN_ORDER = "does not gain far more on the target's words shuffled"
+_TRIED_FIRST = 16
+"""Shuffled items. They come in the order of their hashes, and so are a random part."""
 _WORSE = (
     "More training is unlikely to help. Either these items are unlike its training data, or it has "
     "memorised a small training set, which a leakage probe would show."
@@ -188,18 +192,22 @@ class TargetLift(LikelihoodProbe):
         if len(np.unique(units)) < units_for_limits(self.alpha):
             return None, []
         items = Items(list(sample.values()), [self.target.places[row] for row in sample])
-        shuffled = context.measure(LogLikelihood(items=items, truncate=True))
-        gain, own = shuffled["gain"], real["gain"][rows]
+        own = real["gain"][rows]
+        bar = 2 * np.abs(own.mean())
+        shuffled = _scored_until_clear(items, units, bar, context)
+        gain = shuffled["gain"]
+        if len(gain) < len(rows):
+            return gain.mean(), [
+                Holds(name="word_order", condition=True, holds=_IN_ORDER, fails="")
+            ]
         liking = (real["base"] / real["tokens"])[rows] - shuffled["base"] / shuffled["tokens"]
-        excess = bootstrap_mean(
-            (gain - 2 * np.abs(own.mean()), units), context.rng("order"), self.alpha
-        )
+        excess = bootstrap_mean((gain - bar, units), context.rng("order"), self.alpha)
         lost = (gain - own).mean() > _ORDER_LOST * abs(liking.mean())
         return gain.mean(), [
             Holds(
                 name="word_order",
                 condition=not (lost and excess.p_above(0) <= self.alpha),
-                holds="does not gain far more on the target's words shuffled",
+                holds=_IN_ORDER,
                 fails=f"a typical token is {likelier(gain.mean())} with the target's words "
                 f"shuffled, but {likelier(own.mean())} in the target itself",
             )
@@ -214,6 +222,20 @@ class TargetLift(LikelihoodProbe):
             fails=f"the token that ends the turn became {number(math.exp(min(fall.mean, 30)), 2)} "
             "times less likely, so the model may never stop: check that it was in the loss",
         )
+
+
+def _scored_until_clear(
+    items: Items[Item], units: Ints, bar: float, context: ProbeContext
+) -> Columns:
+    """Only the first few, if those show that the mean gain on all would be under `bar`."""
+    request, rows = LogLikelihood(items=items, truncate=True), np.arange(len(items))
+    if len(items) < 2 * _TRIED_FIRST:
+        return context.measure(request)
+    first = context.measure(request.on(rows[:_TRIED_FIRST]))
+    tail = strict_tail(0.5, _TRIED_FIRST / len(items))
+    if mean_limits(first["gain"], units[:_TRIED_FIRST], context.rng("order"), tail)[1] < bar:
+        return first
+    return joined([first, context.measure(request.on(rows[_TRIED_FIRST:]))])
 
 
 def _end_token_gains(columns: Columns) -> Floats:
