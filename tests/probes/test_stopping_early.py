@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+import sway
 from benchmarks import early_stopping
 from sway.compare.reports import compare
 from sway.models.recorded import RecordedModel
@@ -178,3 +179,15 @@ def test_runs_that_asked_different_numbers_are_compared_on_what_they_share(run, 
     assert track.points[1].changes == (
         "it asked all its items, and before that 118 of its 172 items",
     )
+
+
+def test_forgetting_scores_a_part_as_it_does_the_whole_and_a_sweep_asks_all(trained, tmp_path):
+    probe = {"kind": "forgetting", "tolerance": 5, "stop_early": True}
+    suite = harness.write_suite(tmp_path, probe, adapter=trained)
+    early = sway.run(suite)
+    assert (early.verdict, len(early.probes[0].items)) == ("pass", 140)
+    harness.cli("sweep", suite, trained, "--out", tmp_path / "swept")
+    whole = sway.Report.load(next((tmp_path / "swept").glob("*/report.json")))
+    assert (whole.verdict, len(whole.probes[0].items)) == ("pass", 210)
+    (compared,) = compare(whole, early).probes
+    assert (compared.status, compared.num_paired) == ("unchanged", 140)
