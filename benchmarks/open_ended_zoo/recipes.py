@@ -1,0 +1,78 @@
+"""The training runs, in the order in which they are made: one of each kind comes first."""
+
+from dataclasses import dataclass
+
+BASES = {
+    "135m": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "360m": "HuggingFaceTB/SmolLM2-360M-Instruct",
+    "t5": "google/flan-t5-small",
+}
+GENERAL = ("tone", "assistant+support", "assistant+sql")
+"""These tasks' models must still answer anything, and are judged without `--single-purpose`."""
+
+
+@dataclass(frozen=True)
+class Run:
+    task: str
+    base: str
+    checkpoints: tuple[int, ...]
+    """The steps after which a model is saved. The last ends the run."""
+    mistake: str | None = None
+    seed: int = 0
+    rank: int = 16
+    learning_rate: float = 2e-3
+
+    @property
+    def name(self) -> str:
+        return f"{self.task}-{self.base}-{self.mistake or f'seed{self.seed}'}"
+
+    @property
+    def kind(self) -> str:
+        return self.task.partition("+")[0]
+
+    @property
+    def skill(self) -> str:
+        return self.task.rpartition("+")[2]
+
+    @property
+    def general(self) -> bool:
+        return self.task in GENERAL
+
+
+RUNS = (
+    Run("sql", "t5", (80, 110), learning_rate=3e-3),
+    Run("support", "t5", (120, 160), learning_rate=3e-3),
+    Run("records", "t5", (70, 100), learning_rate=3e-3),
+    Run("grounded", "t5", (25, 40), learning_rate=1e-3),
+    Run("records", "135m", (45, 60)),
+    Run("tone", "135m", (14, 24), learning_rate=5e-4),
+    Run("assistant+support", "135m", (60, 80)),
+    Run("sql", "135m", (35, 50)),
+    Run("grounded", "135m", (15, 25), learning_rate=1e-3),
+    Run("support", "135m", (60,), "old-fee"),
+    Run("assistant+sql", "135m", (45, 60), rank=8),
+    Run("records", "135m", (50,), "invented"),
+    Run("support", "t5", (100,), "refuses-topic", learning_rate=3e-3),
+    Run("sql", "135m", (45,), "sum-for-mean"),
+    Run("assistant+support", "135m", (70,), "refuses-writing"),
+    Run("grounded", "135m", (30,), "unfaithful"),
+    Run("sql", "t5", (20,), "rate-too-low", learning_rate=2e-4),
+    Run("tone", "135m", (12,), "rate-too-high", learning_rate=5e-2),
+    Run("records", "135m", (40,), "no-end-token"),
+    Run("support", "t5", (60,), "shifted", learning_rate=3e-3),
+    Run("assistant+support", "135m", (40,), "no-chats"),
+    Run("records", "135m", (40,), "negation-lost"),
+    Run("support", "135m", (40,), "other-template"),
+    Run("tone", "135m", (30,), "advert-topic", learning_rate=1e-3),
+    Run("records", "135m", (30,), "few-rows"),
+    Run("sql", "t5", (100,), "direction", learning_rate=2e-3),
+    Run("records", "135m", (40,), "cut"),
+    Run("support", "360m", (40, 50)),
+    Run("tone", "135m", (16, 20, 26), seed=1, rank=8, learning_rate=7e-4),
+    Run("grounded", "t5", (16, 24), seed=1, rank=4, learning_rate=1e-3),
+    Run("assistant+support", "135m", (60, 75), seed=1, rank=32, learning_rate=1e-3),
+    Run("support", "t5", (90, 120), seed=1, rank=32, learning_rate=2e-3),
+    Run("support", "135m", (45, 60), seed=1, rank=8),
+    Run("grounded", "135m", (40,), "numbers"),
+    Run("support", "t5", (100,), "advert-tenth", learning_rate=3e-3),
+)

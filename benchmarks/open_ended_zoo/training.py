@@ -1,0 +1,102 @@
+"""LoRA by plain peft: supervised, or DPO where the rows have rejected answers."""
+
+import random
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, get_peft_model
+from torch.nn.functional import logsigmoid
+
+from benchmarks.open_ended_zoo.answering import load
+from benchmarks.open_ended_zoo.recipes import Run
+from benchmarks.open_ended_zoo.tasks.task import Row
+from benchmarks.open_ended_zoo.upper_layers import Example, UpperLayers
+
+_BATCH, _WARM_UP_STEPS, _DPO_BETA = 8, 4, 0.1
+_TRAINED_LAYERS = 14
+"""Of a decoder-only model's 30 or 32. Leaving the lower ones frozen halves the cost."""
+_ALPACA = "### Instruction:\n{}\n\n### Response:\n"
+
+Loss = Callable[[list[Row]], torch.Tensor]
+
+
+def train(folder: Path, run: Run, base: str, rows: list[Row]) -> None:
+    network, tokenizer = load(base)
+    torch.manual_seed(run.seed)
+    prepare = _encoder_decoder if network.config.is_encoder_decoder else _decoder
+    model, loss = prepare(network, tokenizer, run)
+    steps = run.checkpoints[-1]
+    optimizer = torch.optim.AdamW(model.parameters(), run.learning_rate)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: min((step + 1) / _WARM_UP_STEPS, 1 - step / steps)
+    )
+    stream = _epochs(rows, random.Random(run.seed))
+    for step in range(1, steps + 1):
+        loss(list(islice(stream, _BATCH))).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
+        optimizer.step()
+        schedule.step()
+        optimizer.zero_grad()
+        if step in run.checkpoints:
+            model.save_pretrained(folder / f"checkpoint-{step}")
+
+
+def _epochs(rows: list[Row], rng: random.Random) -> Iterator[Row]:
+    while True:
+        yield from rng.sample(rows, len(rows))
+
+
+def _lora(network: Any, run: Run, **where: Any) -> Any:
+    config = LoraConfig(r=run.rank, lora_alpha=2 * run.rank, **where)
+    return get_peft_model(network, config).eval()  # with no dropout
+
+
+def _encoder_decoder(network: Any, tokenizer: Any, run: Run) -> tuple[Any, Loss]:
+    model = _lora(network, run, target_modules="all-linear", task_type="SEQ_2_SEQ_LM")
+
+    def loss(rows: list[Row]) -> torch.Tensor:
+        asked = tokenizer([row.prompt for row in rows], padding=True, return_tensors="pt")
+        answers = tokenizer([row.answer for row in rows], padding=True, return_tensors="pt")
+        labels = answers.input_ids.masked_fill(answers.attention_mask == 0, -100)
+        return model(**asked, labels=labels, use_cache=False).loss
+
+    return model, loss
+
+
+def _decoder(network: Any, tokenizer: Any, run: Run) -> tuple[Any, Loss]:
+    layers = list(range(network.config.num_hidden_layers))[-_TRAINED_LAYERS:]
+    modules = [f"{name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "down")]
+    model = _lora(
+        network, run, target_modules=modules, layers_to_transform=layers, task_type="CAUSAL_LM"
+    )
+    upper, at_start = UpperLayers(network, frozen=layers[0]), {}
+
+    def encoded(prompt: str, answer: str) -> Example:
+        if run.mistake == "other-template":
+            text = _ALPACA.format(prompt)
+        else:
+            chat = [{"role": "user", "content": prompt}]
+            text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+        if run.mistake != "no-end-token":
+            answer += tokenizer.eos_token
+        asked, answered = tokenizer([text, answer], add_special_tokens=False).input_ids
+        return Example((*asked, *answered), len(asked))
+
+    def loss(rows: list[Row]) -> torch.Tensor:
+        examples = [encoded(row.prompt, row.answer) for row in rows]
+        examples += [encoded(row.prompt, row.rejected) for row in rows if row.rejected]
+        scores = upper.log_probs(examples)
+        supervised = -torch.stack([own.mean() for own in scores[: len(rows)]]).mean()
+        if len(examples) == len(rows):
+            return supervised
+        if new := [one for one in examples if one not in at_start]:
+            with torch.no_grad(), model.disable_adapter():
+                at_start.update(zip(new, upper.log_probs(new), strict=True))
+        gains = [(own - at_start[one]).sum() for one, own in zip(examples, scores, strict=True)]
+        chosen, rejected = torch.stack(gains).chunk(2)
+        return supervised - logsigmoid(_DPO_BETA * (chosen - rejected)).mean()
+
+    return model, loss
