@@ -87,8 +87,13 @@ bench-verdicts: $(VENV)/.installed .venv-peer/.installed
 	$(BIN)/python -m benchmarks.interval_coverage $(DATA)
 	$(BIN)/python -m benchmarks.false_passes $(DATA) --peer .venv-peer/bin/sway
 
-bench-zoo: $(VENV)/.installed
-	$(BIN)/python -m benchmarks.mistakes_caught $(DATA)
+bench-zoo: $(VENV)/.installed .venv-inspect/.installed
+	$(BIN)/python -m benchmarks.open_ended_zoo $(DATA)
+
+.venv-inspect/.installed:
+	$(PYTHON) -m venv .venv-inspect
+	.venv-inspect/bin/pip install --quiet inspect-ai==0.3.299
+	touch $@
 
 bench-zoo-peers: $(VENV)/.installed .venv-zoo-peers/.installed
 	$(BIN)/python -m benchmarks.mistakes_caught.other_tools .venv-zoo-peers
