@@ -72,5 +72,6 @@ def test_samples_agree_only_at_the_temperature_asked_for(judged, temperature, ag
 def test_scores_of_the_wrong_model_disagree_even_within_rounding():
     base = np.array([-100.0, -200.0, -300.0])
     theirs = {"base": base, "view": 0.99 * base}
-    assert agreement.scores({side: 1.001 * x for side, x in theirs.items()}, theirs, "bf16").agrees
-    assert not agreement.scores({"base": base, "view": base}, theirs, "bf16").agrees
+    rounded, mixed_up = {side: 1.001 * x for side, x in theirs.items()}, dict.fromkeys(theirs, base)
+    assert agreement.scores(rounded, theirs, "bf16", "a peer").agrees
+    assert not agreement.scores(mixed_up, theirs, "bf16", "a peer").agrees

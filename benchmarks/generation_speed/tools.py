@@ -62,13 +62,20 @@ def by_sway(scheduler: Scheduler, job: Job) -> Result:
     )
     started = time.perf_counter()
     (columns,) = scheduler.measure(request, [FT if job.tuned else BASE])
+    seconds = time.perf_counter() - started
+    ways = set(zip(columns["decoder"], columns["decoder_reason"], strict=True))
     return {
-        "seconds": time.perf_counter() - started,
+        "seconds": seconds,
         "texts": columns["text"].tolist(),
         "token_ids": [ids.tolist() for ids in columns["token_ids"]],
         "looped": (columns["finish"] == "loop").tolist(),
-        "way": str(scheduler.model.base.generation),
+        "way": in_words(ways),
     }
+
+
+def in_words(ways: set[tuple[str, str | None]]) -> str:
+    """Each decoder that ran, and why a faster one did not."""
+    return ", ".join(sorted(f"{decoder} ({why})" if why else decoder for decoder, why in ways))
 
 
 def run_peer(peers: Path, script: Path, given: Any) -> Any:

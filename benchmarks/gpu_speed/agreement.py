@@ -13,6 +13,7 @@ import torch
 from peft import PeftModel
 from scipy.spatial.distance import jensenshannon
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 from transformers import TopPLogitsWarper
 
 from benchmarks.generation_speed.tools import Job, Result, Setup, load_plain
@@ -63,6 +64,18 @@ class Reference:
         agrees = len(gaps) - right <= _STRAY_ANSWERS[self._dtype] * len(gaps)
         return Agreement(agrees, f"{right:,} of {len(gaps):,} are greedy in a plain pass")
 
+    def scores(self, pairs: list[tuple[str, str]]) -> Result:
+        """Each completion's log-likelihood under both models, for when lm-eval gives none."""
+        prompts = self._tokenizer([prompt for prompt, _ in pairs]).input_ids
+        wholes = self._tokenizer(["".join(pair) for pair in pairs]).input_ids
+        answers = [whole[len(prompt) :] for prompt, whole in zip(prompts, wholes, strict=True)]
+        found = {"base": np.zeros(len(pairs)), "view": np.zeros(len(pairs))}
+        for side, sums in found.items():
+            for index, logits in self._logits(prompts, answers, tuned=side == "view"):
+                ids = torch.tensor(answers[index], device=logits.device)
+                sums[index] = -cross_entropy(logits[:-1], ids, reduction="sum").item()
+        return found
+
     def divergence(self, prompts: list[str], ours: float) -> Agreement:
         """Against the mean Jensen-Shannon divergence of the token after each prompt."""
         ids, nothing = self._tokenizer(prompts).input_ids, [[] for _ in prompts]
@@ -106,8 +119,8 @@ def _as_sampled(read: Iterator[tuple[Tensor, Tensor]], job: Job) -> Agreement:
     return Agreement(agrees, f"tokens' mean rank is {mean:.3f} in a plain pass; 0.5 is fair")
 
 
-def scores(ours: Result, theirs: Result, dtype: str) -> Agreement:
-    """Each model's scores must be near lm-eval's, and nearer than to those of its other model."""
+def scores(ours: Result, theirs: Result, dtype: str, whose: str) -> Agreement:
+    """Each model's scores must be near theirs, and nearer than to those of their other model."""
 
     def error(own: str, other: str) -> float:
         return float(np.median(np.abs(ours[own] / np.array(theirs[other]) - 1)))
@@ -115,7 +128,7 @@ def scores(ours: Result, theirs: Result, dtype: str) -> Agreement:
     worst = max(error("base", "base"), error("view", "view"))
     crossed = min(error("base", "view"), error("view", "base"))
     agrees = worst <= _RELATIVE_ERROR[dtype] and worst < crossed
-    return Agreement(agrees, f"the median log-likelihood is within {worst:.2%} of lm-eval's")
+    return Agreement(agrees, f"the median log-likelihood is within {worst:.2%} of {whose}'s")
 
 
 def accuracy(report: dict[str, Any], checked: list[dict[str, Any]], texts: list[str]) -> Agreement:

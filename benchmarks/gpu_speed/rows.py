@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from benchmarks.generation_speed.tools import Result, Setup, same_texts
+from benchmarks.generation_speed.tools import Result, Setup, in_words, same_texts
 from benchmarks.gpu_speed import agreement
 from benchmarks.gpu_speed.agreement import Agreement, Reference, probe
 from benchmarks.gpu_speed.timing import Results
@@ -31,15 +31,15 @@ class Row:
 def rows(found: dict[str, Results], setup: Setup, work: Workloads) -> Iterator[Row]:
     ours, reference = found["sway"], Reference(setup)
     for name, title in _titles(ours, work).items():
-        if name not in ours:
-            yield Row([title, "failed", *[""] * (len(PEERS) + 4)], met=False, agrees=False)
-            continue
         theirs = {peer: found[peer][name] for peer in PEERS if name in found[peer]}
+        times = [_time(one) for one in (ours.get(name), *map(theirs.get, PEERS))]
+        if name not in ours:
+            yield Row([title, *times, "failed", "", "", ""], met=False, agrees=False)
+            continue
         result, target, met = _against_target(name, ours, theirs)
         judged = _agreement(name, ours, theirs, reference, setup, work)
         said = [f"{'yes' if judged.agrees else '**NO**'}: {judged.evidence}"] if judged else []
         said += [_beside(peer, ours[name], one) for peer, one in theirs.items()]
-        times = [_time(one) for one in (ours[name], *map(theirs.get, PEERS))]
         cells = [title, *times, result, target, "; ".join(filter(None, said)), _way(ours[name])]
         yield Row(cells, met, agrees=judged is None or judged.agrees)
 
@@ -88,7 +88,9 @@ def _agreement(
     if name in work.jobs:
         return reference.answers(work.jobs[name], own)
     if name == "scoring":
-        return agreement.scores(own, theirs["lm-eval"], setup.dtype) if theirs else None
+        if "lm-eval" in theirs:
+            return agreement.scores(own, theirs["lm-eval"], setup.dtype, "lm-eval")
+        return agreement.scores(own, reference.scores(work.pairs), setup.dtype, "a plain pass")
     if broken := [p["kind"] for p in own["report"]["probes"] if p["verdict"] == "error"]:
         return Agreement(False, f"{', '.join(broken)} ended in an error")
     if name == "suite":
@@ -121,5 +123,7 @@ def _time(result: Result | None) -> str:
 def _way(result: Result) -> str:
     if "report" not in result:
         return str(result["way"])
-    provenance = result["report"]["provenance"]
-    return ", ".join(filter(None, map(provenance.get, ("generation", "batching"))))
+    report = result["report"]
+    written = filter(None, (one["evidence"].get("generation") for one in report["probes"]))
+    ways = {(one["decoder"], one["decoder_reason"]) for one in written}
+    return in_words(ways) or str(report["provenance"]["batching"])
