@@ -9,8 +9,8 @@ less power than real weights, so a card may run every tool a little faster than 
 
 The base answers self-instruct's tasks, the fine-tune names the intent of short requests, and both
 score GSM8K. Each figure is one run. The first four rows leave out loading, and for sway and lm-eval
-a first call of four tokens. lm-eval gets the better of two batch sizes. The last two rows are
-whole processes, with empty caches.
+a first call of four tokens. lm-eval writes the long answers in one batch, and otherwise gets the
+better of two batch sizes. The last two rows are whole processes, with empty caches.
 
 `make bench-gpu DEVICE=cpu` is the small form: the same steps with a toy model on the CPU. Its times
 mean nothing, and it exits 1 only if a tool fails or the answers disagree.

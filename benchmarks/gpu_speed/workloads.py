@@ -44,7 +44,7 @@ def full(data: Path) -> Workloads:
         chats.append([system, {"role": "user", "content": query.text}])
     problems = _rows(data / "gsm8k" / "test.jsonl")
     return Workloads(
-        long=Job([row["prompt"] for row in tasks], 256, tuned=False, batch_sizes=(128, 256)),
+        long=Job([row["prompt"] for row in tasks], 256, tuned=False, batch_sizes=(256,)),
         short=Job(chats, 32, tuned=True, batch_sizes=(250, 1000)),
         pairs=[(problem["question"], "\n" + problem["answer"]) for problem in problems],
         scoring_batch_sizes=(16, 64),
