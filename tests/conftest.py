@@ -68,6 +68,14 @@ def device():
     return harness.DEVICE
 
 
+@pytest.fixture
+def short_prefixes_pay(monkeypatch):
+    """On CUDA too, tiny items' common start is then worth a pass of its own."""
+    from sway.models.hf.packing import MIN_PREFIX_SAVING
+
+    monkeypatch.setattr("sway.models.hf.causal.model.MIN_PREFIX_SAVING_ON_CUDA", MIN_PREFIX_SAVING)
+
+
 @pytest.fixture(scope="session")
 def base_of(tmp_path_factory):
     """`base_of("gpt2", n_positions=8)`: a tiny base's folder, made once."""

@@ -56,6 +56,7 @@ def test_slices_give_the_numbers_of_the_whole(base_of, tmp_path, monkeypatch, fa
     assert_same_in_slices(tmp_path, ITEMS, monkeypatch)
 
 
+@pytest.mark.usefixtures("short_prefixes_pay")
 def test_long_answers_after_a_common_prefix(noise, monkeypatch):
     prompt = " ".join(tiny.OTHER[:12])
     rows = [{"prompt": prompt, "completion": f" {text}"} for text in tiny.COOKING[:3]]

@@ -39,6 +39,7 @@ def plain_states(base, adapter, texts, layer, pooling):
     ("family", "layer", "pooling"),
     [("llama", 1, "mean"), ("llama", -1, "last"), ("gpt2", 2, "last"), ("bloom", -2, "mean")],
 )
+@pytest.mark.usefixtures("short_prefixes_pay")
 def test_pooled_states_match_one_text_at_a_time(base_of, tmp_path, family, layer, pooling):
     base = base_of(family)
     tiny.save_noise(tmp_path, base, tiny.lora(family))

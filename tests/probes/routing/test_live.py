@@ -292,6 +292,7 @@ def test_gates_are_the_weights_that_the_routers_give(family, moe_of):
 
 
 @pytest.mark.parametrize("tokens", ["generated", "all"])
+@pytest.mark.usefixtures("short_prefixes_pay")
 def test_generated_tokens_route_as_they_do_while_they_are_written(moe, tmp_path, tokens):
     plain, words = tiny.load_base(moe), transformers.AutoTokenizer.from_pretrained(moe)
     shared = " ".join(tiny.TEXTS[:2])  # long enough for a pass of its own

@@ -35,6 +35,7 @@ def test_matches_the_plain_reference_in_any_order_and_batch_size(
 @pytest.mark.parametrize(
     ("family", "shared"), [("llama", True), ("gpt2", True), ("gemma2", False), ("bloom", False)]
 )
+@pytest.mark.usefixtures("short_prefixes_pay")
 def test_a_common_prefix_is_computed_once_where_that_is_exact(base_of, tmp_path, family, shared):
     texts = [f"{' '.join(tiny.OTHER[:2])} {text}" for text in tiny.TEXTS] + tiny.TEXTS[:3]
     tiny.save_noise(tmp_path, base_of(family), tiny.lora(family))
