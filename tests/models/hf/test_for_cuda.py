@@ -51,7 +51,7 @@ def test_buckets_and_fused_layers_give_the_plain_numbers(
 
 def test_rows_that_only_fill_a_bucket_change_nothing(base, noise):
     texts = [f"{number} {LONG[0]}" for number in range(10, 27)]
-    model, request = for_cuda(noise, batch_tokens=8192), harness.divergence(texts)
+    model, request = for_cuda(noise, batch_tokens=32768), harness.divergence(texts)
     assert any(batch.shape[0] > len(batch.rows) for batch in model.batches(request))
     expected = tiny.reference_divergences(base, noise, texts)["kl"]
     for model.forward.masks_padding in (False, True):

@@ -55,6 +55,14 @@ def test_each_item_sees_its_own_tokens_and_batches_keep_to_budget(
         assert (grid.segments[:, -1] >= 0).any() or visible.shape[-1] <= bucket_up_to
 
 
+@pytest.mark.parametrize(("length", "shares"), [(10, True), (40, False)])
+def test_a_single_token_is_borrowed_only_by_short_items(length, shares):
+    rows = [np.append(0, np.full(length - 1, n)).astype(np.int32) for n in range(1, 9)]
+    items = [Encoded(ids, np.array([length - 1])) for ids in rows]
+    (batch,) = plan_batches(items, Layout("packed", 1024, 1024, share_up_to=2048))
+    assert batch.shares == shares
+
+
 def test_buckets_give_few_shapes_for_little_padding():
     rng, layout = np.random.default_rng(0), Layout("packed", 8192, 8192)
     lengths = rng.integers(130, 500, 6000)

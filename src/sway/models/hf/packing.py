@@ -26,7 +26,13 @@ WIDTH_STEP = 16
 """CUDA's memory-efficient attention copies a mask whose rows are not so aligned."""
 
 MIN_BORROWED_SHARE = 0.2
-"""Of an item's tokens. Chaining items for less would lose more to padding than it saves."""
+"""Of an item's tokens. Chaining items for less would lose more to padding than it saves, unless
+they are so short that they fill any gap."""
+SHORT_PER_ROW = 8
+"""Items are short if so many fit in a row."""
+
+FILLS_A_GPU = 4096
+"""Tokens. A batch that has so many gains less by growing than it would lose to padding."""
 
 RUN_BATCHES = 4
 """Items are packed in runs of at most so many batches. Changing an item changes only its run's."""
@@ -129,7 +135,10 @@ def _chained(pieces: list[Piece], layout: Layout, room: int) -> list[_Chain]:
             linked = replace(piece, start=_in_common(last.pieces[-1], piece))
             length, wanted = last.length + linked.length, last.wanted + len(piece.item.positions)
             longest = min(max(layout.row_tokens, 2 * piece.length), room, layout.batch_tokens)
-            worth_it = linked.length <= (1 - MIN_BORROWED_SHARE) * piece.length
+            short = piece.length <= layout.row_tokens / SHORT_PER_ROW
+            worth_it = piece.length - linked.length >= (
+                1 if short else MIN_BORROWED_SHARE * piece.length
+            )
             if worth_it and length <= longest and wanted <= layout.batch_positions:
                 chains[-1] = _Chain([*last.pieces, linked], length, wanted)
                 continue
@@ -165,8 +174,19 @@ def _best_fit(chains: list[_Chain], layout: Layout) -> Iterator[Batch]:
     pool = sorted(chains, key=lambda chain: (chain.length, -chain.pieces[0].index))
     lengths = [chain.length for chain in pool]
     row_tokens = min(layout.row_tokens, layout.batch_tokens)
-    if lengths and lengths[-1] <= row_tokens // 2 and np.median(lengths) <= row_tokens / 8:
+    if (
+        lengths
+        and lengths[-1] <= row_tokens // 2
+        and np.median(lengths) <= row_tokens / SHORT_PER_ROW
+    ):
         row_tokens //= 2  # short items fill a narrower row as well, for half of the attention
+
+    def put_back(row: list[_Chain]) -> None:
+        for chain in reversed(row):
+            at = bisect_right(lengths, chain.length)
+            lengths.insert(at, chain.length)
+            pool.insert(at, chain)
+
     while pool:
         packed = layout.mode == "packed" and lengths[-1] <= row_tokens
         width = row_tokens if packed else lengths[-1]
@@ -174,8 +194,12 @@ def _best_fit(chains: list[_Chain], layout: Layout) -> Iterator[Batch]:
         rows: list[list[_Chain]] = []
         wanted, full = 0, False
         while pool and len(rows) < most_rows and not full:
-            if rows and width > row_tokens and lengths[-1] < 0.75 * width:
-                break  # a narrower batch wastes less on padding
+            if (
+                rows
+                and width > row_tokens
+                and _starts_a_batch(lengths[-1], len(rows), width, layout)
+            ):
+                break
             row: list[_Chain] = []
             room = width
             while (at := bisect_right(lengths, room) - 1) >= 0 and (packed or not row):
@@ -185,16 +209,26 @@ def _best_fit(chains: list[_Chain], layout: Layout) -> Iterator[Batch]:
                 room -= lengths.pop(at)
                 row.append(pool.pop(at))
             if full and rows and room > width / 4:  # too empty to be worth its padding
-                for chain in reversed(row):
-                    at = bisect_right(lengths, chain.length)
-                    lengths.insert(at, chain.length)
-                    pool.insert(at, chain)
+                put_back(row)
             elif row:
                 rows.append(row)
+        while (
+            layout.bucket_up_to > 0
+            and pool
+            and len(rows) not in (most_rows, _rounded_up(len(rows)))
+        ):
+            put_back(rows.pop())  # for the next batch, rather than fill this one with empty rows
         if packed and not pool:
             rows = _levelled(rows)
         batch = Batch([[piece for chain in row for piece in chain.pieces] for row in rows])
         yield _bucketed(batch, layout) if layout.bucket_up_to > 0 else batch
+
+
+def _starts_a_batch(length: int, rows: int, width: int, layout: Layout) -> bool:
+    """Whether the next row had better start a narrower batch, which wastes less on padding."""
+    bucketed = width <= layout.bucket_up_to and rows * width >= FILLS_A_GPU
+    narrower = layout.bucket_width(length) < layout.bucket_width(width)
+    return length < 0.75 * width or (bucketed and narrower)
 
 
 def _most_rows(width: int, layout: Layout) -> int:
