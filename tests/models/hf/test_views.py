@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from sway import InputError
-from sway.models.hf import null_draws, tensor_deltas
+from sway.models.hf import null_draws, tensor_deltas, weight_delta
 from sway.models.hf.adapter import layers
+from sway.models.requests import Generate
 from sway.models.views import BASE, FT, View
 from sway.stats.arrays import generator
 
@@ -89,6 +90,23 @@ def test_a_full_fine_tunes_view_takes_no_third_copy(
     torch.testing.assert_close(found.cpu().double(), expected, atol=1e-5, rtol=0)
     assert not torch.allclose(expected, resting, atol=1e-2)
     assert torch.equal(harness.view_logits(model, FT, IDS), resting)
+
+
+def test_with_no_room_for_a_copy_a_full_fine_tunes_null_writes_the_same(
+    base, tmp_path, monkeypatch
+):
+    tiny.save_noise(tmp_path / "adapter", base).merge_and_unload().save_pretrained(
+        tmp_path / "full"
+    )
+    model, null = harness.open_model(base=base, checkpoint=tmp_path / "full"), View(seed=1)
+    request, answers = Generate(items=harness.items(tiny.TEXTS[:3]), max_new_tokens=6), []
+    shown, view = [], model.delta.view
+    monkeypatch.setattr(model.delta, "view", lambda v, **how: shown.append(how) or view(v, **how))
+    for free, on_demand in ((2**40, False), (0, True)):
+        monkeypatch.setattr(weight_delta, "free_bytes", lambda _, free=free: free)
+        answers.append(model.measure(request, [null])[null]["text"].tolist())
+        assert shown[-1] == {"on_demand": on_demand}
+    assert answers[0] == answers[1] != model.measure(request, [FT])[FT]["text"].tolist()
 
 
 def test_a_gaussian_null_has_the_deviation_asked_for(noise):

@@ -139,7 +139,8 @@ class HFModel(ABC):
 
         def observe(view: View) -> Any:
             # Writing takes a pass for each token, so there a copy of the weights is worth having.
-            with self.view(view, on_demand=view.is_null or not isinstance(request, Generate)):
+            copied = isinstance(request, Generate) and self.delta.has_room_for_a_copy()
+            with self.view(view, on_demand=not copied):
                 return self.observe(request, batch)
 
         key, self.progress = (request.question, batch.key), progress

@@ -1,5 +1,6 @@
 """Everything that a fine-tune changed, and the views that can be made of it."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -11,10 +12,13 @@ from torch import Tensor
 
 from sway.models.hf.null_draws import NullDraws
 from sway.models.hf.tensor_deltas import DenseDelta, TensorDelta
+from sway.models.memory import free_bytes
 from sway.models.views import BASE, FT, View
 
 _MATRICES_HELD = 4
 """A loop over fused experts reads the same few stacks again for each expert."""
+_HEADROOM = 1.5
+"""For keys and values, beside a copy of the weights."""
 
 
 @dataclass
@@ -32,6 +36,19 @@ class WeightDelta:
     @cached_property
     def is_zero(self) -> bool:
         return all(part.is_zero() for part in self.parts)
+
+    def has_room_for_a_copy(self) -> bool:
+        import psutil
+
+        sizes: Counter[torch.device] = Counter()
+        for part in self.parts:
+            if isinstance(part, DenseDelta):
+                sizes[part.device] += part.live.nbytes
+        for device, size in sizes.items():
+            free = free_bytes(device)
+            if _HEADROOM * size > (psutil.virtual_memory().available if free is None else free):
+                return False
+        return True
 
     @contextmanager
     def view(self, view: View, *, on_demand: bool = False) -> Iterator[None]:
