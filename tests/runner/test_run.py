@@ -114,6 +114,23 @@ def test_the_subset_is_stratified_keeps_groups_whole_and_tops_up_clusters():
     assert null_subset(items, even, None, 64, seed=1)[0].tolist() != core.tolist()
 
 
+def test_a_balanced_subset_keeps_the_core_and_gives_a_typical_statistic():
+    items, values = harness.items([f"t{i}" for i in range(400)]), np.arange(400.0)
+
+    def mean(rows):
+        return values[rows].mean()
+
+    means = {None: [], mean: []}
+    for seed in range(20):
+        (core,) = null_subset(items, values, None, 64, seed)
+        for balanced_on, found in means.items():
+            same, extra = null_subset(items, values, None, 64, seed, 200, balanced_on)
+            assert (same.tolist(), len({*same, *extra})) == (core.tolist(), 200)
+            found.append(mean(np.append(same, extra)))
+    random, balanced = (np.abs(np.array(found) - values.mean()).mean() for found in means.values())
+    assert balanced < random / 3
+
+
 def test_a_subset_that_misses_the_few_items_that_carry_the_effect_gives_way_to_all():
     items, effect = harness.items([f"t{i}" for i in range(400)]), np.full(400, 0.001)
     (core,) = null_subset(items, effect, None, 64, seed=0)

@@ -53,6 +53,8 @@ class BeatsNullAdapters(Criterion):
     """The null runs on at least this many, where fewer could not show the effect."""
     max_items: int | None = None
     """And on about so many at most, where each is dear."""
+    balanced: bool = False
+    """Whether those added to reach `min_items` are chosen to give the statistic a typical value."""
     otherwise: Literal["fail", "warn"] = "fail"
     warns_if_near: bool = False
     """Whether a result that lies above the null, but not clearly, is only a warn."""

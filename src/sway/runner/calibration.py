@@ -12,7 +12,7 @@ from sway.probes.criteria import BeatsNullAdapters
 from sway.runner.context import RunContext
 from sway.runner.null_adapter import NullAdapter
 from sway.runner.subset import null_subset
-from sway.stats.arrays import stable_hash
+from sway.stats.arrays import Ints, stable_hash
 from sway.stats.scales import Scale
 from sway.stats.sequential import SequentialResult, sequential_test, z_score
 from sway.suite.spec import ProbeSpec
@@ -35,7 +35,15 @@ def calibrate(
 ) -> Calibrated:
     items, size = criterion.measurement.items, null_spec.max_prompts
     least = min(criterion.min_items, criterion.max_items or len(items))
-    parts = null_subset(items, criterion.per_item, criterion.strata, size, context.seed, least)
+    whole = context.already_measured(criterion.measurement) or {}
+
+    def real(rows: Ints) -> float:
+        return float(criterion.statistic({k: v[rows] for k, v in whole.items()}, rows))
+
+    balance = real if whole and criterion.balanced else None
+    parts = null_subset(
+        items, criterion.per_item, criterion.strata, size, context.seed, least, balance
+    )
     rows = np.concatenate(parts)
     measurements = [criterion.measurement.on(part) for part in parts]
     scale = criterion.scale
@@ -52,8 +60,8 @@ def calibrate(
 
     if criterion.observed:
         observed = criterion.observed(rows)
-    elif whole := context.already_measured(criterion.measurement):
-        observed = float(criterion.statistic({k: v[rows] for k, v in whole.items()}, rows))
+    elif whole:
+        observed = real(rows)
     else:
         observed, *_ = statistics([FT, *nulls(range(null_spec.looks[0]))])  # one pass of the base
     test = sequential_test(

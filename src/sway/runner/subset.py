@@ -1,29 +1,41 @@
 """The items that null adapters run on, so that calibration does not grow with the suite."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from sway.stats.arrays import Floats, Ints, stable_hash
+from sway.stats.arrays import Floats, Ints, generator, stable_hash
 from sway.suite.items import Items
 
 PER_STRATUM = 8
+_SUBSETS_TRIED = 32
+"""The nearest of so many lies within about a tenth of their spread from their median."""
 
 
 def null_subset(
-    items: Items[Any], per_item: Floats, strata: Ints | None, size: int, seed: int, least: int = 0
+    items: Items[Any],
+    per_item: Floats,
+    strata: Ints | None,
+    size: int,
+    seed: int,
+    least: int = 0,
+    balanced_on: Callable[[Ints], float] | None = None,
 ) -> list[Ints]:
     """Indices in one or two parts, each of which is measured on its own.
 
     The first part depends only on the items, so probes on the same items share it, and no probe's
     numbers depend on what else is in the suite. The second tops it up to `least`, and thin strata.
+    It can be `balanced_on` the real adapter's statistic, as a function of the items chosen.
     """
     everything = [np.arange(len(items))]
     if len(items) <= max(size, least):
         return everything
     units = _units_by_priority(items, seed)
     core, enough = np.searchsorted(np.cumsum([len(u) for u in units]), [size, max(size, least)]) + 1
+    if balanced_on and enough > core:
+        units = _balanced(units, int(core), int(enough), balanced_on, generator(seed, "subset"))
     parts, extra = [np.sort(np.concatenate(units[:core]))], units[core:enough]
     if strata is not None:
         have = np.bincount(strata[np.concatenate(units[:enough])], minlength=strata.max() + 1)
@@ -49,6 +61,35 @@ def _units_by_priority(items: Items[Any], seed: int) -> list[Ints]:
         priority.append((taken[topic] + offset) / totals[topic])
         taken[topic] += 1
     return [units[i] for i in np.argsort(priority, kind="stable")]
+
+
+def _balanced(
+    units: list[Ints],
+    kept: int,
+    size: int,
+    statistic: Callable[[Ints], float],
+    rng: np.random.Generator,
+) -> list[Ints]:
+    """An order whose first `size` units give the statistic that a typical subset of them gives.
+
+    An unlucky subset hides a real effect until many nulls have been drawn, and a lucky one lets
+    noise pass. This takes both kinds of luck from the adapter and leaves the nulls theirs, so
+    their spread overstates its own, and the test errs towards failing noise.
+    """
+
+    def orders(fixed: int) -> list[Ints]:
+        places = np.arange(len(units))
+        return [
+            np.append(places[:fixed], rng.permutation(places[fixed:]))
+            for _ in range(_SUBSETS_TRIED)
+        ]
+
+    def value(order: Ints) -> float:
+        return statistic(np.concatenate([units[at] for at in order[:size]]))
+
+    typical = np.median([value(order) for order in orders(0)])
+    nearest = min(orders(kept), key=lambda order: abs(value(order) - typical))
+    return [units[at] for at in nearest]
 
 
 def _stands_for(subset: Floats, full: Floats) -> bool:

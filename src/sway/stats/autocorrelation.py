@@ -15,7 +15,7 @@ class Autocorrelation:
     """
 
     def __init__(self, embeddings: Floats, units: Ints) -> None:
-        _, self._units, self._sizes = np.unique(units, return_inverse=True, return_counts=True)
+        self._order, self._sizes = np.argsort(units), np.unique(units, return_counts=True)[1]
         self._embeddings = self._centred(embeddings)
         self._diagonal = (self._embeddings**2).sum(1)
         self.num_units = len(self._sizes)
@@ -36,11 +36,12 @@ class Autocorrelation:
         return float(1 + self(values) / max(self._diagonal.mean(), 1e-300))
 
     def _centred(self, values: Floats) -> Floats:
-        sums = np.zeros((len(self._sizes), *values.shape[1:]))
-        np.add.at(sums, self._units, values)
-        means: Floats = (sums.T / self._sizes).T
-        means -= means.mean(0)
-        return means
+        means = values[self._order]
+        if len(self._sizes) < len(means):
+            sums = np.add.reduceat(means, np.cumsum(self._sizes) - self._sizes)
+            means = (sums.T / self._sizes).T
+        centred: Floats = means - means.mean(0)
+        return centred
 
     def _of(self, rows: Floats) -> Floats:
         products = ((rows @ self._embeddings) ** 2).sum(1) - rows**2 @ self._diagonal

@@ -313,6 +313,7 @@ class ClusterKL(DivergenceProbe):
                 scale=LOG,
                 statistic_name="how alike similar prompts move",
                 min_items=math.ceil(len(values) * _Z_FOR_NULLS / z) if z > 2 else 0,
+                balanced=True,
                 warns_if_near=True,
             ),
             BeatsShuffles(
