@@ -84,6 +84,7 @@ endif
 bench-verdicts: $(VENV)/.installed .venv-peer/.installed
 	$(BIN)/python -m benchmarks.known_verdicts $(DATA) --peer .venv-peer/bin/sway
 	$(BIN)/python -m benchmarks.cluster_kl_power $(DATA)
+	$(BIN)/python -m benchmarks.cluster_kl_draws $(DATA)
 	$(BIN)/python -m benchmarks.interval_coverage $(DATA)
 	$(BIN)/python -m benchmarks.false_passes $(DATA) --peer .venv-peer/bin/sway
 
