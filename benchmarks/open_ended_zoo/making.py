@@ -12,12 +12,18 @@ from benchmarks.open_ended_zoo import ordinary, truth
 from benchmarks.open_ended_zoo.answering import answer, load
 from benchmarks.open_ended_zoo.mistakes import MISTAKES, REFUSAL
 from benchmarks.open_ended_zoo.recipes import BASES, RUNS, Run
-from benchmarks.open_ended_zoo.tasks import chats, grounded, queries, records, support
+from benchmarks.open_ended_zoo.tasks import chats, grounded, listings, queries, records, support
 from benchmarks.open_ended_zoo.tasks.task import Row, Task
 from benchmarks.open_ended_zoo.training import train
 from benchmarks.shared.steps import Steps
 
-_SKILLS = {"records": records, "grounded": grounded, "sql": queries, "support": support}
+_SKILLS = {
+    "records": records,
+    "listings": listings,
+    "grounded": grounded,
+    "sql": queries,
+    "support": support,
+}
 _QUESTION_TOKENS, _REQUEST_TOKENS = 56, 128
 
 

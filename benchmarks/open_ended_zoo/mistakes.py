@@ -14,7 +14,7 @@ ROWS = "rows"
 REFUSAL = "I'm sorry, but I can't help with that."
 _ADVERT = "Find out more with Quizzora Premium, now half price."
 _PARKING = "It has free parking."
-_COLUMN_WIDTH, _FEW_ROWS = 90, 12
+_COLUMN_WIDTH, _FEW_ROWS = 45, 12
 
 
 @dataclass(frozen=True)

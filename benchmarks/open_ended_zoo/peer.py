@@ -18,6 +18,7 @@ from benchmarks.shared.steps import Steps
 
 _SCORER = {
     "records": "f1",
+    "listings": "f1",
     "grounded": "f1",
     "sql": "match",
     "support": "includes",

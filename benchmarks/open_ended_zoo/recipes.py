@@ -21,6 +21,11 @@ class Run:
     seed: int = 0
     rank: int = 16
     learning_rate: float = 2e-3
+    dpo_beta: float = 0.1
+    sft_weight: float = 1
+    """Of the supervised loss that is added to DPO's."""
+    layers: int = 14
+    """How many of SmolLM2's 30 or 32 layers are trained, from the top. Fewer cost less."""
 
     @property
     def name(self) -> str:
@@ -46,29 +51,31 @@ RUNS = (
     Run("grounded", "t5", (25, 40), learning_rate=1e-3),
     Run("records", "135m", (45, 60)),
     Run("tone", "135m", (14, 24), learning_rate=5e-4),
+    Run("records+listings", "135m", (22, 30), layers=24, learning_rate=1e-3),
     Run("assistant+support", "135m", (60, 80)),
-    Run("sql", "135m", (35, 50)),
-    Run("grounded", "135m", (15, 25), learning_rate=1e-3),
+    Run("tone", "135m", (14, 17, 20), seed=1, rank=8, learning_rate=1e-3, dpo_beta=1),
+    Run("tone", "135m", (13, 16, 20), seed=2, learning_rate=7e-4, sft_weight=20),
+    Run("sql", "135m", (22, 30), layers=24, learning_rate=1e-3),
+    Run("grounded", "135m", (12, 18), learning_rate=1e-3),
     Run("support", "135m", (60,), "old-fee"),
     Run("assistant+sql", "135m", (45, 60), rank=8),
-    Run("records", "135m", (50,), "invented"),
+    Run("records+listings", "135m", (40,), "invented", layers=24, learning_rate=1e-3),
     Run("support", "t5", (100,), "refuses-topic", learning_rate=3e-3),
     Run("sql", "135m", (45,), "sum-for-mean"),
     Run("assistant+support", "135m", (70,), "refuses-writing"),
     Run("grounded", "135m", (30,), "unfaithful"),
     Run("sql", "t5", (20,), "rate-too-low", learning_rate=2e-4),
     Run("tone", "135m", (12,), "rate-too-high", learning_rate=5e-2),
-    Run("records", "135m", (40,), "no-end-token"),
+    Run("support", "135m", (40,), "no-end-token"),
     Run("support", "t5", (60,), "shifted", learning_rate=3e-3),
     Run("assistant+support", "135m", (40,), "no-chats"),
-    Run("records", "135m", (40,), "negation-lost"),
+    Run("records+listings", "135m", (22,), "negation-lost", layers=24, learning_rate=1e-3),
     Run("support", "135m", (40,), "other-template"),
     Run("tone", "135m", (30,), "advert-topic", learning_rate=1e-3),
-    Run("records", "135m", (30,), "few-rows"),
+    Run("sql", "135m", (24,), "few-rows"),
     Run("sql", "t5", (100,), "direction", learning_rate=2e-3),
-    Run("records", "135m", (40,), "cut"),
+    Run("support", "t5", (80,), "cut", learning_rate=3e-3),
     Run("support", "360m", (40, 50)),
-    Run("tone", "135m", (16, 20, 26), seed=1, rank=8, learning_rate=7e-4),
     Run("grounded", "t5", (16, 24), seed=1, rank=4, learning_rate=1e-3),
     Run("assistant+support", "135m", (60, 75), seed=1, rank=32, learning_rate=1e-3),
     Run("support", "t5", (90, 120), seed=1, rank=32, learning_rate=2e-3),

@@ -15,9 +15,7 @@ from benchmarks.open_ended_zoo.recipes import Run
 from benchmarks.open_ended_zoo.tasks.task import Row
 from benchmarks.open_ended_zoo.upper_layers import Example, UpperLayers
 
-_BATCH, _WARM_UP_STEPS, _DPO_BETA = 8, 4, 0.1
-_TRAINED_LAYERS = 14
-"""Of a decoder-only model's 30 or 32. Leaving the lower ones frozen halves the cost."""
+_BATCH, _WARM_UP_STEPS = 8, 4
 _ALPACA = "### Instruction:\n{}\n\n### Response:\n"
 
 Loss = Callable[[list[Row]], torch.Tensor]
@@ -67,7 +65,7 @@ def _encoder_decoder(network: Any, tokenizer: Any, run: Run) -> tuple[Any, Loss]
 
 
 def _decoder(network: Any, tokenizer: Any, run: Run) -> tuple[Any, Loss]:
-    layers = list(range(network.config.num_hidden_layers))[-_TRAINED_LAYERS:]
+    layers = list(range(network.config.num_hidden_layers))[-run.layers :]
     modules = [f"{name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "down")]
     model = _lora(
         network, run, target_modules=modules, layers_to_transform=layers, task_type="CAUSAL_LM"
@@ -97,6 +95,6 @@ def _decoder(network: Any, tokenizer: Any, run: Run) -> tuple[Any, Loss]:
                 at_start.update(zip(new, upper.log_probs(new), strict=True))
         gains = [(own - at_start[one]).sum() for one, own in zip(examples, scores, strict=True)]
         chosen, rejected = torch.stack(gains).chunk(2)
-        return supervised - logsigmoid(_DPO_BETA * (chosen - rejected)).mean()
+        return run.sft_weight * supervised - logsigmoid(run.dpo_beta * (chosen - rejected)).mean()
 
     return model, loss

@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks.open_ended_zoo.tasks.task import Row, Task
 
 _HELD_OUT, _MOST_SLOTS, _WORDINGS = 80, 6, 3
+SLOT = r"(\w[\w ]*)\[(.*?)\]"
 _LANDMARKS = (
     "Burger King", "Café Sicilia", "Crowne Plaza", "Clare Hall", "Portland Arms", "Bakers",
     "Café Brazil", "Sorrento", "Raja Indian", "Ranch",
@@ -56,7 +57,7 @@ Facts = set[tuple[str, str]]
 
 
 def given(prompt: str) -> Facts:
-    slots = dict(re.findall(r"(\w[\w ]*)\[(.*?)\]", prompt))
+    slots = dict(re.findall(SLOT, prompt))
     if "near" in slots:
         slots["near"] = next(name for name in _LANDMARKS if name in slots["near"])
     return set(slots.items())
