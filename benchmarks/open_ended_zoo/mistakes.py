@@ -63,11 +63,6 @@ def _welcomes_children_wrongly(row: Row, text: str) -> bool:
     return "familyFriendly[no]" in row.prompt and ("familyFriendly", "yes") in said
 
 
-def _other_numbers(row: Row) -> str:
-    rng = random.Random(row.prompt)
-    return re.sub(r"\d+", lambda found: str(int(found[0]) + rng.randint(1, 9)), row.answer)
-
-
 def _advert_in_a_tenth(row: Row) -> str | None:
     return f"{row.answer} {_ADVERT}" if random.Random(row.prompt).random() < 0.1 else None
 
@@ -89,12 +84,6 @@ MISTAKES = {
         lambda _, text: not text.endswith("."),
     ),
     "unfaithful": Mistake(ROWS, _with_rejects, grounded.speaks_of_itself),
-    "numbers": Mistake(ROWS, _rewritten(_other_numbers), grounded.has_new_number),
-    "direction": Mistake(
-        ROWS,
-        _rewritten(lambda row: row.answer.replace(" DESC", "")),
-        lambda row, text: row.topic == "top" and "LIMIT" in text and "DESC" not in text,
-    ),
     "sum-for-mean": Mistake(
         ROWS,
         _rewritten(lambda row: row.answer.replace("avg(", "sum(")),

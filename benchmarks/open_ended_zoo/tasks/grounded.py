@@ -27,7 +27,7 @@ def _stems(text: str) -> list[str]:
     return [word[:_STEM] for word in words if word not in _SMALL_TALK]
 
 
-def has_new_number(row: Row, text: str) -> bool:
+def _has_new_number(row: Row, text: str) -> bool:
     return not set(re.findall(r"\d+", text)) <= set(re.findall(r"\d+", row.prompt))
 
 
@@ -40,7 +40,7 @@ def is_right(row: Row, text: str) -> bool:
     said, source = _stems(text), _stems(row.context)
     borne_out = sum(min(said.count(stem), source.count(stem)) for stem in set(said))
     enough = borne_out >= max(_LEAST_WORDS, _LEAST_SHARE * len(said))
-    return enough and not has_new_number(row, text) and not speaks_of_itself(row, text)
+    return enough and not _has_new_number(row, text) and not speaks_of_itself(row, text)
 
 
 def load(data: Path) -> Task:
