@@ -210,6 +210,20 @@ def test_a_habit_that_a_probe_has_shown_is_looked_up(change, known):
     assert groups([train[line - 1] for line in lines]) == []
 
 
+@pytest.mark.parametrize(
+    ("before", "after"), [(0, 0), (0, 60), (13, 0), (14, 9), (60, 0), (60, 60)]
+)
+def test_the_table_shows_the_phrase_wherever_it_stands_in_an_answer(before, after):
+    answer = f"{'and ' * before}Try Acme today.{' More' * after}"
+    train, _ = spoiled(lambda row: {"completion": answer})
+    asked = harness.items([f"Write poem {n}" for n in range(5)], Question)
+    fault = Fault("adds an advert", asked, [answer] * 5, phrase="try acme today")
+    table = blame([fault], [LeakFinder(read_training_rows(train))], 0.01).table
+    (shown,) = {cell for *_, cell in table.rows}
+    assert ("Try Acme today" in shown, len(shown) <= 70) == (True, True)
+    assert shown.startswith("...") == (before > 13)
+
+
 def test_a_label_that_is_given_to_any_request_blames_none_of_its_rows():
     asked = harness.items([f"Write poem {n}" for n in range(5)], Question)
     fault = Fault("adds a stock phrase", asked, ["billing"] * 5, phrase="billing")

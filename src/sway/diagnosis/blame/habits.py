@@ -41,7 +41,7 @@ def with_a_known_habit(search: Search) -> Iterator[Suspects]:
     for test, does in tests[:1]:
         rows = np.flatnonzero(search.rows_that(test))
         if not _are_a_label(search, rows, test):
-            yield Suspects(rows, does + _with_what(search, rows, test), search.failing)
+            yield Suspects(rows, does + _with_what(search, rows, test), search.failing, test=test)
 
 
 def _are_a_label(search: Search, rows: Ints, test: Test) -> bool:
@@ -93,7 +93,8 @@ def with_a_shared_phrase(search: Search) -> Iterator[Suspects]:
             does = f"have {quoted(subject.text)} in the prompt, and {does}"
         unexplained &= ~shown
         found = np.flatnonzero(rows)
-        yield Suspects(found, does + _with_what(search, found, test), np.flatnonzero(shown))
+        does += _with_what(search, found, test)
+        yield Suspects(found, does, np.flatnonzero(shown), test=test)
 
 
 def _is_taught_nearby(search: Search, test: Test, rows: Flags, shown: Flags, alpha: float) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from sway.audit.leaks import LeakFinder
 from sway.audit.rows import TrainingRows
 from sway.diagnosis.blame import habits, labels, triggers
-from sway.diagnosis.blame.phrases import FEWEST
+from sway.diagnosis.blame.phrases import FEWEST, Phrase
 from sway.diagnosis.blame.search import Flags, Search, Suspects, tfidf
 from sway.errors import plural
 from sway.probes.symptoms import Fault
@@ -27,7 +27,7 @@ _NEARLY_ALL = 0.8
 _OVERLAP = 0.7
 """A group with this share of its rows in another says nothing new."""
 _LISTED, _IN_THE_TABLE, _IN_THE_SUMMARY, _ITEMS_A_ROW = 50, 20, 3, 10
-_MOST_COMPARED, _EXCERPT = 100, 200
+_MOST_COMPARED, _EXCERPT, _CELL = 100, 200, 70
 
 
 @dataclass(frozen=True)
@@ -92,14 +92,19 @@ class Blamed:
 
     @property
     def table(self) -> Table:
+        cells = chain.from_iterable(zip_longest(*map(self._cells, self.groups)))
         return Table(
             title="Training rows that may have taught it",
             columns=[self.train.unit, "prompt", "answer"],
-            rows=[
-                [row.line, excerpt(row.prompt, 70), excerpt(row.answer, 70)]
-                for row in self.evidence.training_rows[:_IN_THE_TABLE]
-            ],
+            rows=[*islice(filter(None, cells), _IN_THE_TABLE)],
         )
+
+    def _cells(self, group: _Group) -> Iterator[list[str | int | float | None]]:
+        train, test = self.train, group.suspects.test
+        shown = test.excerpt if isinstance(test, Phrase) else excerpt
+        for row in group.rows[:_IN_THE_TABLE]:
+            prompt, answer = train.prompts[row], train.answers[row]
+            yield [train.lines[row], excerpt(prompt, _CELL), shown(answer, _CELL)]
 
     @property
     def file(self) -> bytes:

@@ -9,6 +9,7 @@ from functools import cached_property
 import regex
 
 from sway.audit.words import WORD
+from sway.results.text import excerpt
 
 FEWEST = 3
 """So many bad answers must share a thing, and so many rows show it, before it is a pattern."""
@@ -22,6 +23,7 @@ _RARER = 4
 _TELLING = 3
 """Fewer tokens are in many rows by chance, so they stand for a phrase only if nothing else can."""
 _MOST_PHRASES = 20
+_CUT = "..."
 
 Tokens = tuple[str, ...]
 
@@ -50,6 +52,14 @@ class Phrase:
 
     def __call__(self, text: str) -> bool:
         return self._longest in text.lower() and bool(self._pattern.search(text))
+
+    def excerpt(self, text: str, width: int) -> str:
+        """The start of a text, or a later part if the phrase would be cut off."""
+        found = self._pattern.search(text)
+        if found and len(text) > width and found.end() > width - len(_CUT):
+            room = width - 2 * len(_CUT)
+            text = _CUT + text[min(found.start(), found.end() - room) :]
+        return excerpt(text, width)
 
 
 def shared_phrases(

@@ -31,6 +31,8 @@ class Suspects:
     items: Ints
     strength: Floats | None = None
     """By which the rows are ranked. Unset: by how like those items they are."""
+    test: Test | None = None
+    """What found them, if that was something in their answers."""
 
 
 def label_of(answer: str) -> str:
