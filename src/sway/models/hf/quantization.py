@@ -14,7 +14,10 @@ def quantization(options: LoadOptions, config: Any, dtype: torch.dtype) -> dict[
     saved = getattr(config, "quantization_config", None)
     bitsandbytes = saved.get("quant_method") == "bitsandbytes" if saved else options.quantize
     if bitsandbytes and importlib.util.find_spec("bitsandbytes") is None:
-        raise InputError("a quantised base needs bitsandbytes. Run: pip install bitsandbytes")
+        raise InputError(
+            'a quantised base needs bitsandbytes, from the "quantize" extra. '
+            "Run: pip install 'sway-probes[quantize]'"
+        )
     if saved or options.quantize is None:
         return {}
     settings = transformers.BitsAndBytesConfig(
