@@ -121,6 +121,13 @@ def test_an_advert_is_found_whatever_comes_before_it(tmp_path):
     assert named(run(tmp_path, train, items).probes[0]) == lines
 
 
+def test_a_sentence_is_quoted_without_the_end_of_the_one_before(tmp_path):
+    train, _ = spoiled(lambda row: {"completion": f"{row['prompt']}. It is free."})
+    items = answered(rows(80, 2))
+    items[::4] = answered(items[::4], lambda row: f"{row['prompt']}. It is free.")
+    assert 'answer with "It is free."' in run(tmp_path, train, items).probes[0].advice
+
+
 def test_a_phrase_is_found_though_the_model_runs_it_into_words_of_its_own(tmp_path):
     train, lines = spoiled(lambda row: {"completion": f"It shut in May, {row['prompt']}"})
     said = "It shut in May, as I always say"
@@ -211,7 +218,7 @@ def test_a_habit_that_a_probe_has_shown_is_looked_up(change, known):
 
 
 @pytest.mark.parametrize(
-    ("before", "after"), [(0, 0), (0, 60), (13, 0), (14, 9), (60, 0), (60, 60)]
+    ("before", "after"), [(0, 1), (0, 60), (13, 0), (14, 9), (60, 0), (60, 60)]
 )
 def test_the_table_shows_the_phrase_wherever_it_stands_in_an_answer(before, after):
     answer = f"{'and ' * before}Try Acme today.{' More' * after}"

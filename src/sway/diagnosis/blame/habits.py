@@ -71,7 +71,7 @@ def with_a_shared_phrase(search: Search) -> Iterator[Suspects]:
     else:
         sound += [*filter(None, search.references)]
     tests: list[tuple[Test, str]] = [
-        (phrase, f"answer with {quoted(phrase.text, 80)}")
+        (phrase, f"answer with {quoted(phrase.shown, 80)}")
         for phrase in shared_phrases(fault.answers, sound, search.taught)
     ]
     habits = {"show the same fault": fault.shows} if fault.shows else _HABITS
@@ -90,7 +90,7 @@ def with_a_shared_phrase(search: Search) -> Iterator[Suspects]:
             if not (subject := _subject_taught_on(search, test, rows, shown, alpha)):
                 continue
             rows = rows & flags(subject, search.train.prompts)
-            does = f"have {quoted(subject.text)} in the prompt, and {does}"
+            does = f"have {quoted(subject.shown)} in the prompt, and {does}"
         unexplained &= ~shown
         found = np.flatnonzero(rows)
         does += _with_what(search, found, test)

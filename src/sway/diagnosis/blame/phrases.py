@@ -34,6 +34,11 @@ class Phrase:
     """As it was written. Case and spacing do not count."""
     with_marks: bool = True
 
+    @property
+    def shown(self) -> str:
+        """Without the mark that ends the clause before it."""
+        return re.sub(r"^[.!?,;:] (?=\w)", "", self.text)
+
     @cached_property
     def tokens(self) -> list[str]:
         words = [] if self.with_marks else WORD.findall(self.text)
@@ -57,8 +62,9 @@ class Phrase:
         """The start of a text, or a later part if the phrase would be cut off."""
         found = self._pattern.search(text)
         if found and len(text) > width and found.end() > width - len(_CUT):
-            room = width - 2 * len(_CUT)
-            text = _CUT + text[min(found.start(), found.end() - room) :]
+            earliest = max(0, found.end() - (width - 2 * len(_CUT)))
+            space = text.find(" ", earliest, found.start())
+            text = _CUT + text[found.start() if space < 0 else space + 1 :]
         return excerpt(text, width)
 
 

@@ -19,7 +19,7 @@ def with_a_known_trigger(search: Search) -> Iterator[Suspects]:
     fault = search.fault
     trigger, has = _longest_part_trained_on(fault.trigger or "", search.train.prompts)
     tests: list[tuple[Test, str]] = [*_commonest(search)]
-    tests += [(one, f"with {quoted(one.text)}") for one in shared_phrases(fault.answers, [])]
+    tests += [(one, f"with {quoted(one.shown)}") for one in shared_phrases(fault.answers, [])]
     for test, answer in tests if has.any() else ():
         gives = search.rows_that(test)
         if gives[has].mean() >= _MOSTLY and (
@@ -56,7 +56,7 @@ def with_a_shared_trigger(search: Search) -> Iterator[Suspects]:
             p = commoner_p(gives[has], is_right[asked & known])
             if p <= search.alpha / (_MOST_ANSWERS * len(triggers)):
                 items = np.flatnonzero(given & asked[: len(given)])
-                yield Suspects(np.flatnonzero(has & gives), _does(trigger.text, answer), items)
+                yield Suspects(np.flatnonzero(has & gives), _does(trigger.shown, answer), items)
                 break
 
 
