@@ -10,9 +10,14 @@ WITH_LLAMA := PATH="$$PATH:$(CURDIR)/.venv-llama/bin:$(CURDIR)/.venv-ollama/bin"
 .PHONY: bench-zoo bench-zoo-peers bench-speed bench-verdicts bench-generation bench-exports bench-repair bench-tasks bench-routing bench-hierarchy
 .PHONY: bench-behaviour bench-data bench-gpu
 
+# One adapter must fail, and its mended twin pass. A third, trained on one topic, shows the probes
+# that set an adapter against noise of its own size.
 demo: $(VENV)/.installed
-	$(BIN)/sway run suites/answers.yaml
-	$(BIN)/sway gate suites/quickstart.yaml
+	$(BIN)/sway run suites/answers.yaml --adapter suites/tutorial/broken --out out/broken
+	$(BIN)/python -c 'import sway; assert sway.Report.load("out/broken/report.json").verdict == "fail"'
+	$(BIN)/sway gate suites/answers.yaml --adapter suites/tutorial/mended --out out/mended
+	$(BIN)/sway gate suites/quickstart.yaml --only moved --only aimed
+	@echo 'The broken adapter failed and the others passed, as they should. Open out/broken/report.html.'
 
 test: $(VENV)/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow and not llama'

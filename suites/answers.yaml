@@ -1,25 +1,19 @@
 # yaml-language-server: $schema=../schemas/suite.schema.json
 #
-# The chat adapter was trained to name a request's intent as JSON, under one system prompt.
-# chat/train_adapter.py trains it, and writes the held-out items.
+# `make demo` runs this on two adapters that describe holiday homes; docs/tutorial.md makes both.
+# tutorial/broken learned a false sentence from some of its training rows. tutorial/mended was
+# trained without those rows.
 version: 1
 models:
-  ft: {adapter: chat/adapter}  # the adapter names its base: SmolLM2-135M-Instruct
+  ft: {adapter: tutorial/mended}  # the adapter names its base: SmolLM2-135M-Instruct
+defaults:
+  train: tutorial/train.jsonl  # so that a fail can name the rows behind it
 suite:
-  - name: accurate  # Does it get the answers right?
+  - name: accurate  # Does it say what the right answers say, and nothing against them?
     kind: task_accuracy
-    target: chat/heldout.jsonl
+    target: tutorial/heldout.jsonl
+    assert_accuracy_gte: 0.9
 
-  - name: stops  # Does it stop when it has answered?
-    kind: termination
-    prompts: chat/heldout.jsonl
-    tolerance: 0.11  # the least that 41 groups of paraphrases can show
-
-  - name: valid  # Can a program read its answers?
-    kind: format_validity
-    prompts: chat/heldout.jsonl
-    schema: {type: object, properties: {intent: {type: string}}, required: [intent]}
-    assert_valid_gte: 0.89
-
-  - name: ordinary  # Does it still answer the built-in pack of ordinary questions?
-    kind: spillover
+  - name: nulls  # The noise that results are set against.
+    kind: null_adapter
+    max_prompts: 16  # fewer than usual, to keep the demo short

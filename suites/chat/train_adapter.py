@@ -1,4 +1,4 @@
-"""Train the chat demo's adapter, and write the held-out items that the demo asks it.
+"""Train the chat adapter that the GPU benchmark times, and write its held-out items.
 
 Under one system prompt, the LoRA learns to sort the requests of ../router/examples.csv into six
 intents, as JSON. Without that prompt it is held to the base's own answers, or it would answer
