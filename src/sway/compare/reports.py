@@ -84,6 +84,13 @@ def _moved(change: float, new: ProbeResult) -> str:
     return f"{'rose' if change > 0 else 'fell'} by {number(abs(change), 2)} ({new.statistic})"
 
 
+def _lost_its_pass(old: ProbeResult, new: ProbeResult, change: float) -> bool:
+    """The items that a run left out could have shown the fall. But one answer can make a warn of
+    a pass of `robustness`, which stops early on some changes while another is on the edge."""
+    is_worse = significant_change(change, new, beyond="")[0] == "regression"
+    return old.verdict == "pass" != new.verdict and (new.verdict != "warn" or is_worse)
+
+
 def _tested(
     old: ProbeResult, new: ProbeResult, paired: Paired, found: Significance, tests: int
 ) -> ProbeComparison:
@@ -96,8 +103,7 @@ def _tested(
     )
     status: Status = "unchanged"
     is_partial = old.early_stop or new.early_stop
-    if is_partial and not found.significant and old.verdict == "pass" != new.verdict:
-        # A run stops early only far from the limit, and the items that it left could show the fall.
+    if is_partial and not found.significant and _lost_its_pass(old, new, change):
         status, message = "regression", "the items that both runs asked do not show it alone"
     elif not found.significant:
         units = int(paired.units.max()) + 1

@@ -6,6 +6,7 @@ import zlib
 import pytest
 
 import sway
+from sway.compare.reports import compare
 from sway.probes.robustness.probe import Robustness
 
 from helpers import chatty, harness, judges, servers
@@ -45,7 +46,7 @@ def run(tmp_path, monkeypatch):
         with servers.answering(judges.served(write)) as server:
             probe = {"kind": "robustness", "target": items, "max_new_tokens": 8, **fields}
             models = {"ft": {"kind": "openai", "url": server.url}}
-            report = harness.run(tmp_path, *others, probe, models=models)
+            run.report = report = harness.run(tmp_path, *others, probe, models=models)
         run.asked = [body["messages"] for _, body, _ in server.seen if body]
         return report.probes[-1]
 
@@ -176,3 +177,22 @@ def test_only_a_change_that_is_in_doubt_is_made_to_all_items(run, lost, verdict,
     whole = run(items, write, changes=changes)
     assert (whole.verdict, len(result.items)) == (verdict, 60)
     assert all(item in whole.items for item in result.items)
+
+
+def test_one_answer_over_the_edge_is_no_regression_after_an_early_stop_either(run):
+    def report(lost):
+        def write(text):
+            has_a_typo = not re.search("kettle|ladder", text)
+            slips = has_a_typo and int(re.search(r"\d+", text)[0]) < lost
+            return "unknown" if slips else sound(text)
+
+        assert run(varied(90), write, changes=["typos", "greeting"], stop_early=True).early_stop
+        return run.report
+
+    before, one_more, six_more = map(report, (13, 14, 19))
+    assert [one.probes[0].verdict for one in (before, one_more, six_more)] == [
+        "pass",
+        "warn",
+        "warn",
+    ]
+    assert [compare(before, one).regressed for one in (one_more, six_more)] == [False, True]
