@@ -13,7 +13,7 @@ from sway.models.hf.kernels import FusedLayers
 from sway.models.requests import LogLikelihood
 from sway.models.views import BASE, FT, View
 
-from helpers import harness, tiny
+from helpers import harness, tiny, tiny_moe
 
 IDS = [0, 17, 300, 45, 99, 260, 8]
 LONG = [" ".join(tiny.COOKING[at : at + 6]) for at in range(5)]
@@ -90,6 +90,13 @@ def test_only_plain_layers_are_fused_in_every_view(
         plain, found = (harness.view_logits(model, view, IDS) for model.for_cuda in (False, True))
         torch.testing.assert_close(found, plain, atol=0.02 if options else 1e-4, rtol=0)
     assert not any("forward" in vars(module) for module in model.network.modules())
+
+
+@pytest.mark.parametrize(("dtype", "fused"), [("fp16", 0), ("bf16", 5)])
+def test_a_norm_that_is_kept_in_fp32_is_left_alone(base_of, dtype, fused):
+    model = for_cuda(base=base_of("gpt_oss", **tiny_moe.FAMILIES["gpt_oss"]), dtype=dtype)
+    assert harness.view_logits(model, BASE, IDS).isfinite().all()
+    assert len(FusedLayers(model.network).norms) == fused
 
 
 def test_a_norm_that_only_has_the_name_is_left_alone(noise):

@@ -33,6 +33,16 @@ def lacks_flash_attention(device: torch.device, dtype: torch.dtype) -> bool:
     return dtype == torch.float32 or torch.cuda.get_device_capability(device) < (8, 0)
 
 
+def product_in_fp32(a: Tensor, b: Tensor) -> Tensor:
+    """Of two stacks of matrices. Only cuBLAS, from Ampere on, does that with no copy of them."""
+    stack, a, b = a.shape[:-2], a.flatten(0, -3), b.flatten(0, -3)
+    if a.is_cuda and not (torch.version.hip or lacks_flash_attention(a.device, a.dtype)):
+        found = torch.bmm(a, b, out_dtype=torch.float32)
+    else:
+        found = torch.bmm(a.float(), b.float())
+    return found.view(*stack, *found.shape[1:])
+
+
 class FusedLayers:
     """A network's plain LoRAs and RMS norms. Any other kind of either is left as it is."""
 
@@ -43,7 +53,7 @@ class FusedLayers:
         self._dtype = network.dtype
         has_range = self._dtype != torch.float16  # in which a small factor would vanish
         self.loras = [module for module in modules if has_range and _is_plain_lora(module)]
-        self.norms = [module for module in modules if _is_rms_norm(module)]
+        self.norms = [module for module in modules if _is_rms_norm(module, self._dtype)]
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -92,19 +102,21 @@ def _norm(module: Any, x: Tensor) -> Tensor:
     return weight * nn.functional.rms_norm(x, x.shape[-1:], eps=module.variance_epsilon)
 
 
-def _is_rms_norm(module: Any) -> bool:
+def _is_rms_norm(module: Any, dtype: torch.dtype) -> bool:
     """Classes of that name differ, so each module is tried: with a mean, and as small as its ε."""
     weight, epsilon = getattr(module, "weight", None), getattr(module, "variance_epsilon", None)
     named = type(module).__name__.endswith("RMSNorm") and isinstance(epsilon, float)
     if not (named and isinstance(weight, Tensor) and weight.ndim == 1) or any(module.children()):
         return False
+    if weight.dtype != dtype:  # as in gpt-oss, whose output would then have the weight's
+        return False
     assert epsilon is not None
     ramp = torch.linspace(0.1, 2, len(weight), device=weight.device)
-    x = torch.stack([ramp, ramp * epsilon**0.5])[None].to(weight.dtype)
+    x = torch.stack([ramp, ramp * epsilon**0.5])[None].to(dtype)
     try:
         expected = module(x)
     except TypeError:  # it takes a gate too
         return False
-    found, tolerance = _norm(module, x), _ROUNDINGS * torch.finfo(weight.dtype).eps
+    found, tolerance = _norm(module, x), _ROUNDINGS * torch.finfo(dtype).eps
     alike = isinstance(expected, Tensor) and expected.dtype == found.dtype
     return alike and torch.allclose(found, expected, rtol=tolerance, atol=0)

@@ -32,6 +32,8 @@ class WeightDelta:
 
     def __post_init__(self) -> None:
         self._draws = NullDraws(self.parts)
+        self.is_on_demand = False
+        """Whether the current view's matrices are made and freed as a pass reads them."""
 
     @cached_property
     def is_zero(self) -> bool:
@@ -108,6 +110,8 @@ class WeightDelta:
 
         rest = list(set(self.parts) - set(matrices.values()))
         with self.swapped(view, rest), ExitStack() as undo:
+            undo.callback(setattr, self, "is_on_demand", False)
+            self.is_on_demand = True
             for module in self.network.modules():
                 if own := module._parameters:
                     undo.callback(vars(module).update, _parameters=own)

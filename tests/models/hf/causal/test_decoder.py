@@ -13,11 +13,14 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers.decoders import ByteFallback
+from torch.nn.functional import scaled_dot_product_attention
 
-from sway.models.hf.causal.generation import planning
+from sway.models.hf.causal.generation import attention, planning
 from sway.models.hf.causal.generation.graphs import Pace
 from sway.models.hf.causal.generation.pages import PagePool, PageTable, Shape
 from sway.models.hf.causal.generation.sampling import inverse_cdf
+from sway.models.hf.causal.generation.sequences import Draft, Drafts
 from sway.models.views import BASE, FT, View
 
 from helpers import graphs, harness, tiny
@@ -129,14 +132,67 @@ def test_every_view_is_checked_and_replays_its_own_weights(tuned):
     )
 
 
-def test_a_full_fine_tunes_null_is_never_replayed(base, base_of):
-    """Its matrices are made and freed as a pass reads them."""
+@pytest.mark.parametrize(("has_room", "decoder"), [(True, "graph"), (False, "paged")])
+def test_a_full_fine_tunes_view_is_replayed_only_from_a_copy(base, base_of, has_room, decoder):
+    """With no copy, its matrices are made and freed as a pass reads them."""
     tuned, views = base_of(initializer_range=0.1), [FT, BASE, View(0.5), View(seed=1)]
     stepwise, replayed = (harness.open_model(base=base, checkpoint=tuned) for _ in range(2))
+    replayed.delta.has_room_for_a_copy = lambda: has_room
     found = with_graphs(replayed).measure(request := ask(PROMPTS[:4]), views)
-    assert [found[view]["decoder"][0] for view in views] == ["graph"] * 3 + ["paged"]
+    assert [found[view]["decoder"][0] for view in views] == ["graph", "graph", decoder, decoder]
     for view, columns in stepwise.measure(request, views).items():
         assert found[view]["text"].tolist() == columns["text"].tolist()
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("shared", [0, 5])
+def test_large_scores_keep_their_differences_in_half_precision(device, dtype, shared):
+    """As in Qwen2, whose queries and keys have biases in the hundreds."""
+    rng, tokens, scale = torch.Generator().manual_seed(0), 19, 12**-0.5
+    q, k, v = (torch.randn(1, heads, tokens, 12, generator=rng) for heads in (4, 2, 2))
+    q[..., 0] = k[..., 0] = 300
+    q, k, v = (x.to(dtype) for x in (q, k, v))
+    expected = scaled_dot_product_attention(
+        q[:, :, -1:].double(), k.double(), v.double(), scale=scale, enable_gqa=True
+    )
+    q, k, v = (x.to(device) for x in (q, k, v))
+    prefix = {0: (k[0, :, :shared], v[0, :, :shared])} if shared else {}
+    pool, own, shape = PagePool(3, page_tokens=8), tokens - shared - 1, Shape(rows=1, pages=3)
+    pool.grow(0, own + 1)
+    places = torch.tensor(np.stack(np.divmod(pool.cells(0, own), 8)), device=device)
+    pool.write(0, *places, [x[0, :, shared:-1].transpose(0, 1) for x in (k, v)])
+    table = PageTable.within(torch.tensor(pool.table(shape, idle=1), device=device), shape)
+    step = attention.for_step(pool, prefix, table, table.drafts + own, table.drafts == 1)
+    found = step(0, q[:, :, -1:], k[:, :, -1:], v[:, :, -1:], scale)
+    torch.testing.assert_close(found.cpu().double(), expected.transpose(1, 2), atol=0.03, rtol=0)
+
+
+def test_with_no_flash_kernel_each_head_of_a_prompt_has_its_own_keys(stopping, monkeypatch):
+    """Grouped heads would fall to the kernel that holds tokens × tokens scores for each."""
+
+    def counting(q, k, *rest, **how):
+        heads.add((q.shape[1], k.shape[1]))
+        return scaled_dot_product_attention(q, k, *rest, **how)
+
+    monkeypatch.setattr(attention, "lacks_flash_attention", lambda device, dtype: True)
+    monkeypatch.setattr(attention, "scaled_dot_product_attention", counting)
+    model, heads = harness.open_model(base=stopping), set()
+    assert_as_plain(model.measure(ask(), [BASE])[BASE], tiny.load_base(stopping))
+    assert (model.network.config.num_key_value_heads, heads) == (2, {(4, 4)})
+
+
+@pytest.mark.parametrize("text", ["Ja", "😀", "é😀", "😀é", "ሰላም", "ሰላም 😀😀"])
+@pytest.mark.parametrize("stop", ["\n", "\n\n", "።"])
+def test_a_stop_string_is_found_in_a_run_of_byte_tokens(text, stop):
+    """Llama 2 and Mistral spell a line break, an emoji and rare scripts with them."""
+    row, tokens = Draft([0], 99, np.random.default_rng(0)), list(f"{text}{stop}Q".encode())
+
+    def decode(ids):
+        return ByteFallback().decode([f"<0x{byte:02X}>" for byte in ids])
+
+    drafts = Drafts([row], ask(), (), [stop], 256, decode, print)
+    drafts.extend(row, tokens, [0] * len(tokens))
+    assert (row.finish, row.new, drafts.text(row)) == ("stop", tokens[:-1], text)
 
 
 def test_after_a_lack_of_memory_prompts_are_read_in_smaller_passes(stopping):

@@ -97,14 +97,13 @@ class CausalModel(HFModel):
         """Of decoding, checked on first use. A graph is checked in each view, since it alone
         could read other weights than the view's."""
         pace = self.base.pace
-        view = self._view if pace.capture else FT
+        view = self._view if pace.capture and not self.delta.is_on_demand else FT
         if view not in self._ways:
-            if view.is_null and self.delta.network is not None:
-                why = "a full fine-tune's null has no weights that stay in place"
-                pace = replace(pace, capture=None, why_no_graph=why)
             # The fine-tune's is first asked for in planning, where no view has been entered.
             with self.view(FT) if self._view == FT else nullcontext():
                 self._ways[view] = fastest_way(self.base, pace)
+        if self.delta.is_on_demand and self._ways[view].decoder == "graph":
+            return Way("paged", "a graph needs a third copy of the weights, and there is no room")
         return self._ways[view]
 
     def logits(self, batch: Batch) -> Tensor:

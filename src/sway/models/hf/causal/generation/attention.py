@@ -18,6 +18,7 @@ from torch.nn.functional import embedding_bag, scaled_dot_product_attention
 from transformers import AttentionInterface
 
 from sway.models.hf.causal.generation.pages import KeysAndValues, PagePool, PageTable
+from sway.models.hf.kernels import lacks_flash_attention, product_in_fp32
 from sway.stats.arrays import Ints
 
 _NAME = "sway_paged"
@@ -103,6 +104,8 @@ def _padded_groups(
 
 def _causally(q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
     """The queries are the last of the tokens."""
+    if lacks_flash_attention(q.device, q.dtype):
+        k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], 1) for x in (k, v))
     mask = causal_lower_right(q.shape[2], k.shape[2])
     return scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=True).transpose(1, 2)
 
@@ -136,22 +139,26 @@ def for_step(pool: PagePool, prefix: Prefix, table: PageTable, at: Tensor, idle:
         step = on(q.device)
         keys, values = pool.write(layer, step.pages, step.places, (k[:, :, 0], v[:, :, 0]))
         own = keys[:num_pages], values[:num_pages]
-        return _attend_to_pages(q * scale, own, step, prefix.get(layer))
+        return _attend_to_pages(q, own, step, prefix.get(layer), scale)
 
     return attend
 
 
 def _attend_to_pages(
-    q: Tensor, own: KeysAndValues, step: _Step, prefix: KeysAndValues | None
+    q: Tensor, own: KeysAndValues, step: _Step, prefix: KeysAndValues | None, scale: float
 ) -> Tensor:
     """Each page is given its row's query, so no key or value is ever copied, and the softmax is
-    put together row by row. Heads that share their keys are multiplied as one matrix."""
+    put together row by row. Heads that share their keys are multiplied as one matrix.
+
+    Scores are never rounded to half precision: Qwen2's lie in the thousands, and differ by a few.
+    """
     rows, heads, _, width = q.shape
     q = q.reshape(rows, own[0].shape[1], -1, width)
-    scores = q[step.owners] @ own[0].mT + step.hidden
+    scores = step.hidden.add(product_in_fp32(q[step.owners], own[0].mT), alpha=scale)
     top = step.by_row(scores.amax(-1, keepdim=True), "max")
     if prefix:
-        before = torch.einsum("rhgd,htd->rhgt", q, prefix[0])
+        before = product_in_fp32(q.transpose(0, 1).flatten(1, 2), prefix[0].mT).mul_(scale)
+        before = before.unflatten(1, (rows, -1)).transpose(0, 1)
         top = top.maximum(before.amax(-1, keepdim=True))
         before = (before - top).exp_()
     weights = scores.sub_(top[step.owners]).exp_()

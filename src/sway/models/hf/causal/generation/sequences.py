@@ -11,6 +11,7 @@ from sway.models.requests import Finish, Generate
 
 _LOOK_EVERY, _LOOKS_TO_PROVE = 16, 3
 """A loop is proven once the text has ended in one at so many looks, so many tokens apart."""
+_BYTES_IN_A_CHARACTER = 4
 
 
 class Mark(IntEnum):
@@ -91,5 +92,10 @@ class Drafts:
             self._may_end_a_stop[token] = ends or "\ufffd" in text
         if not self._may_end_a_stop[token]:
             return False
-        tail = self.decode(row.new[-2 - max(len(s.encode()) for s in self.stop_strings) :])
+        tokens = 2 + max(len(stop.encode()) for stop in self.stop_strings)
+        # Cut inside a character, a whole run of byte tokens is lost, and Llama 2's "\n" is one.
+        for more in range(_BYTES_IN_A_CHARACTER):
+            tail = self.decode(row.new[-tokens - more :])
+            if not tail.startswith("\ufffd"):
+                break
         return any(stop in tail for stop in self.stop_strings)
