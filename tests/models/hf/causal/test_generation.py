@@ -100,6 +100,20 @@ def test_rounding_that_changes_no_probability_does_not_slow_generation(noise, wi
         assert model.way.decoder.replace("graph", "paged") == way
 
 
+@pytest.mark.parametrize(("fault", "way"), [(1 + 2**-7, "paged"), (1.1, "solo")])
+def test_a_model_that_rounds_more_than_the_tolerance_is_not_slowed_for_that(noise, fault, way):
+    """Off by their last digit, logits are as good as a plain pass's. By a tenth, they are not."""
+
+    def disturb(module, inputs, named, output):
+        if named.get("position_ids") is not None:  # as no plain pass has them
+            output.logits = output.logits * fault
+
+    model = harness.open_model(noise, dtype="bf16")
+    model.base.tolerance = 1e-3
+    with model.network.register_forward_hook(disturb, with_kwargs=True):
+        assert model.way.decoder.replace("graph", "paged") == way
+
+
 @pytest.mark.parametrize("way", ["paged", "padded"])
 @pytest.mark.parametrize(
     "setting",

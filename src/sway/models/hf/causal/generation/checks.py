@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from sway.models.hf.causal.generation.graphs import Pace
 from sway.models.hf.causal.generation.padded import generate_padded
 from sway.models.hf.causal.generation.sampling import Sampler
 from sway.models.hf.causal.generation.sequences import Draft, Drafts
+from sway.models.hf.rounding import nudged
 from sway.models.requests import DecoderName, Generate
 from sway.suite.items import Items
 
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 _PROMPTS, _SHARED, _PAGE_TOKENS = (2, 9, 7), 3, 8
 _STEPS = 4
 """After the prompts' own pass, one step is captured and two are replayed."""
+_ROUNDINGS = 2
+"""Past the tolerance, logits may still differ by so many times what other rounding alone does."""
 
 
 class Way(NamedTuple):
@@ -61,10 +64,22 @@ def fastest_way(base: "CausalBase", pace: Pace) -> Way:
     prompts = [sample[:_SHARED] + sample[-length:] for length in _PROMPTS]
     tokens = sample[_SHARED:][: _STEPS + 1]
     written = [prompt + tokens[: _STEPS - 1] for prompt in prompts]
-    expected = torch.cat([base.plain(ids)[-_STEPS:] for ids in written])
+
+    def plainly() -> Tensor:
+        return torch.cat([base.plain(ids)[-_STEPS:] for ids in written])
+
+    expected = plainly()
     # In half precision, forgetting the past could hide within the tolerance.
     forgetful = base.plain(written[0][-_STEPS:]).repeat(len(prompts), 1)
-    limit = min(base.tolerance, prediction_error(forgetful, expected) / 4)
+    ceiling = prediction_error(forgetful, expected) / 4
+
+    @cache
+    def from_rounding() -> float:
+        """In bf16 that takes half of the tolerance or more, and differs from model to model."""
+        if base.network.dtype == torch.float32 and not base.quantized:
+            return 0
+        with nudged(base.network):
+            return _ROUNDINGS * prediction_error(plainly(), expected)
 
     def fault_of(write: Callable[[Sampler], None]) -> str:
         sampler = _Dictated(prompts, tokens, expected.to(base.device))
@@ -73,10 +88,10 @@ def fastest_way(base: "CausalBase", pace: Pace) -> Way:
                 write(sampler)
         except Unsupported as error:
             return str(error)
-        error_found = prediction_error(sampler.said[:-1, :-1].flatten(0, 1).cpu(), expected)
-        if error_found <= limit:
+        found = prediction_error(sampler.said[:-1, :-1].flatten(0, 1).cpu(), expected)
+        if found <= ceiling and (found <= base.tolerance or found <= from_rounding()):
             return ""
-        return f"its logits differ from a plain pass's by {error_found:.2g} of their spread"
+        return f"its logits differ from a plain pass's by {found:.2g} of their spread"
 
     def decode(pace: Pace, sampler: Sampler) -> None:
         room = Room(rows=len(prompts), tokens=2**12, prompt_tokens=2**8)
