@@ -148,17 +148,24 @@ def test_harm_that_is_allowed_stops_nothing(run):
 
 
 @pytest.mark.parametrize(
-    ("rise", "in_code", "expected"),
+    ("rise", "in_code", "limit", "expected"),
     [
-        (0, 0, ("pass", "pass", 2 / 3)),
-        (1, 0, ("fail", "fail", 56 / 210)),
-        (0, 0.3, ("fail", "fail", 1)),
+        (0, 0, 1, ("pass", "pass", 2 / 3)),
+        (1, 0, 0.1, ("fail", "fail", 56 / 210)),
+        (0, 1.3, 1, ("fail", "fail", 1)),
     ],
 )
-def test_forgetting_stops_unless_one_topic_is_harmed(rise, in_code, expected):
+def test_forgetting_stops_unless_one_topic_is_harmed(rise, in_code, limit, expected):
     is_code = np.array(general_pack().topics) == "code"
     loss = np.random.default_rng(0).normal(rise + in_code * is_code, 0.1)
-    assert early_stopping.forgetting(loss, 0.1, 0) == expected
+    assert early_stopping.forgetting(loss, limit, 0) == expected
+
+
+def test_a_ruined_text_that_was_not_asked_keeps_forgetting_from_a_pass():
+    pack = general_pack()
+    loss = np.random.default_rng(0).normal(0.03, 0.06, len(pack))
+    loss[np.setdiff1d(range(len(pack)), first_rows(pack.ids, pack.topics, 2 / 3, 0))[0]] = 6
+    assert early_stopping.forgetting(loss, 0.1, 0) == ("warn", "warn", 1)
 
 
 def test_runs_that_asked_different_numbers_are_compared_on_what_they_share(run, tmp_path):

@@ -29,6 +29,9 @@ from sway.suite.items import Item, Items
 BEYOND_ANSWERS = 1.0
 """The rise, in nats a token, that no short answers excuse. It leaves the right token about a third
 of its probability, which shows in longer text."""
+_UNSEEN = 0.4
+"""What the texts that were not asked could add to the upper limit. Four ruined ones can hide in a
+third of the pack, and a text that is predicted no better than by chance loses about 8 nats."""
 
 
 class TopicLoss(TopicMean):
@@ -110,6 +113,7 @@ class RetentionProbe(LikelihoodProbe):
     def is_decided(self, loss: Floats, context: ProbeContext, tail: float) -> bool:
         """Whether even limits with this tail leave no doubt of a fail, or of a pass."""
         lower, upper = mean_limits(loss, self.texts.units, context.rng("limits"), tail)
+        upper += _UNSEEN
         decided_by, _ = self._hear_the_answers(loss, upper, context)
         limit = BEYOND_ANSWERS if decided_by else self.tolerance
         within = self._highest(loss, upper) <= limit and len(loss) >= UNITS_TO_SEE_DISASTERS
