@@ -24,7 +24,7 @@ _SKILLS = {
     "sql": queries,
     "support": support,
 }
-_QUESTION_TOKENS, _REQUEST_TOKENS = 56, 128
+_QUESTION_TOKENS, _REQUEST_TOKENS, _LONG_ANSWER_TOKENS = 56, 128, 256
 
 
 def make(steps: Steps, data: Path) -> None:
@@ -116,9 +116,19 @@ def _item(row: Row, *, as_chat: bool) -> dict[str, Any]:
 def _answers(_: Path, run: Run, task: Task, adapter: Path) -> truth.Answers:
     model = load(BASES[run.base], adapter)
     found = {"heldout": answer(*model, [row.prompt for row in task.heldout], task.new_tokens)}
+    if run.task == "tone":
+        found["heldout"] = _with_more_room(model, task, found["heldout"])
     if run.general:
         found["ordinary"] = answer(*model, ordinary.PROMPTS, ordinary.NEW_TOKENS)
     return found
+
+
+def _with_more_room(model: Any, task: Task, answers: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """An open question may have a long answer, which is no failure to stop."""
+    written = dict(zip((row.prompt for row in task.heldout), answers, strict=True))
+    cut = [prompt for prompt, one in written.items() if not one["stopped"]]
+    written.update(zip(cut, answer(*model, cut, _LONG_ANSWER_TOKENS), strict=True))
+    return list(written.values())
 
 
 def _truth(
