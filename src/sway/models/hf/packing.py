@@ -56,12 +56,12 @@ class Layout:
     """Batches take their shapes from a few buckets, where a row is then no wider than this."""
 
     def bucket_width(self, width: int) -> int:
-        rounded = _rounded_up(width, WIDTH_STEP)
+        rounded = rounded_up(width, WIDTH_STEP)
         return rounded if rounded <= self.bucket_up_to else width
 
 
-def _rounded_up(size: int, least_step: int = 1) -> int:
-    step = max(least_step, (1 << size.bit_length() - 1) // BUCKETS_PER_DOUBLING)
+def rounded_up(size: int, least_step: int = 1, per_doubling: int = BUCKETS_PER_DOUBLING) -> int:
+    step = max(least_step, (1 << size.bit_length() - 1) // per_doubling)
     return -(-size // step) * step
 
 
@@ -213,9 +213,7 @@ def _best_fit(chains: list[_Chain], layout: Layout) -> Iterator[Batch]:
             elif row:
                 rows.append(row)
         while (
-            layout.bucket_up_to > 0
-            and pool
-            and len(rows) not in (most_rows, _rounded_up(len(rows)))
+            layout.bucket_up_to > 0 and pool and len(rows) not in (most_rows, rounded_up(len(rows)))
         ):
             put_back(rows.pop())  # for the next batch, rather than fill this one with empty rows
         if packed and not pool:
@@ -237,7 +235,7 @@ def _most_rows(width: int, layout: Layout) -> int:
 
 def _bucketed(batch: Batch, layout: Layout) -> Batch:
     rows, width = batch.shape
-    rows = min(_rounded_up(rows), _most_rows(width, layout))
+    rows = min(rounded_up(rows), _most_rows(width, layout))
     return replace(batch, bucket=(rows, layout.bucket_width(width)))
 
 

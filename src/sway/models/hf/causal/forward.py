@@ -1,7 +1,7 @@
 """One forward pass over a batch, giving the model's own logits at the wanted positions."""
 
 import inspect
-from contextlib import ExitStack
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,14 +60,15 @@ class Forward:
         found = input_of_output_layer(self.network, lambda: self._run(placed, inputs, logits=True))
         return self._at(placed.cells, found)
 
-    def _run(self, placed: _Placed, inputs: dict[str, Any], *, logits: bool) -> Tensor:
-        cells = placed.cells if logits else placed.cells[:1]
-        with ExitStack() as savings:
-            if self.selects:
-                savings.enter_context(output_layer_only_at(cells, self.network))
-            if logits and self.shortcuts:
-                savings.enter_context(last_mlp_only_at(placed.wanted, self.network))
+    def logits_at(self, cells: Tensor, **inputs: Any) -> Tensor:
+        """[cells, vocabulary], from one pass. `cells` index the flattened rows."""
+        with output_layer_only_at(cells, self.network) if self.selects else nullcontext():
             return self._at(cells, self.network(**inputs).logits)
+
+    def _run(self, placed: _Placed, inputs: dict[str, Any], *, logits: bool) -> Tensor:
+        skips = logits and self.shortcuts
+        with last_mlp_only_at(placed.wanted, self.network) if skips else nullcontext():
+            return self.logits_at(placed.cells if logits else placed.cells[:1], **inputs)
 
     def _at(self, cells: Tensor, found: Tensor) -> Tensor:
         flat = found.flatten(0, 1)

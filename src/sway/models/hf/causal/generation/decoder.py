@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from sway.models.hf.causal.generation import attention
 from sway.models.hf.causal.generation.graphs import Pace, Step
 from sway.models.hf.causal.generation.pages import PagePool, PageTable, Shape
 from sway.models.hf.causal.generation.sampling import Sampler
-from sway.models.hf.output_layer import output_layer_only_at
+from sway.stats.arrays import shared_start
 
 _REFILL_SHARE = 0.25
 """Reading prompts takes a pass of its own, so they wait until they would add so many rows."""
@@ -40,7 +39,8 @@ class Decoder:
         self._forward, self._sampler, self._pace, self._room = forward, sampler, pace, room
         self._drafts = drafts = sampler.drafts.rows
         starts = [draft.prompt[:-1] for draft in drafts]
-        self._shared = list(commonprefix(starts)) if len(drafts) > 1 else []  # noqa: RUF071
+        shared = shared_start(min(starts), max(starts)) if len(drafts) > 1 else 0
+        self._shared = starts[0][:shared]
         self._prefix: attention.Prefix = {}
         self._own = [len(draft.prompt) - len(self._shared) for draft in drafts]
         self._waiting = deque(sorted(range(len(drafts)), key=lambda row: -self._own[row]))
@@ -104,11 +104,10 @@ class Decoder:
     def _read(self, attend: attention.Attend, ids: Any, positions: Any, wanted: Any) -> Tensor:
         """The logits at the wanted places of one row of tokens."""
         ids, positions, wanted = map(self._tensor, (ids, positions, wanted))
-        if self._forward.selects:
-            with output_layer_only_at(wanted, self._forward.network):
-                return self._logits(attend, ids[None], positions[None])
-        logits = self._logits(attend, ids[None], positions[None])
-        return logits[wanted.to(logits.device)]
+        with attention.attending_by(attend, self._forward.network):
+            return self._forward.logits_at(
+                wanted, input_ids=ids[None], position_ids=positions[None], use_cache=False
+            )
 
     def _take_steps(self) -> None:
         rows, pool = list(self._pool.held), self._pool
@@ -139,21 +138,16 @@ class Decoder:
         last = sampler.lengths[table.drafts] - 1
         idle, own = table.drafts == sampler.spare, last - len(self._shared)
         attend = attention.for_step(self._pool, self._prefix, table, own, idle)
-        ids = sampler.tokens[table.drafts, last]
-        sampler.advance(table.drafts, self._logits(attend, ids[:, None], last[:, None]))
+        ids, network = sampler.tokens[table.drafts, last], self._forward.network
+        with attention.attending_by(attend, network):
+            found = network(input_ids=ids[:, None], position_ids=last[:, None], use_cache=False)
+        sampler.advance(table.drafts, found.logits.flatten(0, 1))
 
     def _collect(self, rows: Sequence[int], steps: int) -> None:
         self._sampler.collect(rows, steps)
         for row in rows:
             if self._drafts[row].finish:
                 self._pool.release(row)
-
-    def _logits(self, attend: attention.Attend, ids: Tensor, positions: Tensor) -> Tensor:
-        network = self._forward.network
-        with attention.attending_by(attend, network):
-            found = network(input_ids=ids, position_ids=positions, use_cache=False)
-        logits: Tensor = found.logits.flatten(0, 1)
-        return logits
 
     def _tensor(self, values: Any) -> Tensor:
         return torch.as_tensor(values, dtype=torch.long, device=self._forward.device)

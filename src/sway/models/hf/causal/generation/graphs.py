@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from sway.models.hf.causal.generation.pages import Shape
+from sway.models.hf.packing import rounded_up
 
 Step = Callable[[], None]
 Capture = Callable[[Step], Step]
@@ -16,6 +17,8 @@ Capture = Callable[[Step], Step]
 
 _SMALLEST = Shape(rows=64, pages=256)
 """Up to this, a step on a GPU takes as long as reading the weights does."""
+_bucket = partial(rounded_up, per_doubling=2)
+"""The next of 1, 2, 3, 4, 6, 8, 12, 16, 24 and so on."""
 
 
 @dataclass(frozen=True)
@@ -83,9 +86,3 @@ def _refusing_to_wait() -> Iterator[None]:
         yield
     finally:
         torch.cuda.set_sync_debug_mode(usual)
-
-
-def _bucket(size: int) -> int:
-    """The next of 1, 2, 3, 4, 6, 8, 12, 16, 24 and so on."""
-    unit = 1 << max(0, size.bit_length() - 2)
-    return -(-size // unit) * unit

@@ -51,11 +51,10 @@ class GenerationReader(Reader[Generate]):
                 f"{context:,} tokens, which leaves no room for an answer. Shorten it."
             )
         budget = self._budget(model.item_tokenizer.tokenizer)
-        configs = list(map(self._settings, model.generation_configs.values()))
+        lengths = [min(len(item.ids) + budget, context or sys.maxsize) for item in encoded]
         by_way: dict[Way, list[int]] = {}
-        for index, item in enumerate(encoded):
-            length = min(len(item.ids) + budget, context or sys.maxsize)
-            by_way.setdefault(self._way(model, configs, length), []).append(index)
+        for index, way in enumerate(self._ways(model, lengths)):
+            by_way.setdefault(way, []).append(index)
         planned: list[list[int]] = []
         for way, indices in by_way.items():
             batches = rows_of_batches(
@@ -69,17 +68,23 @@ class GenerationReader(Reader[Generate]):
             planned += [[indices[row] for row in rows] for rows in batches]
         return self._batches(encoded, planned, batch_tokens)
 
-    def _way(self, model: CurrentView, configs: Sequence[Any], length: int) -> Way:
-        """For a prompt that with its answer may reach this many tokens."""
+    def _ways(self, model: CurrentView, lengths: Sequence[int]) -> list[Way]:
+        """For prompts that with their answers may reach so many tokens."""
         base, checked = model.base, model.way
+        configs = map(self._settings, model.generation_configs.values())
         if name := next(filter(None, map(_particular_setting, configs)), None):
-            return Way("solo", f'a generation config sets "{name}"')
-        # LongRoPE and sparse attention go by the longest row, which would change the others.
-        if length > (limit := min(base.rope_switch, base.dense_up_to)):
-            return Way("solo", f"the model attends in another way past {limit:,} tokens")
-        if length > base.window and checked.decoder in _OWN_DECODERS:
-            return Way("padded", f"they may outgrow its attention window of {base.window:,} tokens")
-        return checked
+            return [Way("solo", f'a generation config sets "{name}"')] * len(lengths)
+
+        def way(length: int) -> Way:
+            # LongRoPE and sparse attention go by the longest row, which would change the others.
+            if length > (limit := min(base.rope_switch, base.dense_up_to)):
+                return Way("solo", f"the model attends in another way past {limit:,} tokens")
+            if length > base.window and checked.decoder in _OWN_DECODERS:
+                reason = f"they may outgrow its attention window of {base.window:,} tokens"
+                return Way("padded", reason)
+            return checked
+
+        return list(map(way, lengths))
 
     def _settings(self, config: Any) -> Any:
         if self.request.penalties:
@@ -151,8 +156,7 @@ class GenerationReader(Reader[Generate]):
         return Draft(piece.item.ids.tolist(), int(min(budget, context - piece.stop)), rng)
 
     def _write(self, model: CurrentView, drafts: Drafts, config: Any, batch_tokens: int) -> Way:
-        configs = list(map(self._settings, model.generation_configs.values()))
-        way = self._way(model, configs, max(len(row.prompt) + row.budget for row in drafts.rows))
+        (way,) = self._ways(model, [max(len(row.prompt) + row.budget for row in drafts.rows)])
         device, rows = model.forward.device, range(len(drafts.rows))
         if way.decoder in _OWN_DECODERS:
             sampler = Sampler(drafts, device, float(config.repetition_penalty or 1))
