@@ -5,11 +5,16 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 from sway import InputError
 from sway.models.devices import choose_device
 
 from helpers import chatty, exports, harness, tasks, tiny
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
@@ -51,6 +56,14 @@ def pytest_runtest_setup(item):
 def _keep_out_of_the_users_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SWAY_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _same_examples_in_every_run():
+    """Hypothesis also draws the literals of whichever modules a worker has imported so far."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(providers, "_get_local_constants", lambda: providers._local_constants)
         yield
 
 

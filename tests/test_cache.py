@@ -15,7 +15,7 @@ from sway.stats.arrays import objects
 from helpers import harness, tiny
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=50)
+@settings(max_examples=50)
 @given(st.lists(st.tuples(st.text() | st.just("\0"), st.integers(0, 4)), min_size=1, max_size=5))
 def test_text_and_ragged_columns_come_back_as_they_were(tmp_path_factory, rows):
     cache = Cache(tmp_path_factory.mktemp("columns"), Events())

@@ -57,8 +57,6 @@ outcomes = st.lists(
 )
 quick = settings(
     max_examples=25,
-    derandomize=True,
-    deadline=None,
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 

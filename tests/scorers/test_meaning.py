@@ -204,7 +204,7 @@ PIECES = st.sampled_from(
 TEXTS = st.lists(PIECES | st.text(max_size=3), max_size=8).map("".join)
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=150)
 @given(
     st.sampled_from(["meaning", "grounded"]),
     st.sampled_from([ENTAILS, NEUTRAL, CONTRADICTS]),

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from sway.models.hf.causal import forward, last_layer
@@ -15,7 +15,6 @@ from sway.models.views import FT
 from helpers import harness, tiny
 
 
-@settings(derandomize=True, deadline=None, database=None)
 @given(
     st.lists(
         st.tuples(st.integers(1, 200), st.floats(0, 0.99), st.integers(0, 200)),
@@ -27,6 +26,7 @@ from helpers import harness, tiny
     st.integers(1, 300),
     st.sampled_from([0, 100, 512]),
 )
+@example([(1, 0, 0), (1, 0, 0), (111, 0, 0)], "packed", 113, 113, 512)
 def test_each_item_sees_its_own_tokens_and_batches_keep_to_budget(
     shapes, mode, tokens, positions, bucket_up_to
 ):

@@ -125,7 +125,7 @@ def test_validate_names_a_malformed_line(tmp_path, line, said):
     assert "b_1.txt:1:" in second
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=150)
 @given(st.lists(st.lists(st.sampled_from(["0", "7", "07", "-1", "x", "1.0", "٣"]), max_size=4)))
 def test_any_text_is_read_right_or_refused_by_line(tmp_path_factory, lines):
     text = "\n".join(map(" ".join, [*lines, ["0", "0", "1"]]))

@@ -196,9 +196,6 @@ def test_groups_and_repeated_texts_are_one_unit():
 
 
 seeded = settings(
-    derandomize=True,
-    deadline=None,
-    database=None,
     max_examples=300,
     suppress_health_check=list(HealthCheck),
 )

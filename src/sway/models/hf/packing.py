@@ -57,7 +57,7 @@ class Layout:
 
     def bucket_width(self, width: int) -> int:
         rounded = rounded_up(width, WIDTH_STEP)
-        return rounded if rounded <= self.bucket_up_to else width
+        return rounded if rounded <= min(self.bucket_up_to, self.batch_tokens) else width
 
 
 def rounded_up(size: int, least_step: int = 1, per_doubling: int = BUCKETS_PER_DOUBLING) -> int:
