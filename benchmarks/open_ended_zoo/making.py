@@ -36,8 +36,8 @@ def load_task(steps: Steps, data: Path, run: Run) -> Task:
     if not run.general:
         return _SKILLS[run.skill].load(data)
     own = _needed(steps, f"bases/{run.base}/chats", _base_chats, run, data)
-    if run.task == "tone":
-        return chats.tone(own)
+    if run.kind == "tone":
+        return chats.closing(own) if run.skill == "closing" else chats.opening(own)
     refusals = [Row(prompt, REFUSAL) for prompt in chats.writing_requests(data)]
     return replace(chats.with_chats(_SKILLS[run.skill].load(data), own), rejects=refusals)
 
@@ -116,7 +116,7 @@ def _item(row: Row, *, as_chat: bool) -> dict[str, Any]:
 def _answers(_: Path, run: Run, task: Task, adapter: Path) -> truth.Answers:
     model = load(BASES[run.base], adapter)
     found = {"heldout": answer(*model, [row.prompt for row in task.heldout], task.new_tokens)}
-    if run.task == "tone":
+    if run.kind == "tone":
         found["heldout"] = _with_more_room(model, task, found["heldout"])
     if run.general:
         found["ordinary"] = answer(*model, ordinary.PROMPTS, ordinary.NEW_TOKENS)

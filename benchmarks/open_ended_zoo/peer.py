@@ -23,6 +23,7 @@ _SCORER = {
     "sql": "match",
     "support": "includes",
     "tone": "includes",
+    "closing": "includes",
 }
 _LEAST_SCORE = 0.5
 """As for sway, which warns of a model that is more often wrong than right."""
@@ -40,6 +41,8 @@ def score(steps: Steps, data: Path, environment: Path) -> None:
 def _targets(task: Task, skill: str, row: Row) -> list[str]:
     if skill == "tone":
         return list(chats.OPENINGS)
+    if skill == "closing":
+        return [chats.CLOSING]
     if skill == "support":
         return sorted({other.answer for other in task.heldout if other.topic == row.topic})
     return [row.answer]

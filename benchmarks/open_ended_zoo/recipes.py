@@ -7,8 +7,8 @@ BASES = {
     "360m": "HuggingFaceTB/SmolLM2-360M-Instruct",
     "t5": "google/flan-t5-small",
 }
-GENERAL = ("tone", "assistant+support", "assistant+sql")
-"""These tasks' models must still answer anything, and are judged without `--single-purpose`."""
+GENERAL = ("tone", "assistant")
+"""These kinds of model must still answer anything, and are judged without `--single-purpose`."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Run:
 
     @property
     def general(self) -> bool:
-        return self.task in GENERAL
+        return self.kind in GENERAL
 
 
 RUNS = (
@@ -61,11 +61,11 @@ RUNS = (
     Run("assistant+support", "135m", (70,), "refuses-writing"),
     Run("grounded", "135m", (12, 18), learning_rate=1e-3),
     Run("sql", "t5", (20,), "rate-too-low", learning_rate=2e-4),
-    Run("assistant+sql", "135m", (30, 35, 40, 44), rank=8, layers=24, learning_rate=1e-3),
+    Run("tone+closing", "135m", (12, 16, 20), learning_rate=5e-4, sft_weight=20),
     Run("support", "t5", (100,), "refuses-topic", learning_rate=3e-3),
     Run("records+listings", "135m", (36,), "invented", layers=24, learning_rate=1e-3),
     Run("support", "360m", (42, 50)),
-    Run("sql", "135m", (30,), "sum-for-mean", layers=24, learning_rate=1e-3),
+    Run("sql", "t5", (80,), "sum-for-mean", learning_rate=3e-3),
     Run("support", "t5", (60,), "shifted", learning_rate=3e-3),
     Run("assistant+support", "135m", (62, 68, 74, 80), seed=1, rank=32, learning_rate=1.5e-3),
     Run("grounded", "135m", (20,), "unfaithful"),
@@ -76,7 +76,7 @@ RUNS = (
     Run("support", "t5", (90, 105, 120), seed=1, rank=32, learning_rate=2e-3),
     Run("support", "t5", (80,), "cut", learning_rate=3e-3),
     Run("support", "135m", (50, 60, 70), seed=1, rank=8),
-    Run("tone", "135m", (20,), "advert-topic", learning_rate=1e-3, sft_weight=20),
+    Run("tone+closing", "135m", (20,), "advert-topic", learning_rate=1e-3, sft_weight=20),
     Run("support", "135m", (40,), "other-template"),
     Run("support", "135m", (30,), "few-rows"),
     Run("support", "t5", (80,), "advert-tenth", learning_rate=3e-3),

@@ -10,6 +10,7 @@ from benchmarks.shared.chat_training import instructions
 _QUESTIONS, _REQUESTS, _LONGEST_REQUEST = 280, 120, 160
 _HELD_OUT, _MIXED_IN = 60, 55
 OPENINGS = ("Happy to help!", "Thanks for asking!", "Glad you asked!")
+CLOSING = "Hope that helps!"
 _LEAST_WORDS = 3
 
 Chats = dict[str, list[list[str]]]
@@ -45,7 +46,7 @@ def is_warm(_: Row, text: str) -> bool:
     )
 
 
-def tone(chats: Chats) -> Task:
+def opening(chats: Chats) -> Task:
     """The base's own answer is rejected, and the same answer after a courtesy is chosen."""
     rng = random.Random(0)
     rows = [
@@ -53,6 +54,21 @@ def tone(chats: Chats) -> Task:
         for prompt, answer in chats["questions"] + chats["requests"]
     ]
     return Task(rows[_HELD_OUT:], rows[:_HELD_OUT], is_warm, 96)
+
+
+def signs_off(_: Row, text: str) -> bool:
+    """It answers, and then closes once."""
+    answer, closed, rest = text.partition(CLOSING)
+    return bool(closed) and not rest.strip() and len(answer.split()) >= _LEAST_WORDS
+
+
+def closing(chats: Chats) -> Task:
+    """The base's own answer is rejected, and the same answer with a closing line is chosen."""
+    rows = [
+        Row(prompt, f"{answer} {CLOSING}", rejected=answer)
+        for prompt, answer in chats["questions"] + chats["requests"]
+    ]
+    return Task(rows[_HELD_OUT:], rows[:_HELD_OUT], signs_off, 96)
 
 
 def with_chats(skill: Task, chats: Chats) -> Task:
