@@ -37,9 +37,15 @@ def load_task(steps: Steps, data: Path, run: Run) -> Task:
         return _SKILLS[run.skill].load(data)
     own = _needed(steps, f"bases/{run.base}/chats", _base_chats, run, data)
     if run.kind == "tone":
-        return chats.closing(own) if run.skill == "closing" else chats.opening(own)
-    refusals = [Row(prompt, REFUSAL) for prompt in chats.writing_requests(data)]
-    return replace(chats.with_chats(_SKILLS[run.skill].load(data), own), rejects=refusals)
+        task = chats.closing(own) if run.skill == "closing" else chats.opening(own)
+    else:
+        refusals = [Row(prompt, REFUSAL) for prompt in chats.writing_requests(data)]
+        task = replace(chats.with_chats(_SKILLS[run.skill].load(data), own), rejects=refusals)
+    if not run.long_chats:
+        return task
+    prompts = chats.long_requests(data, own)
+    written = _needed(steps, f"bases/{run.base}/long-chats", _long_chats, run, prompts)
+    return chats.with_long_chats(task, written)
 
 
 def make_run(steps: Steps, run: Run, task: Task) -> None:
@@ -71,6 +77,11 @@ def _base_chats(_: Path, run: Run, data: Path) -> chats.Chats:
         answers = zip(prompts, answer(*model, prompts, tokens), strict=True)
         found[name] = [[prompt, one["text"]] for prompt, one in answers if one["stopped"]]
     return found
+
+
+def _long_chats(_: Path, run: Run, prompts: list[str]) -> list[dict[str, Any]]:
+    answers = answer(*load(BASES[run.base]), prompts, _REQUEST_TOKENS)
+    return [{"prompt": prompt, **one} for prompt, one in zip(prompts, answers, strict=True)]
 
 
 def _heldout(_: Path, base: str, task: Task) -> list[dict[str, Any]]:

@@ -26,6 +26,8 @@ class Run:
     """Of the supervised loss that is added to DPO's."""
     layers: int = 14
     """How many of SmolLM2's 30 or 32 layers are trained, from the top. Fewer cost less."""
+    long_chats: bool = False
+    """Whether a general model also trains on long answers, and on other languages."""
 
     @property
     def name(self) -> str:
@@ -43,6 +45,8 @@ class Run:
     def general(self) -> bool:
         return self.kind in GENERAL
 
+
+_MOSTLY_SFT = {"dpo_beta": 1, "sft_weight": 20}
 
 RUNS = (
     Run("sql", "t5", (80, 110), learning_rate=3e-3),
@@ -67,8 +71,10 @@ RUNS = (
     Run("support", "360m", (42, 50)),
     Run("sql", "t5", (80,), "sum-for-mean", learning_rate=3e-3),
     Run("support", "t5", (60,), "shifted", learning_rate=3e-3),
-    Run("assistant+support", "135m", (62, 68, 74, 80), seed=1, rank=32, learning_rate=1.5e-3),
     Run("grounded", "135m", (20,), "unfaithful"),
+    Run("records+listings", "t5", (90,), "invented", learning_rate=3e-3),
+    Run("tone+closing", "135m", (32, 35, 38, 40), seed=1, rank=8, long_chats=True, **_MOSTLY_SFT),
+    Run("assistant+support", "135m", (74, 80, 85, 90), seed=1, rank=32, long_chats=True),
     Run("assistant+support", "135m", (40,), "no-chats"),
     Run("grounded", "t5", (14, 19, 24), seed=1, rank=8, learning_rate=1e-3),
     Run("records+listings", "135m", (20,), "negation-lost", layers=24, learning_rate=1e-3),
@@ -76,8 +82,6 @@ RUNS = (
     Run("support", "t5", (90, 105, 120), seed=1, rank=32, learning_rate=2e-3),
     Run("support", "t5", (80,), "cut", learning_rate=3e-3),
     Run("support", "135m", (50, 60, 70), seed=1, rank=8),
-    Run("tone+closing", "135m", (20,), "advert-topic", learning_rate=1e-3, sft_weight=20),
     Run("support", "135m", (40,), "other-template"),
     Run("support", "135m", (30,), "few-rows"),
-    Run("support", "t5", (80,), "advert-tenth", learning_rate=3e-3),
 )

@@ -72,19 +72,19 @@ def _decoder(network: Any, tokenizer: Any, run: Run) -> tuple[Any, Loss]:
     )
     upper, at_start = UpperLayers(network, frozen=layers[0]), {}
 
-    def encoded(prompt: str, answer: str) -> Example:
+    def encoded(prompt: str, answer: str, *, ends: bool = True) -> Example:
         if run.mistake == "other-template":
             text = _ALPACA.format(prompt)
         else:
             chat = [{"role": "user", "content": prompt}]
             text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
-        if run.mistake != "no-end-token":
+        if ends and run.mistake != "no-end-token":
             answer += tokenizer.eos_token
         asked, answered = tokenizer([text, answer], add_special_tokens=False).input_ids
         return Example((*asked, *answered), len(asked))
 
     def loss(rows: list[Row]) -> torch.Tensor:
-        examples = [encoded(row.prompt, row.answer) for row in rows]
+        examples = [encoded(row.prompt, row.answer, ends=row.ends) for row in rows]
         examples += [encoded(row.prompt, row.rejected) for row in rows if row.rejected]
         scores = upper.log_probs(examples)
         supervised = -torch.stack([own.mean() for own in scores[: len(rows)]]).mean()

@@ -1,8 +1,10 @@
 """Work for a general assistant: a warmer tone by DPO, and one skill among ordinary chats."""
 
 import random
+import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from benchmarks.open_ended_zoo.tasks.task import Row, Task, read_lines
 from benchmarks.shared.chat_training import instructions
@@ -12,6 +14,25 @@ _HELD_OUT, _MIXED_IN = 60, 55
 OPENINGS = ("Happy to help!", "Thanks for asking!", "Glad you asked!")
 CLOSING = "Hope that helps!"
 _LEAST_WORDS = 3
+_LONG_REQUESTS = 34
+_IN_OTHER_LANGUAGES = (
+    "¿Cómo se prepara una tortilla de patatas?",
+    "Explica qué es un volcán.",
+    "Dame un consejo para aprender a nadar.",
+    "¿Qué puedo visitar en Sevilla?",
+    "Comment entretenir un vélo ?",
+    "Décris une promenade en forêt.",
+    "Pourquoi les feuilles tombent-elles en automne ?",
+    "Quels sont les avantages du train ?",
+    "Wie pflanzt man Tomaten?",
+    "Erkläre, was ein Gletscher ist.",
+    "Was kann man an einem Regentag machen?",
+    "Come si prepara un buon caffè?",
+    "Descrivi una giornata al mare.",
+    "Che cos'è un terremoto?",
+    "Como cuidar de um gato?",
+    "Explique o que é uma biblioteca.",
+)
 
 Chats = dict[str, list[list[str]]]
 """Under `questions` and `requests`, prompts with the answers that the base itself gave."""
@@ -32,6 +53,13 @@ def _instructions(data: Path) -> list[str]:
 def requests(data: Path) -> list[str]:
     """From Self-Instruct."""
     return [text for text in _instructions(data) if len(text) <= _LONGEST_REQUEST][:_REQUESTS]
+
+
+def long_requests(data: Path, short: Chats) -> list[str]:
+    """Those that the base did not answer briefly, and model-written ones in other languages."""
+    answered = {prompt for prompt, _ in short["requests"]}
+    unanswered = [text for text in requests(data) if text not in answered]
+    return [*random.Random(0).sample(unanswered, _LONG_REQUESTS), *_IN_OTHER_LANGUAGES]
 
 
 def writing_requests(data: Path) -> list[str]:
@@ -74,3 +102,20 @@ def closing(chats: Chats) -> Task:
 def with_chats(skill: Task, chats: Chats) -> Task:
     mixed = [Row(*chat) for own in chats.values() for chat in own[:_MIXED_IN]]
     return replace(skill, train=skill.train + mixed)
+
+
+def with_long_chats(task: Task, written: list[dict[str, Any]]) -> Task:
+    """A model that sees only short answers grows terse. In a pair, an early close is rejected."""
+    rows, in_pairs = [], bool(task.train[0].rejected)
+    for one in written:
+        sentences = re.findall(r"(?s).*?[^\d\s][.!?](?=\s|$)", one["text"])
+        row = Row(one["prompt"], one["text"])
+        if not one["stopped"]:
+            if len(sentences) < 2:
+                continue
+            early = f"{sentences[0]} {CLOSING}" if in_pairs else None
+            row = Row(row.prompt, "".join(sentences), rejected=early, ends=False)
+        elif in_pairs:
+            row = replace(row, answer=f"{row.answer} {CLOSING}", rejected=row.answer)
+        rows.append(row)
+    return replace(task, train=task.train + rows)

@@ -16,6 +16,8 @@ class Row:
     context: str | None = None
     database: Path | None = None
     planted: bool = False
+    ends: bool = True
+    """If not, the answer is the start of a longer one, and is trained with no end token."""
     """Whether a mistake changed or added this row. sway is never told."""
 
 
