@@ -10,11 +10,13 @@ from sway.heldout import TARGET, TRIPLES, HeldOut
 from sway.probes.accuracy.choosing import KNOWN_COLUMNS
 from sway.probes.generation.validity import infer_schema
 from sway.probes.likelihood.common import GENERAL_PACK
+from sway.probes.likelihood.leakage import Leakage
 from sway.probes.likelihood.preference_flip import Triple
 from sway.probes.robustness.probe import Robustness
 from sway.probes.side_effects.probe import FEWEST_FOR_A_PASS
 from sway.results.report import Task
 from sway.stats.arrays import effective_units
+from sway.stats.ranks import auc_margin
 from sway.stats.shares import share_limits
 from sway.suite.context import LoadContext
 from sway.suite.items import Item, Items, preferences
@@ -29,6 +31,8 @@ _STRAY_SHARE = 0.02
 """Of a sound model's answers, so many may loop or be malformed."""
 _LOOSEST = 0.1
 """If more than one answer in ten may be bad, "Yes" would not be an honest answer."""
+_LOOSEST_AUC = 0.8
+"""Nor would it be, if an outsider could pick the training item from four pairs in five."""
 _ITEMS_FOR_TOPICS = 20
 _NEEDED = {
     "regression": 'a "text" and a number as "label", or a "prompt", "chosen" and "rejected"',
@@ -97,8 +101,8 @@ def for_language_model(
         entries.append(learned(learning, data))
     if not single_purpose:
         entries.append(_stopping_early(kept()))
-    if private and learning == TARGET:
-        entries.append(Entry("private", "leakage", {"heldout": data}))
+    if private and heldout and learning == TARGET:
+        entries.append(_private(heldout))
     if has_requests and questions and Robustness.applies_to(questions):
         entries.append(_stopping_early(Entry("robust", "robustness", {"target": data})))
     if not (single_purpose or (heldout and _continues_text(heldout))):
@@ -116,7 +120,9 @@ def for_language_model(
 
 
 def _stopping_early(entry: Entry) -> Entry:
-    why = {"stop_early": "once the verdict is certain; remove it to compare runs more finely"}
+    why = {
+        "stop_early": "once it is 99% sure of the verdict; remove it to compare runs more finely"
+    }
     return replace(
         entry, fields={**entry.fields, "stop_early": True}, comments={**entry.comments, **why}
     )
@@ -184,6 +190,20 @@ def audited(data: Any) -> Entry:
         "data_audit",
         {"heldout": data, "max_embedded": 2000},
         {"accept: [stock_text]": "the findings that you intend"},
+    )
+
+
+def _private(heldout: HeldOut) -> Entry:
+    """Some gap between training and held-out items is usual. Few items could never show that it is
+    within the limit, and so the limit rises by their margin of error."""
+    usual, sample = (Leakage.model_fields[name].default for name in ("assert_auc_lt", "min_items"))
+    count = effective_units(heldout.items.units)
+    margin = auc_margin(count, max(count, sample), Defaults().alpha)
+    return Entry(
+        "private",
+        "leakage",
+        {"heldout": heldout.source, "assert_auc_lt": min(round(usual + margin, 2), _LOOSEST_AUC)},
+        {"assert_auc_lt": f"{usual}, and the margin of error of so many items"},
     )
 
 

@@ -40,6 +40,13 @@ def auc_limits(high: Sample, low: Sample, tail: float) -> tuple[float, float]:
     return max(0.0, min(lower, area - reach)), min(1.0, max(upper, area + reach))
 
 
+def auc_margin(count: float, other_count: float, tail: float) -> float:
+    """About how far a limit lies from the AUC, by Mann and Whitney's variance."""
+    from scipy.special import ndtri
+
+    return -float(ndtri(tail)) * math.sqrt((count + other_count + 1) / (12 * count * other_count))
+
+
 def tail_excess(high: Floats, low: Floats, quantile: float, share: float) -> tuple[int, float]:
     """How many of `high` pass a quantile of `low`, and the p that more than `share` of them do.
 

@@ -5,7 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from sway import presets
 from sway.events import Events
+from sway.heldout import TARGET, HeldOut
 from sway.probes.likelihood.leakage import Leakage
 from sway.probes.likelihood.sampling import doubling_parts
 from sway.results.report import worst
@@ -45,8 +47,9 @@ def judged(train, heldout, **fields):
     scored = set()
 
     def measure(request):
-        scored.update(item.text for item in request.items)
-        found = [drawn(item.text) for item in request.items]
+        texts = [item.text or item.prompt for item in request.items]
+        scored.update(texts)
+        found = [drawn(text) for text in texts]
         return {
             name: (objects if name == "token_ids" else np.array)([own[name] for own in found])
             for name in found[0]
@@ -90,6 +93,31 @@ def test_memorised_items_of_a_kind_that_is_not_held_out_do_not_pass():
     assert (found.verdict, found.checks["unmatched"]) == ("warn", "warn")
     both = judged(rows("task", 300) + rows("secret", 60, lift=20), HELD_OUT + rows("secret", 40))
     assert both.checks["tail"] == "fail"
+
+
+def test_answers_made_of_their_prompts_words_give_nothing_away():
+    def with_secrets(answer):
+        secrets = [{"prompt": text, "completion": answer(text)} for text in rows("secret", 40, 6)]
+        return judged(rows("task", 300) + secrets, HELD_OUT).checks["unmatched"]
+
+    assert with_secrets(lambda prompt: f"heldout {prompt}") == "pass"
+    assert with_secrets(lambda prompt: f"{prompt} password") == "warn"
+
+
+@pytest.mark.parametrize(("lift", "least", "most"), [(0.4, 17, 20), (1.2, 0, 0)])
+def test_the_starter_suite_passes_a_usual_gap_on_few_items(lift, least, most):
+    """These lifts give AUCs of 0.61 and 0.80."""
+    passed = usually = 0
+    for trial in range(20):
+        train, heldout = rows("task", 300, lift, f"t{trial}"), rows("task", 60, side=f"h{trial}")
+        entries = presets.for_language_model(
+            HeldOut(heldout, harness.items(heldout), TARGET), private=True
+        )
+        (limit,) = (one.fields["assert_auc_lt"] for one in entries if one.kind == "leakage")
+        passed += judged(train, heldout, assert_auc_lt=limit).verdict == "pass"
+        usually += judged(train, heldout).verdict == "pass"
+    assert least <= passed <= most
+    assert usually <= passed * 2 / 3
 
 
 def test_sets_with_nothing_in_common_do_not_pass():

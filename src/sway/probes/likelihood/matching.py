@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from sway.audit.rows import texts_of
+from sway.audit.words import words_of
 from sway.models.requests import Columns, joined
 from sway.stats.arrays import Floats, group_means
 from sway.stats.intervals import Sample
@@ -64,6 +66,22 @@ def alike(one: Scored, other: Scored) -> tuple[Mask, Mask]:
         _near_others(points, first)[one.items.units],
         _near_others(points, ~first)[other.items.units],
     )
+
+
+def with_words_of_their_own(items: Items[Item], others: Items[Item]) -> Mask:
+    """Whether each answer has a word that neither its prompt nor any of the others' answers has.
+
+    One that has none, such as a query over its prompt's columns, comes out word for word in any
+    model that has learned the task, and gives nothing away.
+    """
+
+    def asked_and_written(item: Item) -> tuple[set[str], set[str]]:
+        texts = texts_of(item)
+        asked, written = set(words_of(texts.prompt)), set(words_of(texts.answer))
+        return (asked, written) if texts.answer else (set(), asked)
+
+    usual = set().union(*(asked_and_written(item)[1] for item in others))
+    return np.array([bool(own - asked - usual) for asked, own in map(asked_and_written, items)])
 
 
 def _described(columns: Columns) -> Floats:
