@@ -154,3 +154,9 @@ def test_a_tools_pattern_cannot_hang(monkeypatch):
     tool = {"name": "f", "parameters": {"properties": {"x": {"pattern": "^(a|aa)+$"}}}}
     with pytest.raises(InputError, match="did not finish"):
         stage(f"f(x='{'a' * 80}!')", "f(x='a')", (tool,), calls=False)
+
+
+def test_a_call_to_another_tool_is_named_as_such():
+    target = Target((f"[{CALL}]",), TOOLS, True)
+    said = [scored("tool_call", text, target).reason for text in (NOW, call(unit="f"))]
+    assert said == ["it calls now, where the reference has get.weather", "fails at: right values"]

@@ -84,7 +84,7 @@ def show_winner(winner: Winner | None, rows: Sequence[Row], console: Console) ->
             console.print(text_of(f"These {said} ({listing(doubtful, 8)})."))
         return
     console.print(text_of(f"Winner: {winner.label}", "bold green"))
-    said = f"Its {winner.statistic} is {number(winner.raw)}."
+    said = f"It scores {number(winner.raw)} ({winner.statistic})."
     if winner.corrected:
         said += (
             f" It was picked from {winner.passing} on these same items, so expect about "

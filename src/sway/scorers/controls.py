@@ -18,6 +18,8 @@ Kind = Literal[
 ITEMS = 24
 """Each gives three controls. A judge that is right nine times in ten then seldom looks bad."""
 MOST_CONTROLS = 3 * ITEMS
+MOST_BY_RUBRIC = MOST_CONTROLS + 2 * ITEMS
+"""A judge with a rubric may also be asked each of some answers both ways round."""
 _CANDIDATES = 4 * ITEMS
 """Items from which wrong answers and names are taken."""
 _SHORT_FACT = 4

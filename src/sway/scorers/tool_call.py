@@ -112,6 +112,10 @@ class ToolCall(Scorer):
             return Score(1.0, self.read(output))
         stage = self._stage(output, target)
         reason = f"fails at: {stage.replace('_', ' ')}"
+        if stage == "right_values":
+            called, wanted = self.read(output), [self.read(text) for text in target.references]
+            if called not in wanted:
+                reason = f"it calls {called}, where the reference has {wanted[0]}"
         only_form = stage in _STAGES_OF_FORM and self._are_right(_loosely(output), expected)
         if only_form:
             reason += f"; {ONLY_FORM}"

@@ -12,7 +12,7 @@ from sway.probes.generation.common import GenerationProbe
 from sway.scorers.base import Scorer
 from sway.scorers.choosing import AUTO, MatchField, name_and_options
 from sway.scorers.code import script_of
-from sway.scorers.controls import MOST_CONTROLS
+from sway.scorers.controls import MOST_BY_RUBRIC, MOST_CONTROLS
 from sway.scorers.registry import scorer_class
 from sway.scorers.scoring import Scoring
 from sway.suite.context import LoadContext, PathOrHubId
@@ -90,10 +90,13 @@ class ScoredProbe(GenerationProbe):
 
     def _cost_of_judging(self, judge: str | None) -> str:
         answers = len(self.target) * (2 if self.has_base else 1)
+        controls = MOST_CONTROLS if self.scoring.scorer.follows_references() else MOST_BY_RUBRIC
+        budget = self.scoring.budget
         return (
             f"probe {quoted(self.name)} is judged by {judge}: up to {plural(answers, 'call')} for "
-            f"its answers, {MOST_CONTROLS} for its controls, and "
-            f"{self.scoring.budget.most_items} for each null."
+            f"its answers, {controls} for its controls, "
+            f"{budget.shuffle_block * (budget.most_items or 0)} for shuffled references, and "
+            f"{budget.most_items} for each null adapter."
         )
 
     def _check_references(self) -> None:
