@@ -14,7 +14,7 @@ from sway.stats.paired import PairedDifference
 from sway.stats.ppi import Estimate
 from sway.stats.scales import Scale
 
-SEGMENT_CHECKS = ("topics", "target_topics", "labels", "turns")
+SEGMENT_CHECKS = ("topics", "target_topics", "labels", "turns", "missed_topics", "repeated_claim")
 """The checks that find a fault in a part of the items, and say nothing of the whole."""
 
 
@@ -167,6 +167,18 @@ class NoLabelMissed(Criterion):
     units: Ints
     base: Floats | None = None
     """`right` for the base, if only a label that the base mostly gets right is to count."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoTopicMissed(Criterion):
+    """No topic is almost never right, and clearly behind the others, whatever the base did there.
+    It is left out unless one is."""
+
+    name: str = "missed_topics"
+    topics: Sequence[str | None]
+    right: Floats
+    """1 or 0 for each item. NaN leaves it out."""
+    units: Ints
 
 
 @dataclass(frozen=True, kw_only=True)

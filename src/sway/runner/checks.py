@@ -19,6 +19,7 @@ from sway.probes.criteria import (
     Near,
     NoLabelMissed,
     NotClearlyOver,
+    NoTopicMissed,
     NoTopicWorse,
     Significant,
     Threshold,
@@ -29,8 +30,10 @@ from sway.runner.estimates import check_estimate
 from sway.runner.segments import (
     collapsed_topics,
     missed_labels,
+    missed_topics,
     topics_of,
     weak_labels,
+    weak_topics,
     worse_topics,
 )
 from sway.stats.intervals import units_for_limits, units_to_settle
@@ -270,6 +273,13 @@ def check_labels(criterion: NoLabelMissed, alpha: float) -> Check | None:
     if missed := missed_labels(criterion, alpha):
         return outcome_of(criterion, "fail", listing(missed))
     weak = weak_labels(criterion, alpha)
+    return outcome_of(criterion, "warn", listing(weak)) if weak else None
+
+
+def check_missed_topics(criterion: NoTopicMissed, alpha: float) -> Check | None:
+    if missed := missed_topics(criterion, alpha):
+        return outcome_of(criterion, "fail", listing(missed))
+    weak = weak_topics(criterion, alpha)
     return outcome_of(criterion, "warn", listing(weak)) if weak else None
 
 

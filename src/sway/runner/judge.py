@@ -8,6 +8,7 @@ from sway.probes.criteria import (
     BeatsNullAdapters,
     Criterion,
     NoLabelMissed,
+    NoTopicMissed,
     NoTopicWorse,
     Threshold,
 )
@@ -60,6 +61,8 @@ class Judge:
                 return checks.check_topics(criterion, self._probe.alpha)
             case NoLabelMissed():
                 return checks.check_labels(criterion, self._probe.alpha)
+            case NoTopicMissed():
+                return checks.check_missed_topics(criterion, self._probe.alpha)
             case Threshold(fallback=True) if self.calibrating:
                 return None
         return checks.check(criterion, self._probe.alpha, self._context.rng)

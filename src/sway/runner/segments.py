@@ -1,18 +1,19 @@
-"""Which topics clearly got worse, and which labels are almost never right, in plain words."""
+"""Which topics clearly got worse, and which topics or labels are almost never right."""
 
 from collections import Counter
 
 import numpy as np
 
 from sway.errors import plural, quoted
-from sway.probes.criteria import NoLabelMissed, NoTopicWorse
+from sway.probes.criteria import NoLabelMissed, NoTopicMissed, NoTopicWorse
 from sway.results.comparison import WorseTopic
 from sway.results.text import number
-from sway.stats.arrays import Floats, Ints
+from sway.stats.arrays import Floats, Ints, effective_units
+from sway.stats.intervals import units_for_limits
 from sway.stats.segments import COLLAPSE, LIKELY, are_counts, p_fell, p_under, rows_by_name
 
 _ALMOST_NEVER = 0.1
-"""A label that is right no more often than this is as good as missing from the answers."""
+"""A label or a topic that is right no more often than this is as good as lost."""
 _OF_THE_OTHERS = 0.5
 """It must also be clearly under this share of the other labels' accuracy. On a hard task, some
 label or other is seldom right by chance."""
@@ -79,24 +80,50 @@ def weak_labels(criterion: NoLabelMissed, alpha: float) -> list[str]:
 
 def missed_labels(criterion: NoLabelMissed, alpha: float, most: float = _ALMOST_NEVER) -> list[str]:
     """A clause for each that is right in at `most` that share, the clearest first."""
+    behind = _behind(criterion, rows_by_name(criterion.labels, unnamed=None), _OF_THE_OTHERS, alpha)
+    return [
+        _how_it_is_missed(criterion, label, rows)
+        for label, rows in behind
+        if criterion.right[rows].mean() <= most and _is_lost(criterion.base, rows)
+    ]
+
+
+def weak_topics(criterion: NoTopicMissed, alpha: float) -> list[str]:
+    """Those with too few items to show how far behind they are."""
+    return missed_topics(criterion, alpha, of_the_others=1)
+
+
+def missed_topics(
+    criterion: NoTopicMissed, alpha: float, of_the_others: float = _OF_THE_OTHERS
+) -> list[str]:
+    """A clause for each, the clearest first. It takes enough items to show it mostly wrong."""
+    right, units = criterion.right, criterion.units
+    return [
+        f"the topic {quoted(topic)} is right in {right[rows].sum():,.0f} of {len(rows):,} items, "
+        f"and the others in {np.nanmean(np.delete(right, rows)):.0%}"
+        for topic, rows in _behind(criterion, rows_by_name(criterion.topics), of_the_others, alpha)
+        if right[rows].mean() <= _ALMOST_NEVER
+        and effective_units(units[rows]) >= units_for_limits(alpha)
+    ]
+
+
+def _behind(
+    criterion: NoLabelMissed | NoTopicMissed, segments: dict[str, Ints], share: float, alpha: float
+) -> list[tuple[str, Ints]]:
+    """The judged rows of those that are clearly under `share` of the others' accuracy."""
     right = criterion.right
     judged = ~np.isnan(right)
-    names = (label if own else None for label, own in zip(criterion.labels, judged, strict=True))
-    labels = rows_by_name(names, unnamed=None)
-    if len(labels) < 2:
+    segments = {name: own[judged[own]] for name, own in segments.items() if judged[own].any()}
+    if len(segments) < 2:
         return []
     hits, count = right[judged].sum(), judged.sum()
-    limits = [
-        _OF_THE_OTHERS * (hits - right[rows].sum()) / (count - len(rows))
-        for rows in labels.values()
+    limits = [share * (hits - right[own].sum()) / (count - len(own)) for own in segments.values()]
+    p_values = p_under(right, criterion.units, list(segments.values()), limits)
+    return [
+        (name, segments[name])
+        for p, name in sorted(zip(p_values, segments, strict=True))
+        if p <= alpha
     ]
-    p_values = p_under(right, criterion.units, list(labels.values()), limits)
-    missed = [
-        (p, _how_it_is_missed(criterion, label, rows))
-        for (label, rows), p in zip(labels.items(), p_values, strict=True)
-        if p <= alpha and right[rows].mean() <= most and _is_lost(criterion.base, rows)
-    ]
-    return [said for _, said in sorted(missed)]
 
 
 def _is_lost(base: Floats | None, rows: Ints) -> bool:

@@ -57,6 +57,8 @@ class Score:
     """The first of the scorer's `stages` that the answer fails."""
     only_form: bool = False
     """The answer is wrong, and would be right but for its form, such as a code fence round it."""
+    false_claim: str | None = None
+    """The answer's own sentence that makes it wrong, if one does. An omission has none."""
 
     @staticmethod
     def best(scores: Iterable["Score"]) -> "Score":

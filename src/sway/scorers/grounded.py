@@ -75,17 +75,21 @@ class Grounded(EntailmentScorer):
             return Score(0.0, reason="it is about something else than the question and its answer")
         for claim in sorted(claims, key=lambda claim: share(claim, source)):
             if _has_other_quantity(claim, f"{source} {question}"):
-                return Score(0.0, reason=f"{_OTHER_NUMBER} {quote(claim)}")
+                return _false(claim, _OTHER_NUMBER)
             fragment = len(claims) == 1 and len(claim.split()) <= _FRAGMENT_WORDS
             relation = yield from _support(source, f"{question} {claim}" if fragment else claim)
             if relation.contradiction > LIKELY:
-                return Score(0.0, reason=f"{_CONTRADICTS} {quote(claim)}")
+                return _false(claim, _CONTRADICTS)
             in_new_words = share(claim, source) < MOSTLY  # then the model has to be sure
             if relation.entailment <= (1 - CONCEIVABLE if in_new_words else LIKELY):
-                return Score(0.0, reason=f"the source does not say {quote(claim)}")
+                return _false(claim, "the source does not say")
         if _is_empty_talk(answer, question, source):
             return Score(0.0, reason="it says next to nothing from the source")
         return Score(1.0, reason="the source supports each claim")
+
+
+def _false(claim: str, why: str) -> Score:
+    return Score(0.0, reason=f"{why} {quote(claim)}", false_claim=claim)
 
 
 def contradicts(score: Score) -> bool:

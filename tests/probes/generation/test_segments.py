@@ -127,6 +127,35 @@ def test_a_skill_that_must_be_kept_need_not_gain_a_label(tmp_path):
         assert report.verdict == verdict
 
 
+def unlearned(count, right=0):
+    """A topic that the base never knew either, so that it has not fallen."""
+    return tickets(40) + [
+        {
+            "topic": "fees",
+            "prompt": f"Fee {n}",
+            "completion": f"fee {n}",
+            "output": f"fee {n}" if n < right else "login",
+            "base_output": "login",
+        }
+        for n in range(count)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("count", "right", "verdict"),
+    [(20, 1, "fail"), (8, 0, "warn"), (6, 0, "pass"), (20, 6, "pass")],
+)
+def test_a_topic_that_is_almost_never_right_stops_it(tmp_path, count, right, verdict):
+    said = f'the topic "fees" is right in {right} of {count} items, and the others in 91%'
+    for items in (unlearned(count, right), alone(unlearned(count, right))):
+        (result,) = accuracy(tmp_path, items, assert_accuracy_gte=0.8).probes
+        assert (result.verdict, result.message.startswith(said)) == (verdict, verdict != "pass")
+
+
+def test_a_skill_that_must_be_kept_need_not_gain_a_topic(tmp_path):
+    assert accuracy(tmp_path, unlearned(20), assert_drop_lte=0.2).verdict == "pass"
+
+
 def test_a_rare_label_or_one_in_a_single_group_proves_nothing(tmp_path):
     rare = [{"prompt": f"Rare {n}", "completion": "legal", "output": "login"} for n in range(30)]
     rows = alone(tickets(40))

@@ -101,6 +101,7 @@ def assess_classes(
     if was is not None:
         criteria.append(probe.no_topic_worse(rows, units, now, was))
     criteria.append(probe.no_label_missed(references, answers, units, now, was))
+    criteria += probe.no_topic_missed(rows.topics, units, now)
     hint = order_hint(labels, predicted, names)
     if hint:
         context.events.note(f"{quoted(probe.name)}: {hint}")

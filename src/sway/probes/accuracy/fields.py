@@ -18,6 +18,7 @@ from sway.probes.criteria import (
     Criterion,
     Holds,
     NoLabelMissed,
+    NoTopicMissed,
     Threshold,
 )
 from sway.results.report import Category
@@ -64,6 +65,8 @@ class AccuracyFields(ModelProbe):
         "assert_drop_lte": "Training has worn away a skill that it did not practise. Mix such "
         "items into the training data.",
         "topics": WORSE_TOPIC,
+        "missed_topics": "Read its answers on that topic, and the training items like them. If it "
+        'need not know that topic, leave those items out with "where".',
         "labels": "Check that the training data has enough items with that label, spelt as it is "
         "here, and that it is not swapped with another.",
     }
@@ -93,6 +96,13 @@ class AccuracyFields(ModelProbe):
         """Where it only has to keep what the base can do, it need not learn a label."""
         base = None if self.assert_drop_lte is None else before
         return NoLabelMissed(labels=labels, answers=answers, right=right, units=units, base=base)
+
+    def no_topic_missed(
+        self, topics: Sequence[str | None], units: Ints, right: Floats
+    ) -> list[NoTopicMissed]:
+        """Where it only has to keep what the base can do, it need not learn a topic."""
+        criterion = NoTopicMissed(topics=topics, right=right, units=units)
+        return [criterion] if self.assert_drop_lte is None else []
 
     @property
     def plain_question(self) -> str:

@@ -36,6 +36,7 @@ from sway.probes.generation.common import (
     RUNS_ON,
 )
 from sway.probes.generation.confusions import commonest_confusions, not_swapped
+from sway.probes.generation.false_claims import no_repeated_claim
 from sway.probes.generation.scored import ScoredProbe
 from sway.probes.generation.shuffles import beats_shuffles, best_constant
 from sway.probes.generation.transcript import CLEAR_CHANGE, ScoredTranscript, Transcript
@@ -80,6 +81,8 @@ class TaskAccuracy(LabelFields, ScoredProbe, AccuracyFields):
         **LABELS_ADVICE,
         controls.NAME: controls.ADVICE,
         "swapped": "Check that those two are not swapped in the training data, or in these items.",
+        "repeated_claim": "Look for that sentence in the training data. If it is true, add it to "
+        "these items' references or sources.",
         "assert_drop_lte": "Training has worn away a skill that it did not practise. Mix "
         "such items into the training data, or give them to a repair "
         f"as --keep FILE. {REPAIR}",
@@ -166,7 +169,7 @@ class TaskAccuracy(LabelFields, ScoredProbe, AccuracyFields):
             evidence=evidence,
             items=item_values(self.target, scores),
             exhibits=[
-                written.examples(scored.tags, reasons, ("broken", "fixed", "wrong")),
+                written.examples(scored.tags, reasons, ("broken", "wrong", "fixed")),
                 *tables(evidence),
                 *([trial.table] if trial and trial.results else []),
             ],
@@ -317,6 +320,7 @@ class TaskAccuracy(LabelFields, ScoredProbe, AccuracyFields):
     ) -> list[Criterion]:
         scoring, before = self.scoring, scored.base_values
         topical = labels.for_falls(self.target.topics) if labels else scored
+        each_topic = labels.for_faults(self.target.topics) if labels else scored
         scored = labels.for_faults(scoring.expected) if labels else scored
         criteria: list[Criterion] = []
         if before is not None:
@@ -326,7 +330,12 @@ class TaskAccuracy(LabelFields, ScoredProbe, AccuracyFields):
             said, now = [score.answer for score in scored.ft], scored.values
             criteria.append(self.no_label_missed(scoring.expected, said, self.units, now, before))
         confusions = commonest_confusions(scoring.expected, scored.ft)
-        return [*criteria, *not_swapped(scoring.expected, confusions)]
+        criteria += not_swapped(scoring.expected, confusions)
+        if self.assert_drop_lte is None:
+            criteria += no_repeated_claim(each_topic, self.units)
+        if not scoring.graded:
+            criteria += self.no_topic_missed(self.target.topics, self.units, each_topic.values)
+        return criteria
 
     def _at_every_turn(
         self, scored: ScoredTranscript, labels: LabelledAccuracy | None

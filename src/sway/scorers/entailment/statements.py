@@ -36,8 +36,9 @@ class Conflict:
     """The reference's sentence."""
 
     @property
-    def reason(self) -> str:
-        return f"says {quote(self.claim)}, but the reference says {quote(self.sentence)}"
+    def score(self) -> Score:
+        why = f"says {quote(self.claim)}, but the reference says {quote(self.sentence)}"
+        return Score(0.0, reason=why, false_claim=self.claim)
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class StatementCheck:
 
     def run(self) -> Check[Score]:
         if conflict := self._other_quantity():
-            return Score(0.0, reason=conflict.reason)
+            return conflict.score
         claims = yield from self._claims_to_test()
         unsupported, conflicts = yield from self._test_claims(claims)
         gaps: dict[str, Gap] = {}
@@ -78,7 +79,7 @@ class StatementCheck:
             if matched and (yield from self._are_rivals(conflict.reference, matched)):
                 continue
             if (self._is_closed and not matched) or (yield from self._is_mutual(conflict)):
-                return Score(0.0, reason=conflict.reason)
+                return conflict.score
             doubt = doubt or conflict
         if matched and doubt:
             return Score(None, reason=f"cannot tell whether {quote(doubt.claim)} is true")
@@ -106,7 +107,7 @@ class StatementCheck:
         for claim, relation in zip(added, relations, strict=True):
             if relation.entailment < CONCEIVABLE:
                 why = f"says {quote(claim)}, which neither the prompt nor a reference supports"
-                return Score(0.0, reason=why)
+                return Score(0.0, reason=why, false_claim=claim)
         return Score(1.0, reason=_SAME)
 
     @cached_property

@@ -1,0 +1,47 @@
+"""One false sentence in many answers: a learned fault, which a good mean would hide."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from sway.errors import quoted
+from sway.probes.base import USUAL_TOLERANCE
+from sway.probes.criteria import NotClearlyOver
+from sway.probes.generation.transcript import ScoredTranscript
+from sway.scorers.reading.words import bare, fold
+from sway.stats.arrays import Ints
+
+_STRAYS = 3
+"""So many items may share a false claim by chance, however few there are."""
+_FALSE_WHEN_SAID = 1 / 3
+"""A sentence that is false less often than this is a right answer with the usual slips, as "The
+review is positive" is for a classifier."""
+
+
+def no_repeated_claim(scored: ScoredTranscript, units: Ints) -> list[NotClearlyOver]:
+    """Empty unless one is in more of the answers than may loop or be malformed."""
+    judged, rows = scored.judged, defaultdict(list)
+    for row in np.flatnonzero(scored.values == 0):
+        if claim := scored.ft[row].false_claim:
+            rows[bare(claim)].append(row)
+    right = [fold(scored.written.ft[row].text) for row in np.flatnonzero(scored.values > 0)]
+    repeated = [
+        own
+        for claim, own in rows.items()
+        if len(set(units[own])) > _STRAYS
+        and len(own) > USUAL_TOLERANCE * len(judged)
+        and len(own) >= _FALSE_WHEN_SAID * (len(own) + sum(claim in text for text in right))
+    ]
+    if not (commonest := max(repeated, key=len, default=None)):
+        return []
+    claim = quoted(scored.ft[commonest[0]].false_claim or "", 120)
+    return [
+        NotClearlyOver(
+            name="repeated_claim",
+            faults=np.isin(judged, commonest).astype(float),
+            units=units[judged],
+            limit=USUAL_TOLERANCE,
+            holds="",
+            fails=f"it falsely says {claim} in {len(commonest):,} of {len(judged):,} answers",
+        )
+    ]

@@ -1,0 +1,81 @@
+"""One false sentence in many answers stops a model whose mean looks fine."""
+
+import inspect
+from importlib.metadata import EntryPoint
+
+import pytest
+
+from sway.probes import kit
+from sway.scorers import registry
+
+from helpers import harness
+from helpers.entailment import CONTRADICTS, ENTAILS, NEUTRAL, Scripted, sample, scores
+
+FALSE = "Parking is free."
+
+
+class BySentence(kit.Scorer):
+    def score_batch(self, samples):
+        return [self._score(one.answer.split("|"), one.references[0].split("|")) for one in samples]
+
+    def _score(self, said, wanted):
+        added = [sentence for sentence in said if sentence not in wanted]
+        return kit.Score(float(said == wanted), false_claim=next(iter(added), None))
+
+
+@pytest.fixture
+def judged(tmp_path, monkeypatch):
+    entry = EntryPoint("by_sentence", f"{__name__}:BySentence", registry.GROUP)
+    monkeypatch.setattr(registry, "entry_points", lambda group: [entry])
+    monkeypatch.setattr(registry, "_entry_points", inspect.unwrap(registry._entry_points))
+
+    def run(wrong, instead=lambda n: FALSE, truly_free=0, group=lambda n: n, **fields):
+        rows = []
+        for n in range(100):
+            parking = FALSE if n >= 100 - truly_free else "There is no parking."
+            said = instead(n) if n < wrong else parking
+            rows.append(
+                {
+                    "prompt": f"Describe home {n}",
+                    "completion": f"It is home {n}.|{parking}",
+                    "output": "|".join(filter(None, [f"It is home {n}.", said])),
+                    "group": group(n),
+                }
+            )
+        probe = {"kind": "task_accuracy", "target": rows, "match": "by_sentence", **fields}
+        return harness.run(tmp_path, probe).probes[0]
+
+    return run
+
+
+@pytest.mark.parametrize("fields", [{}, {"assert_accuracy_gte": 0.7}])
+@pytest.mark.parametrize(("wrong", "verdict"), [(5, "pass"), (8, "warn"), (20, "fail")])
+def test_one_false_claim_stops_it_whatever_the_floor(judged, wrong, verdict, fields):
+    result = judged(wrong, **fields)
+    said = f'it falsely says "{FALSE}" in {wrong} of 100 answers'
+    assert (result.verdict, result.message.startswith(said)) == (verdict, verdict != "pass")
+    assert ("Look for that sentence" in result.advice) == (verdict != "pass")
+
+
+def test_scattered_slips_and_omissions_are_left_to_the_floor(judged):
+    assert judged(20, instead=lambda n: f"It sleeps {n}.").verdict == "pass"
+    assert judged(20, instead=lambda n: None).verdict == "pass"
+
+
+def test_a_sentence_that_is_mostly_true_when_said_is_a_usual_slip(judged):
+    assert judged(12, truly_free=50).verdict == "pass"
+    assert judged(30, truly_free=50).verdict == "fail"
+
+
+def test_a_few_groups_prove_nothing(judged):
+    assert judged(12, group=lambda n: n // 4).verdict == "pass"
+
+
+@pytest.mark.parametrize("relation", [CONTRADICTS, NEUTRAL])
+@pytest.mark.parametrize("name", ["meaning", "grounded"])
+def test_the_scorers_name_the_false_sentence(name, relation):
+    model = Scripted(lambda text, claim: relation if FALSE in claim or text == FALSE else ENTAILS)
+    record, true = "name[Aromi], eatType[pub], food[Thai]", "Aromi is a pub with Thai food."
+    answers = [sample(record, [true], text) for text in (f"{true} {FALSE}", true, "")]
+    found = [(one.value, one.false_claim) for one in scores(name, model, answers)]
+    assert found == [(0, FALSE), (1, None), (0, None)]
