@@ -84,4 +84,6 @@ RUNS = (
     Run("support", "135m", (50, 60, 70), seed=1, rank=8),
     Run("support", "135m", (40,), "other-template"),
     Run("support", "135m", (30,), "few-rows"),
+    Run("assistant+support", "135m", (76, 81, 86, 90), seed=2, rank=8, long_chats=True),
+    Run("support", "360m", (42,), "refuses-topic"),
 )
