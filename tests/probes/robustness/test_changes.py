@@ -3,9 +3,12 @@
 import json
 import re
 
+import numpy as np
 import pytest
 
 from sway.probes.robustness.changes import Changer
+from sway.probes.robustness.messages import Message
+from sway.probes.robustness.spelling import Wording
 from sway.suite.items.questions import Question
 
 from helpers import chatty, harness
@@ -107,6 +110,15 @@ def test_a_change_stays_inside_the_template(kind, head, tail):
     for item in variants(chats([head + text + tail for text in TICKETS]), kind):
         assert item.question.startswith(head)
         assert item.question.endswith(tail)
+
+
+@pytest.mark.parametrize("column", ["Net_Worth", "netWorth", "worth"])
+def test_a_typo_spares_a_word_that_the_answer_has_in_an_identifier(column):
+    def mistyped(answer):
+        wording = Wording.of(Message("", "Sum the net worth", ""), [answer])
+        return wording.with_typos(np.random.default_rng(0), ())
+
+    assert mistyped(f"SELECT sum({column})") == "Sum the net worth" != mistyped("SELECT 1")
 
 
 def test_a_template_with_no_punctuation_gets_no_typo():

@@ -27,6 +27,8 @@ _DECISIVE = re.compile(
     r"|never|neither|cannot|without|except|unless"
 )
 """Numbers and negations."""
+_JOINT = re.compile(r"_|(?<=[a-z])(?=[A-Z])")
+"""Between the words of an identifier, such as a column's name."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class Wording:
 
     def with_typos(self, rng: np.random.Generator, known: Container[str]) -> str:
         """In words without a capital, which are no names. A slip never makes a `known` word."""
-        copied = set(WORD.findall(self.answers.casefold()))
+        copied = set(WORD.findall(f"{self.answers} {_JOINT.sub(' ', self.answers)}".casefold()))
         words = [
             one
             for one in self.words
