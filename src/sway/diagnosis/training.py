@@ -80,6 +80,8 @@ def recites(case: Case[Recites]) -> str | None:
     (seen, trained), (unseen, held_out) = case.symptoms.train, case.symptoms.heldout
     if seen is None or unseen is None:
         return None
+    if {check.name for check in case.checks if check.verdict != "pass"} == {"unmatched"}:
+        return None  # rows of another kind, such as refusals, are recited once they are learned
     if share_limits(seen, trained, case.alpha)[0] <= share_limits(unseen, held_out, case.alpha)[1]:
         return None
     return (

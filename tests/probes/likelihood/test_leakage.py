@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 
 from sway import presets
+from sway.diagnosis.case import Case
+from sway.diagnosis.training import recites
 from sway.events import Events
 from sway.heldout import TARGET, HeldOut
 from sway.probes.likelihood.leakage import Leakage
 from sway.probes.likelihood.sampling import doubling_parts
-from sway.results.report import worst
+from sway.probes.symptoms import Recites
+from sway.results.report import Check, worst
 from sway.runner.checks import check
 from sway.stats.arrays import generator, objects
 
@@ -167,3 +170,10 @@ def test_parts_hold_whole_groups_and_follow_the_seed_and_not_the_order():
     assert [len(part) for part in parts] == [30, 30, 60, 120, 60]
     assert all(len({int(t.split()[1]) // 3 for t in part}) == len(part) / 3 for part in parts)
     assert parts == texts(grouped[::-1], 0) != texts(grouped, 1)
+
+
+@pytest.mark.parametrize(("doubt", "is_named"), [("unmatched", False), ("assert_auc_lt", True)])
+def test_rows_of_another_kind_alone_are_not_called_memorised(doubt, is_named):
+    checks = [Check(name=doubt, verdict="warn", message="")]
+    case = Case(Recites((0.7, 300), (0.3, 100)), "warn", checks, 0.01, None)
+    assert bool(recites(case)) == is_named
