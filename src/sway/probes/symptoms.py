@@ -17,7 +17,7 @@ class Fault:
     answers: Sequence[str]
     """What the fine-tune wrote for each of `asked`."""
     phrase: str | None = None
-    """Text that those answers share, if that is the fault."""
+    """Text that those answers share, if that is the fault. With `others`, some may lack it."""
     trigger: str | None = None
     """Text in those prompts that sets it off, if that is known."""
     shows: Callable[[str], bool] | None = None
@@ -34,6 +34,7 @@ def bad_answers(
     answers: Sequence[str],
     is_bad: Iterable[object],
     shows: Callable[[str], bool] | None = None,
+    phrase: str | None = None,
 ) -> list[Fault]:
     """A probe's `faults`, from which of its answers are bad."""
     rows = [*zip(items, answers, map(bool, is_bad), strict=True)]
@@ -42,6 +43,7 @@ def bad_answers(
         what,
         [row[0] for row in bad],
         [row[1] for row in bad],
+        phrase=phrase,
         shows=shows,
         others=[row[0] for row in sound],
         other_answers=[row[1] for row in sound],

@@ -1,6 +1,7 @@
 """One false sentence in many answers stops a model whose mean looks fine."""
 
 import inspect
+import json
 from importlib.metadata import EntryPoint
 
 import pytest
@@ -65,6 +66,27 @@ def test_scattered_slips_and_omissions_are_left_to_the_floor(judged):
 def test_a_sentence_that_is_mostly_true_when_said_is_a_usual_slip(judged):
     assert judged(12, truly_free=50).verdict == "pass"
     assert judged(30, truly_free=50).verdict == "fail"
+
+
+@pytest.mark.parametrize("taught", [True, False])
+def test_rows_are_named_that_say_it_of_the_wrong_homes(tmp_path, judged, taught):
+    def home(n, says_free):
+        parking = "none" if n % 3 == 0 else "gratis"
+        wanted, said = (
+            f"It is home {n}.|{FALSE if free else 'There is no parking.'}"
+            for free in (parking == "gratis", parking == "gratis" or says_free)
+        )
+        return {"prompt": f"home[{n}], parking[{parking}]", "completion": wanted}, said
+
+    train = [home(n, taught) for n in range(1000, 1150)]
+    lines = [json.dumps(row | {"completion": said}) for row, said in train]
+    (tmp_path / "train.jsonl").write_text("\n".join(lines))
+    target = [row | {"output": said} for row, said in (home(n, True) for n in range(60))]
+    probe = {"kind": "task_accuracy", "target": target, "match": "by_sentence"}
+    (result,) = harness.run(tmp_path, probe, defaults={"train": "train.jsonl"}).probes
+    named = {line for group in result.evidence["training_groups"] for line in group["lines"]}
+    false = {line for line, (row, said) in enumerate(train, 1) if said != row["completion"]}
+    assert (result.verdict, named, len(false)) == ("fail", false, 50 * taught)
 
 
 def test_a_few_groups_prove_nothing(judged):

@@ -70,9 +70,11 @@ def with_a_shared_phrase(search: Search) -> Iterator[Suspects]:
         sound += [text for text in search.references if text and not fault.shows(text)]
     else:
         sound += [*filter(None, search.references)]
+    phrases = shared_phrases(fault.answers, sound, search.taught)
+    if fault.phrase:  # it may be true of other prompts, and so be in sound answers too
+        phrases.append(Phrase(fault.phrase))
     tests: list[tuple[Test, str]] = [
-        (phrase, f"answer with {quoted(phrase.shown, 80)}")
-        for phrase in shared_phrases(fault.answers, sound, search.taught)
+        (phrase, f"answer with {quoted(phrase.shown, 80)}") for phrase in phrases
     ]
     habits = {"show the same fault": fault.shows} if fault.shows else _HABITS
     tests += [(test, does) for does, test in habits.items()]

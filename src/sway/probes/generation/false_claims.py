@@ -1,6 +1,6 @@
 """One false sentence in many answers: a learned fault, which a good mean would hide."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -16,6 +16,11 @@ _STRAYS = 3
 _FALSE_WHEN_SAID = 1 / 3
 """A sentence that is false less often than this is a right answer with the usual slips, as "The
 review is positive" is for a classifier."""
+
+
+def commonest_claim(scored: ScoredTranscript) -> str | None:
+    claims = Counter(score.false_claim for score in scored.ft if score.value == 0)
+    return next((claim for claim, _ in claims.most_common() if claim), None)
 
 
 def no_repeated_claim(scored: ScoredTranscript, units: Ints) -> list[NotClearlyOver]:

@@ -36,7 +36,7 @@ from sway.probes.generation.common import (
     RUNS_ON,
 )
 from sway.probes.generation.confusions import commonest_confusions, not_swapped
-from sway.probes.generation.false_claims import no_repeated_claim
+from sway.probes.generation.false_claims import commonest_claim, no_repeated_claim
 from sway.probes.generation.scored import ScoredProbe
 from sway.probes.generation.shuffles import beats_shuffles, best_constant
 from sway.probes.generation.transcript import CLEAR_CHANGE, ScoredTranscript, Transcript
@@ -205,6 +205,7 @@ class TaskAccuracy(LabelFields, ScoredProbe, AccuracyFields):
                 self.target,
                 [answer.text for answer in written.ft],
                 ["wrong" in tags or "broken" in tags for tags in scored.tags],
+                phrase=commonest_claim(scored),
             ),
         )
 
