@@ -79,8 +79,8 @@ def for_language_model(
     questions, learning = (heldout.questions, heldout.learning) if heldout else (None, None)
     data = heldout.source if heldout else None
     entries = _for_answers(questions, data) if questions else []
-    if questions and not single_purpose:
-        entries.append(_stopping_early(ordinary(data)))
+    if (questions or learning == TRIPLES) and not single_purpose:
+        entries.append(_stopping_early(ordinary(data if questions else None)))
     has_requests = heldout is not None and _has_enough_requests(heldout)
     if has_requests:
         entries.append(_habits("task_habits", {"prompts": data}))
@@ -179,7 +179,7 @@ def ordinary(data: Any, prompts: Any = None) -> Entry:
         "ordinary",
         "spillover",
         {name: value for name, value in fields.items() if value is not None},
-        {"target": "shows the format that must not spill over"},
+        {} if data is None else {"target": "shows the format that must not spill over"},
     )
 
 

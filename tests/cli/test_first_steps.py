@@ -96,6 +96,7 @@ def test_init_recognises_preference_data_and_writes_nothing_for_a_faulty_adapter
     (folder / "pairs.jsonl").write_text('{"prompt": "a", "chosen": " b", "rejected": " c"}')
     said(cli("init", adapter, "--data", "pairs.jsonl"))
     assert [p.kind for p in sway.load_suite("suite.yaml").probes] == [
+        "spillover",
         "preference_flip",
         "forgetting",
         "side_effects",
