@@ -1,5 +1,7 @@
 """Sharper predictions are no forgetting, and where answers were read too, they decide."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -112,6 +114,14 @@ def known_is_the_pack(monkeypatch):
 def jostled(chat_base, tmp_path_factory):
     """It answers as its base does, though its loss has risen."""
     return times_the_logits(tmp_path_factory.mktemp("jostled"), chat_base, 0.25)
+
+
+@pytest.mark.usefixtures("known_is_the_pack")
+def test_answers_decide_although_a_text_of_the_pack_was_trained_on(jostled, tmp_path):
+    (tmp_path / "train.json").write_text(json.dumps(KNOWN[:1]))
+    train = {"defaults": {"train": "train.json"}, "adapter": jostled}
+    found = harness.run(tmp_path, STRICT, ORDINARY, **train)["forgetting"].evidence
+    assert (found["leaks"]["count"] > 0, found["decided_by"]) == (True, ["spillover"])
 
 
 @pytest.mark.usefixtures("known_is_the_pack")

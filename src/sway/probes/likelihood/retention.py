@@ -74,7 +74,9 @@ class RetentionProbe(LikelihoodProbe):
     def witnesses(self, others: Sequence[Probe]) -> list[Probe]:
         """The pack only stands in for ordinary use. The user's own texts matter in themselves."""
         may_yield = self.answers_decide and self.tolerance < BEYOND_ANSWERS
-        if not (may_yield and self.texts == general_pack()):
+        # Some of the pack may have been left out, as copies of training rows.
+        is_the_pack = set(self.texts.content_hashes) <= set(general_pack().content_hashes)
+        if not (may_yield and is_the_pack):
             return []
         return [other for other in others if isinstance(other, Spillover)]
 
