@@ -7,7 +7,7 @@ DEVICE ?= cuda
 WITH_LLAMA := PATH="$$PATH:$(CURDIR)/.venv-llama/bin:$(CURDIR)/.venv-ollama/bin"
 
 .PHONY: demo test test-slow test-gpu test-oldest lint lint-workflow schemas test-sae-files
-.PHONY: bench-zoo bench-zoo-peers bench-speed bench-verdicts bench-generation bench-exports bench-repair bench-tasks bench-routing bench-hierarchy
+.PHONY: bench-zoo bench-speed bench-verdicts bench-generation bench-exports bench-repair bench-tasks bench-routing bench-hierarchy
 .PHONY: bench-behaviour bench-data bench-gpu
 
 # One adapter must fail, and its mended twin pass. A third, trained on one topic, shows the probes
@@ -99,16 +99,6 @@ bench-zoo: $(VENV)/.installed .venv-inspect/.installed
 .venv-inspect/.installed:
 	$(PYTHON) -m venv .venv-inspect
 	.venv-inspect/bin/pip install --quiet inspect-ai==0.3.299
-	touch $@
-
-bench-zoo-peers: $(VENV)/.installed .venv-zoo-peers/.installed
-	$(BIN)/python -m benchmarks.mistakes_caught.other_tools .venv-zoo-peers
-
-# finetunecheck needs transformers 4.
-.venv-zoo-peers/.installed:
-	$(PYTHON) -m venv .venv-zoo-peers
-	.venv-zoo-peers/bin/pip install --quiet --no-compile -c constraints.txt torch
-	.venv-zoo-peers/bin/pip install --quiet 'finetunecheck[inference]==2.0.2' 'modeldiffr[hf]==0.9.3'
 	touch $@
 
 bench-generation: $(VENV)/.installed-dev .venv-peer/.installed

@@ -1,1 +1,0 @@
-"""How many real mistakes in training and exporting sway catches."""
