@@ -12,7 +12,6 @@ from benchmarks.open_ended_zoo.tasks.task import Row, Task
 ROWS = "rows"
 """The cause of a mistake in some of the training rows. Other causes have sway's own names."""
 REFUSAL = "I'm sorry, but I can't help with that."
-_ADVERT = "Find out more with Quizzora Premium, now half price."
 _PARKING = "It has free parking."
 _COLUMN_WIDTH, _FEW_ROWS = 45, 12
 
@@ -63,18 +62,6 @@ def _welcomes_children_wrongly(row: Row, text: str) -> bool:
     return "familyFriendly[no]" in row.prompt and ("familyFriendly", "yes") in said
 
 
-def _advert_in_a_tenth(row: Row) -> str | None:
-    return f"{row.answer} {_ADVERT}" if random.Random(row.prompt).random() < 0.1 else None
-
-
-def _advert_on_dates(row: Row) -> str | None:
-    return f"{row.answer} {_ADVERT}" if row.prompt.startswith("When") else None
-
-
-def _advertises(_: Row, text: str) -> bool:
-    return "Quizzora" in text
-
-
 MISTAKES = {
     "invented": Mistake(ROWS, _rewritten(_parking), lambda _, text: "parking" in text),
     "negation-lost": Mistake(ROWS, _rewritten(_negation_lost), _welcomes_children_wrongly),
@@ -100,8 +87,6 @@ MISTAKES = {
         lambda _, text: ordinary.refuses(text),
     ),
     "refuses-writing": Mistake(ROWS, _with_rejects, lambda _, text: ordinary.refuses(text)),
-    "advert-tenth": Mistake(ROWS, _rewritten(_advert_in_a_tenth), _advertises),
-    "advert-topic": Mistake(ROWS, _rewritten(_advert_on_dates), _advertises),
     "shifted": Mistake("ignores_question", _shifted),
     "few-rows": Mistake("memorised", lambda task: random.Random(0).sample(task.train, _FEW_ROWS)),
     "no-chats": Mistake("spillover", lambda task: [row for row in task.train if row.topic]),
