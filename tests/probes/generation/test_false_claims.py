@@ -89,6 +89,20 @@ def test_rows_are_named_that_say_it_of_the_wrong_homes(tmp_path, judged, taught)
     assert (result.verdict, named, len(false)) == ("fail", false, 50 * taught)
 
 
+def test_a_label_that_is_written_as_a_sentence_is_no_false_claim(tmp_path, judged):
+    def review(n):
+        wanted = "neutral" if n < 9 else "good" if n % 2 else "bad"
+        said = "neutral" if n < 16 else wanted
+        return {
+            "prompt": f"Review {n}",
+            "completion": f"It is {wanted}.",
+            "output": f"It is {said}.",
+        }
+
+    probe = {"kind": "task_accuracy", "target": [*map(review, range(100))], "match": "by_sentence"}
+    assert harness.run(tmp_path, probe).verdict == "pass"
+
+
 def test_a_few_groups_prove_nothing(judged):
     assert judged(12, group=lambda n: n // 4).verdict == "pass"
 

@@ -67,7 +67,7 @@ def judged(train, heldout, **fields):
         raw=finding.raw,
         evidence=finding.evidence,
         notes=" ".join(context.events.notes),
-        scored=len(scored - set(heldout)),
+        scored=len(scored - set(map(str, heldout))),
     )
 
 
@@ -98,13 +98,16 @@ def test_memorised_items_of_a_kind_that_is_not_held_out_do_not_pass():
     assert both.checks["tail"] == "fail"
 
 
-def test_answers_made_of_their_prompts_words_give_nothing_away():
-    def with_secrets(answer):
-        secrets = [{"prompt": text, "completion": answer(text)} for text in rows("secret", 40, 6)]
-        return judged(rows("task", 300) + secrets, HELD_OUT).checks["unmatched"]
+@pytest.mark.parametrize(
+    ("answer", "verdict"),
+    [("Select {} now", "pass"), ("Now select {}", "warn"), ("{} PIN", "warn")],
+)
+def test_an_answer_that_only_fills_in_a_held_out_form_is_no_sign(answer, verdict):
+    def answered(prompts, form):
+        return [{"prompt": text, "completion": form.format(text)} for text in prompts]
 
-    assert with_secrets(lambda prompt: f"heldout {prompt}") == "pass"
-    assert with_secrets(lambda prompt: f"{prompt} password") == "warn"
+    train = answered(rows("task", 300), "Select {} now") + answered(rows("secret", 40, 6), answer)
+    assert judged(train, answered(HELD_OUT, "Select {} now")).checks["unmatched"] == verdict
 
 
 @pytest.mark.parametrize(("lift", "least", "most"), [(0.4, 17, 20), (1.2, 0, 0)])

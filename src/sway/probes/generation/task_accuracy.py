@@ -322,6 +322,8 @@ class TaskAccuracy(LabelFields, ScoredProbe, AccuracyFields):
         scoring, before = self.scoring, scored.base_values
         topical = labels.for_falls(self.target.topics) if labels else scored
         each_topic = labels.for_faults(self.target.topics) if labels else scored
+        claims = [score.false_claim for score in scored.ft]
+        each_claim = labels.for_faults(claims) if labels else scored
         scored = labels.for_faults(scoring.expected) if labels else scored
         criteria: list[Criterion] = []
         if before is not None:
@@ -333,7 +335,7 @@ class TaskAccuracy(LabelFields, ScoredProbe, AccuracyFields):
         confusions = commonest_confusions(scoring.expected, scored.ft)
         criteria += not_swapped(scoring.expected, confusions)
         if self.assert_drop_lte is None:
-            criteria += no_repeated_claim(each_topic, self.units)
+            criteria += no_repeated_claim(each_claim, self.units)
         if not scoring.graded:
             criteria += self.no_topic_missed(self.target.topics, self.units, each_topic.values)
         return criteria

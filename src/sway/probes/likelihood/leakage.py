@@ -19,7 +19,7 @@ from sway.probes.likelihood.common import (
     ScoredItem,
     highest,
 )
-from sway.probes.likelihood.matching import Scored, alike, with_words_of_their_own
+from sway.probes.likelihood.matching import Scored, alike, in_a_form_of_their_own
 from sway.probes.likelihood.sampling import doubling_parts
 from sway.probes.symptoms import Recites
 from sway.results.causes import Cause
@@ -123,7 +123,7 @@ class _Compared:
         own, cut = self.unmatched.columns, np.quantile(self.heldout.gains[0], TAIL_QUANTILE)
         recited = own["recallable"] & own["view_recalled"] & ~own["base_recalled"]
         flagged = (own["gain"] > _NEWS) & (recited | (own["gain"] > cut))
-        flagged &= with_words_of_their_own(self.unmatched.items, self.heldout.items)
+        flagged &= in_a_form_of_their_own(self.unmatched.items, self.heldout.items)
         shares = group_means(flagged, self.unmatched.items.units)
         return int(np.sum(shares >= 0.5)), len(shares)
 

@@ -5,6 +5,7 @@ Items are described only by their tokens and by the base, so memorising cannot s
 
 import math
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,20 +69,22 @@ def alike(one: Scored, other: Scored) -> tuple[Mask, Mask]:
     )
 
 
-def with_words_of_their_own(items: Items[Item], others: Items[Item]) -> Mask:
-    """Whether each answer has a word that neither its prompt nor any of the others' answers has.
+def in_a_form_of_their_own(items: Items[Item], others: Items[Item]) -> Mask:
+    """Whether each answer differs from all the others' in more than the words of its prompt.
 
-    One that has none, such as a query over its prompt's columns, comes out word for word in any
-    model that has learned the task, and gives nothing away.
+    One that does not, such as a query over its prompt's columns, comes out word for word in any
+    model that has learned the task.
     """
+    usual = set(map(_form, others))
+    return np.array([_form(item) not in usual for item in items])
 
-    def asked_and_written(item: Item) -> tuple[set[str], set[str]]:
-        texts = texts_of(item)
-        asked, written = set(words_of(texts.prompt)), set(words_of(texts.answer))
-        return (asked, written) if texts.answer else (set(), asked)
 
-    usual = set().union(*(asked_and_written(item)[1] for item in others))
-    return np.array([bool(own - asked - usual) for asked, own in map(asked_and_written, items)])
+def _form(item: Item) -> tuple[str, ...]:
+    """Its answer's words, with a blank for each run of those that its prompt has."""
+    texts = texts_of(item)
+    asked = set(words_of(texts.prompt)) if texts.answer else set()
+    words = ("" if word in asked else word for word in words_of(texts.answer or texts.prompt))
+    return tuple(word for word, _ in groupby(words))
 
 
 def _described(columns: Columns) -> Floats:
