@@ -30,7 +30,7 @@ def commonest_claim(scored: ScoredTranscript) -> str | None:
 def no_repeated_claim(scored: ScoredTranscript, units: Ints) -> list[NotClearlyOver]:
     """Empty unless one is in more of the answers than may loop or be malformed."""
     judged, rows = scored.judged, defaultdict(list)
-    for row in np.flatnonzero(scored.values == 0):
+    for row in np.flatnonzero(scored.values == 0).tolist():
         if claim := scored.ft[row].false_claim:
             rows[_wording(claim)].append(row)
     right = [_wording(scored.written.ft[row].text) for row in np.flatnonzero(scored.values > 0)]
