@@ -33,6 +33,8 @@ def no_repeated_claim(scored: ScoredTranscript, units: Ints) -> list[NotClearlyO
     for row in np.flatnonzero(scored.values == 0).tolist():
         if claim := scored.ft[row].false_claim:
             rows[_wording(claim)].append(row)
+    if not rows:
+        return []
     right = [_wording(scored.written.ft[row].text) for row in np.flatnonzero(scored.values > 0)]
     references = Counter(
         _wording(text) for item in scored.written.items for text in set(item.target.references)
