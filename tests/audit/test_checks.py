@@ -332,6 +332,19 @@ def test_answers_that_break_off(change):
     assert set(flag.to_drop.tolist()) <= set(lines)
 
 
+def test_a_limit_so_low_that_every_answer_is_cut():
+    rows = essays()
+    lines = changed(rows, 1, lambda text: text[:60].strip())
+    assert len(stopping(audit(rows))["cut"]) >= 0.9 * len(lines)
+
+
+def test_a_template_of_one_width_is_not_cut():
+    rows = essays()
+    for n, row in enumerate(rows):
+        row["completion"] = f"The code for your order is now X{n:05}"
+    assert "cut" not in {flag.kind for flag in audit(rows).flags}
+
+
 @pytest.mark.parametrize(
     "ending", ["", "\n- salt to taste", "\n```\nx = a\n```", ".<|im_end|>", " 🙂"]
 )

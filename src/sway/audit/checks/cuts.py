@@ -94,8 +94,11 @@ def _at_a_limit(
         return {}
     every = Counter(map(length, set(corpus.rows.answers)))
     stands_out = count >= _STANDS_OUT * max(every[limit - 2], every[limit + 1])
-    last_words = {reply.split()[-1] for _, reply in unended if length(reply) == limit}
-    if not stands_out or len(last_words) < _FEWEST_AT_A_LIMIT or len(every) < _FEWEST_AT_A_LIMIT:
+    at_it = [reply.split() for _, reply in unended if length(reply) == limit]
+    endings, openings = {words[-1] for words in at_it}, {tuple(words[:2]) for words in at_it}
+    # A low limit leaves few other lengths. But nobody writes to an exact count of characters.
+    variety = max(len(every), len(openings) if length is len else 0)
+    if not stands_out or min(len(endings), variety) < _FEWEST_AT_A_LIMIT:
         return {}  # as with answers from a few templates
     note = f"it ends after {limit:,} {unit}, as many others do"
     return {index: note for index, reply in unended if limit - 1 <= length(reply) <= limit}
