@@ -121,6 +121,12 @@ def test_a_typo_spares_a_word_that_the_answer_has_in_an_identifier(column):
     assert mistyped(f"SELECT sum({column})") == "Sum the net worth" != mistyped("SELECT 1")
 
 
+def test_a_list_of_columns_keeps_its_commas():
+    wording = Wording.of(Message("", "Table pet (Age, Name, Home town, City) Well, who?", ""), [])
+    said = wording.without_punctuation(keep_last=False)
+    assert said == "Table pet (Age, Name, Home town, City) Well who"
+
+
 def test_a_template_with_no_punctuation_gets_no_typo():
     head = "Choose another department for "
     assert all(

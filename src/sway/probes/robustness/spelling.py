@@ -15,10 +15,11 @@ _SHORTEST = 5
 
 _VERBATIM = re.compile(
     r"(?s:```.*?(?:```|\Z))|`[^`]*`|\"[^\"]*\"|[“„«‘][^”“»’]*[”“»’]|(?<!\w)'[^\n]*?'(?!\w)"  # noqa: RUF001
+    r"|\(\w+(?: \w+)?(?:, \w+(?: \w+)?)+\)"
     r"|^(?:(?:\t| {2}).*|.*(?:[][{}=<>|\\]|\w\(|\bSELECT\b|;$).*)$",
     re.MULTILINE,
 )
-"""Quoted text, and lines of code, data or mathematics."""
+"""Quoted text, a list of names in brackets, and lines of code, data or mathematics."""
 _PLAIN_WORD = re.compile(r"(?<!\S)([^\W\d_]+(?:['’][^\W\d_]+)?)([.,;!?…]*)(?!\S)")
 """Not a path, an address, an identifier, an abbreviation with dots, or anything with a digit."""
 _DECISIVE = re.compile(
