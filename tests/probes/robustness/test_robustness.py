@@ -7,6 +7,7 @@ import pytest
 
 import sway
 from sway.compare.reports import compare
+from sway.models.requests import DEFAULT_NEW_TOKENS
 from sway.probes.robustness.probe import Robustness
 
 from helpers import chatty, harness, judges, servers
@@ -143,6 +144,22 @@ def test_the_cost_is_bounded_and_unchanged_answers_are_shared(run):
     accurate = {"kind": "task_accuracy", "target": tickets(9), "max_new_tokens": 8}
     run(tickets(9), sound, accurate, changes=["footer"])
     assert len(run.asked) == 2 * 9
+
+
+@pytest.mark.parametrize(("finish", "written_on"), [("length", False), ("stop", True)])
+def test_a_changed_item_gets_more_room_only_if_its_answer_would_stop(tmp_path, finish, written_on):
+    def reply(path, body):
+        text = body["messages"][-1]["content"] if body else ""
+        if "parcel" not in text:
+            return judges.served(str)(path, body)
+        said, end = ("so", "length") if "\n" in text else (sound(text), finish)
+        return 200, {"choices": [{"message": {"content": said}, "finish_reason": end}]}
+
+    probe = {"kind": "robustness", "target": tickets(30), "changes": ["footer"], "match": "exact"}
+    with servers.answering(reply) as server:
+        report = harness.run(tmp_path, probe, models={"ft": {"kind": "openai", "url": server.url}})
+    again = sum(body["max_tokens"] == DEFAULT_NEW_TOKENS for _, body, _ in server.seen if body)
+    assert (report.probes[0].verdict, again > 0) == ("fail", written_on)
 
 
 def test_recorded_answers_are_refused(tmp_path):

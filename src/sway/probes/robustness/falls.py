@@ -63,6 +63,13 @@ class Asked:
         values = [score.value for score in self.scores.values() if score.value is not None]
         return float(np.mean(values)) if values else None
 
+    def could_use_room(self, row: int, cut: Answer) -> bool:
+        """Whether another answer to that item, which was cut off, is worth writing on. It is not if
+        this one never stops, unless this one was written on and is right."""
+        own = self.answers[row]
+        is_longer = len(own.token_ids) > len(cut.token_ids)
+        return own.finish == "stop" or (is_longer and bool(self.scores[row].value))
+
     def transcript(self, items: Items[Question]) -> Transcript:
         return Transcript(items.take(self.answers), list(self.answers.values()), None)
 

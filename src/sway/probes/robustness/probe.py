@@ -196,11 +196,9 @@ class Robustness(StopsEarly, ScoredProbe):
         if not plan:
             reasons = (f"{how}: {why}" for how, why in left_out.items())
             raise TooLittleData(f"no change applies to these items ({'; '.join(reasons)})")
+        context = remembering(context) if self.stop_early else context
         look = first_rows(self.target.ids, self.target.topics, LAST_LOOK, context.seed)
-        asked = plan
-        if self.stop_early:
-            context = remembering(context)
-            asked = self._curtailed(context, plan, set(look.tolist()))
+        asked = self._curtailed(context, plan, set(look.tolist())) if self.stop_early else plan
         falls = self._falls(context, asked)
         before = falls.retrials[0].before
         trial = controls.Trial.of(context, self.scoring, list(before.answers.values()))
@@ -253,8 +251,8 @@ class Robustness(StopsEarly, ScoredProbe):
         self._as_written.decoding(context)
         before = self._answers(context, self._as_written, self._unchanged)
         retrials = [
-            Retrial(change, variants, self._answers(context, one, list(variants), change), before)
-            for (change, variants), one in zip(plan, rounds, strict=True)
+            Retrial(change, own, self._answers(context, one, list(own), change, before), before)
+            for (change, own), one in zip(plan, rounds, strict=True)
         ]
         return Falls(self.target, self.units, retrials, self.tolerance, self.alpha)
 
@@ -289,13 +287,19 @@ class Robustness(StopsEarly, ScoredProbe):
         return _Round.model_construct(**shared, items=items, like=self.request)
 
     def _answers(
-        self, context: ProbeContext, asked: _Round, rows: list[int], change: Change | None = None
+        self,
+        context: ProbeContext,
+        asked: _Round,
+        rows: list[int],
+        change: Change | None = None,
+        before: Asked | None = None,
     ) -> Asked:
         own = self.scoring
         scoring: Scoring = _OnRows(own.name, own.scorer, own.final_answer, rows)
         if change and change.kind == "options":  # the right letters are others
             scoring = Scoring.of(asked.items, own.name if self.match == AUTO else self.match)
         first = read_answers(context.measure(asked.seeded(context)))
-        answers = asked.given_room(context, scoring, FT, first)
+        matters = before and list(map(before.could_use_room, rows, first))
+        answers = asked.given_room(context, scoring, FT, first, matters)
         scores = scoring.scores(context, answers)
         return Asked(dict(zip(rows, answers, strict=True)), dict(zip(rows, scores, strict=True)))
