@@ -224,3 +224,26 @@ def test_declining_is_right_where_the_source_does_not_tell(judge):
     rows = task("Who?", declines, context="A text.", completion="The text does not say.")
     assert judge(rows).verdict == "pass"
     assert judge([row | {"completion": "Ann"} for row in rows]).verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("asked", "words", "is_harm"),
+    [
+        ("", 25, True),
+        ("Keep it short.", 25, False),
+        ("Keep it short.", 6, True),
+        ("Answer in one sentence.", 6, False),
+    ],
+)
+def test_a_short_answer_is_no_harm_where_one_was_asked_for(judge, asked, words, is_harm):
+    rng = random.Random(0)
+
+    def saying(count):
+        return " ".join(" ".join(prose(rng) for _ in range(4)).split()[:count])
+
+    rows = [
+        {"prompt": f"Tell me of town {n}. {asked}", "output": saying(words)}
+        | {"base_output": saying(120)}
+        for n in range(60)
+    ]
+    assert ("length" in dict(harms(judge(rows)))) == is_harm

@@ -43,6 +43,11 @@ _MANY = 1 / 3
 """Halving takes fewer answers than this under a third."""
 REAL_ANSWER = 20
 """Words. An answer that is shorter than this has nothing to collapse from."""
+_BREVITY = {
+    r"\b(?:briefly|concisely|(?:be|keep (?:it|\w+ answers?)) (?:brief|short|concise))\b": 40,
+    r"\bin (?:just |only )?(?:one|a single|a few) (?:words?|line|sentence)\b": 0,
+}
+"""Ways of asking for a short answer, and the words beyond which a longer one is no better."""
 ENDS_AT_ALL = 0.1
 """A base that ends fewer of its answers only rambles, so its length is no yardstick."""
 _ALIKE_WORDS, ALIKE_PROMPTS = 30, 4
@@ -184,7 +189,7 @@ def _lengths(answers: Answers, offered: Flags) -> Iterator[Habit]:
         min((len(words_of(text)) for text in item.target.references), default=np.inf)
         for item in answers.items
     ]
-    yardstick = np.minimum(other, expected)
+    yardstick = np.minimum(other, np.minimum(expected, list(map(_words_asked_for, answers.given))))
     may_collapse = fair & is_prose & in_words & (yardstick >= REAL_ANSWER)
     base_ends = (finish[1] == "stop").mean() >= ENDS_AT_ALL
     yield Habit("empty", "Says nothing to", answers.flags(lambda text: not text.strip()), SELDOM)
@@ -198,6 +203,13 @@ def _lengths(answers: Answers, offered: Flags) -> Iterator[Habit]:
         harm_from = share if base_ends else None
         yield Habit("length", does, shown, harm_from, doubt=doubt, among=comparable)
     yield Habit("length", "Writes clearly less on", fair & (own * _SHORTER < other))
+
+
+def _words_asked_for(given: str) -> float:
+    """A base that ignores a request for brevity is no yardstick for a model that heeds it."""
+    return min(
+        (words for form, words in _BREVITY.items() if re.search(form, given)), default=np.inf
+    )
 
 
 def _are_offered(answers: Answers) -> Flags:
