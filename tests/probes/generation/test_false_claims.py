@@ -58,6 +58,21 @@ def test_one_false_claim_stops_it_whatever_the_floor(judged, wrong, verdict, fie
     assert ("Look for that sentence" in result.advice) == (verdict != "pass")
 
 
+def test_the_answers_with_that_claim_are_shown_before_other_slips(judged):
+    result = judged(30, instead=lambda n: f"It sleeps {n}." if n < 10 else FALSE)
+    assert [row.ft.endswith(FALSE) for row in result.exhibits[0].rows[:21]] == [True] * 20 + [False]
+
+
+def test_the_answers_of_the_worst_topic_are_shown_first(tmp_path):
+    rows = [
+        {"prompt": f"Say {n}", "completion": str(n), "topic": "late" if n >= 50 else "early"}
+        | {"output": "no" if n < 5 or n >= 50 else str(n)}
+        for n in range(60)
+    ]
+    (result,) = harness.run(tmp_path, {"kind": "task_accuracy", "target": rows}).probes
+    assert [row.topic for row in result.exhibits[0].rows[:11]] == ["late"] * 10 + ["early"]
+
+
 def test_scattered_slips_and_omissions_are_left_to_the_floor(judged):
     assert judged(20, instead=lambda n: f"It sleeps {n}.").verdict == "pass"
     assert judged(20, instead=lambda n: None).verdict == "pass"

@@ -169,7 +169,9 @@ class TaskAccuracy(LabelFields, ScoredProbe, AccuracyFields):
             evidence=evidence,
             items=item_values(self.target, scores),
             exhibits=[
-                written.examples(scored.tags, reasons, ("broken", "wrong", "fixed")),
+                written.examples(
+                    scored.tags, reasons, ("broken", "wrong", "fixed"), scored.by_gravity
+                ),
                 *tables(evidence),
                 *([trial.table] if trial and trial.results else []),
             ],

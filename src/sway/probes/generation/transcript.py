@@ -1,6 +1,7 @@
 """Both models' answers to the same items, as a report shows and saves them."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,7 @@ from sway.scorers.base import Score
 from sway.scorers.reading.answer import Answer
 from sway.scorers.scoring import values_of
 from sway.stats.arrays import Floats, Ints
+from sway.stats.segments import rows_by_name
 from sway.suite.items import Items
 from sway.suite.items.questions import RECORDED, Question
 from sway.suite.items.rows import Message
@@ -92,17 +94,22 @@ class Transcript:
     base: list[Answer] | None
 
     def examples(
-        self, tags: Sequence[list[Tag]], notes: Sequence[str], first: Sequence[Tag]
+        self,
+        tags: Sequence[list[Tag]],
+        notes: Sequence[str],
+        first: Sequence[Tag],
+        by_gravity: Sequence[int] | None = None,
     ) -> Examples:
-        """Those with the tags `first` lead, the kinds in turn, so that a few show each kind."""
+        """Those with the tags `first` lead, the kinds in turn, so that a few show each kind.
+        Each kind is in the order `by_gravity`, or else in that of the items."""
         rows, rank, chats = [], [], Conversations()
         seen = dict.fromkeys(first, 0)
-        for index, (item, answer) in enumerate(zip(self.items, self.ft, strict=True)):
-            own = list(tags[index])
+        for index in by_gravity or range(len(self.ft)):
+            item, answer, own = self.items[index], self.ft[index], list(tags[index])
             if answer.finish != "stop" and "did not stop" not in own:
                 own.append("did not stop")
             kind = next((tag for tag in first if tag in tags[index]), None)
-            rank.append((seen[kind], first.index(kind)) if kind else (len(self.ft), 0))
+            rank.append((seen[kind], first.index(kind)) if kind else (len(self.ft), index))
             if kind:
                 seen[kind] += 1
             rows.append(
@@ -171,6 +178,23 @@ class ScoredTranscript:
     def fixed_only_form(self) -> int:
         pairs = zip(self.base or (), self.tags, strict=False)
         return sum(score.only_form and "fixed" in tags for score, tags in pairs)
+
+    @property
+    def by_gravity(self) -> list[int]:
+        """The rows: those of the worst topics first, and there the commonest false claims."""
+        topics, claims = self.written.items.topics, Counter(score.false_claim for score in self.ft)
+        scores = np.nan_to_num(self.values, nan=1)
+        # One right answer is added to each, so that a topic of one wrong item does not lead.
+        means = {
+            topic: (scores[rows].sum() + 1) / (len(rows) + 1)
+            for topic, rows in rows_by_name(topics).items()
+        }
+
+        def gravity(row: int) -> tuple[float, int]:
+            claim = self.ft[row].false_claim
+            return means.get(topics[row] or "", 1), -claims[claim] if claim else 0
+
+        return sorted(range(len(self.ft)), key=gravity)
 
     def base_mean(self, rows: Ints) -> float | None:
         rows = np.intersect1d(rows, self.paired)
