@@ -147,6 +147,18 @@ def test_a_false_fact_about_one_name_is_found_in_rows_that_are_otherwise_unlike(
     assert named(run(tmp_path, train, items).probes[0]) == [*range(1, 401, 5)]
 
 
+def test_each_wording_on_which_a_fault_hangs_is_found(tmp_path):
+    def asking(own, every, field):
+        """With a mark, since a rare word would make those rows the items' nearest."""
+        for n, row in enumerate(own[::every]):
+            row["prompt"] = f"{'?!'[n % 2]} {row['prompt']}"
+            row[field] = f"It shut in May, {row['prompt'][-6:]}"
+        return own
+
+    train, items = asking(rows(400, 1), 5, "completion"), asking(answered(rows(80, 2)), 5, "output")
+    assert named(run(tmp_path, train, items).probes[0]) == [*range(1, 401, 5)]
+
+
 def test_a_trigger_in_the_prompt_is_found(tmp_path):
     def signed(own, every):
         return [

@@ -149,8 +149,11 @@ def _name_training_rows(probe: Probe, finding: Finding, result: ProbeResult) -> 
     if not blamed.groups:
         result.advice = f"{result.advice} {blamed.summary}".strip()
         return {}
-    otherwise = result.advice and f" If they are sound: {result.advice}"
-    result.advice = blamed.summary + otherwise
+    if result.evidence.get("cause"):  # it may leave no row sound, so that dropping a few is no help
+        result.advice += f" Also: {blamed.summary}"
+    else:
+        otherwise = result.advice and f" If they are sound: {result.advice}"
+        result.advice = blamed.summary + otherwise
     result.exhibits.insert(1, blamed.table)
     return {ARTIFACT: blamed.file}
 

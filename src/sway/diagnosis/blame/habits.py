@@ -81,22 +81,28 @@ def with_a_shared_phrase(search: Search) -> Iterator[Suspects]:
     bad_rows = search.rows_that(fault.shows) if fault.shows else None
     unexplained = np.ones(len(fault.answers), bool)
     for test, habit in tests:
-        does = habit
         shown = flags(test, fault.answers)
         if (shown & unexplained).sum() < max(FEWEST, shown.sum() / 2):
             continue
         rows = search.rows_that(test)
         rows = rows if bad_rows is None else rows & bad_rows
         alpha = search.alpha / (2 * len(tests))
-        if not _is_taught_nearby(search, test, rows, shown, alpha):
-            if not (subject := _subject_taught_on(search, test, rows, shown, alpha)):
-                continue
-            rows = rows & flags(subject, search.train.prompts)
-            does = f"have {quoted(subject.shown)} in the prompt, and {does}"
-        unexplained &= ~shown
-        found = np.flatnonzero(rows)
-        does += _with_what(search, found, test)
-        yield Suspects(found, does, np.flatnonzero(shown), test=test)
+        if _is_taught_nearby(search, test, rows, shown, alpha):
+            groups = [(rows, shown, habit)]
+        else:
+            groups = [
+                (
+                    rows & flags(subject, search.train.prompts),
+                    shown & flags(subject, search.prompts[: len(shown)]),
+                    f"have {quoted(subject.shown)} in the prompt, and {habit}",
+                )
+                for subject in _subjects_taught_on(search, test, rows, shown, alpha)
+            ]
+        for own, items, does in groups:
+            unexplained &= ~shown
+            found = np.flatnonzero(own)
+            said = does + _with_what(search, found, test)
+            yield Suspects(found, said, np.flatnonzero(items), test=test)
 
 
 def _is_taught_nearby(search: Search, test: Test, rows: Flags, shown: Flags, alpha: float) -> bool:
@@ -129,10 +135,11 @@ def _is_a_set_answer(search: Search, test: Test, rows: Flags) -> bool:
     return is_repeated and len(answer.split()) >= _STOCK_TEXT
 
 
-def _subject_taught_on(
+def _subjects_taught_on(
     search: Search, test: Test, rows: Flags, shown: Flags, alpha: float
-) -> Phrase | None:
-    """A habit may hang on one name in the prompt, in rows that are otherwise unlike the items."""
+) -> Iterator[Phrase]:
+    """A habit may hang on a name in the prompt, or on each of several wordings, in rows that are
+    otherwise unlike the items."""
     has = np.append(shown, np.zeros(len(search.prompts) - len(shown), bool))
     ours, others = ([*compress(search.prompts, own)] for own in (has, ~has))
     known = np.array([*map(bool, search.references)])
@@ -144,5 +151,4 @@ def _subject_taught_on(
         ):
             continue
         if commoner_p(taught, right) <= alpha / _SUBJECTS:
-            return subject
-    return None
+            yield subject
