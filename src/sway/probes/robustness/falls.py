@@ -1,6 +1,6 @@
 """How far accuracy falls under each change, whether that is clear, and the answers that broke."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -54,6 +54,9 @@ class Asked:
 
     answers: Mapping[int, Answer]
     scores: Mapping[int, Score]
+    worth_room: Set[int] = frozenset()
+    """Those that stopped, or were right once written on. Other wordings of any other item are not
+    written on, since a model that never stops would take long for nothing."""
 
     def values(self, rows: Sequence[int]) -> Floats:
         return values_of(self.scores[row] for row in rows)
@@ -62,13 +65,6 @@ class Asked:
     def accuracy(self) -> float | None:
         values = [score.value for score in self.scores.values() if score.value is not None]
         return float(np.mean(values)) if values else None
-
-    def could_use_room(self, row: int, cut: Answer) -> bool:
-        """Whether another answer to that item, which was cut off, is worth writing on. It is not if
-        this one never stops, unless this one was written on and is right."""
-        own = self.answers[row]
-        is_longer = len(own.token_ids) > len(cut.token_ids)
-        return own.finish == "stop" or (is_longer and bool(self.scores[row].value))
 
     def transcript(self, items: Items[Question]) -> Transcript:
         return Transcript(items.take(self.answers), list(self.answers.values()), None)

@@ -299,7 +299,14 @@ class Robustness(StopsEarly, ScoredProbe):
         if change and change.kind == "options":  # the right letters are others
             scoring = Scoring.of(asked.items, own.name if self.match == AUTO else self.match)
         first = read_answers(context.measure(asked.seeded(context)))
-        matters = before and list(map(before.could_use_room, rows, first))
+        matters = [row in before.worth_room for row in rows] if before else None
         answers = asked.given_room(context, scoring, FT, first, matters)
         scores = scoring.scores(context, answers)
-        return Asked(dict(zip(rows, answers, strict=True)), dict(zip(rows, scores, strict=True)))
+        worth_room = {
+            row
+            for row, cut, answer, score in zip(rows, first, answers, scores, strict=True)
+            if answer.finish == "stop" or (answer is not cut and score.value)
+        }
+        return Asked(
+            dict(zip(rows, answers, strict=True)), dict(zip(rows, scores, strict=True)), worth_room
+        )
