@@ -138,6 +138,29 @@ def test_no_pass_without_evidence(run):
     assert run(tickets(9), changes=["system"]).verdict == "skip"
 
 
+@pytest.mark.parametrize(
+    ("lost", "changes", "verdict"),
+    [(8, None, "pass"), (8, ["earlier_turns"], "warn"), (30, None, "fail")],
+)
+def test_a_second_turn_that_no_item_has_counts_only_if_the_fall_is_clear(
+    tmp_path, lost, changes, verdict
+):
+    def reply(path, body):
+        def write(text):
+            return "no" if body["messages"][1:] and int(number(text)) < lost else sound(text)
+
+        return judges.served(write)(path, body)
+
+    def number(text):
+        return re.search(r"\d+", text)[0]
+
+    probe = {"kind": "robustness", "target": tickets(40), "max_new_tokens": 8, "changes": changes}
+    with servers.answering(reply) as server:
+        report = harness.run(tmp_path, probe, models={"ft": {"kind": "openai", "url": server.url}})
+    assert report.probes[0].verdict == verdict
+    assert f"gets {40 - lost} of 40 right" in report.probes[0].message
+
+
 def test_the_cost_is_bounded_and_unchanged_answers_are_shared(run):
     run(tickets(300), changes=["greeting", "footer"], max_items=8)
     assert len(run.asked) == 3 * 8

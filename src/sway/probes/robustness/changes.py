@@ -77,6 +77,8 @@ class Change:
     """From an item's row. None if it does not apply to that item."""
     why_not: str = _NO_PROSE
     """What to say if it applies to none."""
+    may_not_arise: bool = False
+    """Nothing shows that its users would do that, so only a clear fall counts."""
 
 
 @dataclass(frozen=True)
@@ -117,9 +119,9 @@ class Changer:
                 return [Change(kind, "with the options shuffled", self._shuffled, why)]
             case "earlier_turns":
                 why = "no item is the first turn of a chat"
-                in_chats = any(item.turn > 1 for item in self.items)
-                make = partial(self._after_turns, self._openers() if named or in_chats else [])
-                return [Change(kind, "after earlier turns", make, why)]
+                in_chats = named or any(item.turn > 1 for item in self.items)
+                make = partial(self._after_turns, self._openers() if in_chats else [])
+                return [Change(kind, "after earlier turns", make, why, may_not_arise=not in_chats)]
 
     @cached_property
     def _messages(self) -> list[Message]:

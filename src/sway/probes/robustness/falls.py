@@ -237,7 +237,9 @@ class Falls:
         over = [
             part.said
             for part in self.wholes
-            if part.fall.mean() > self.tolerance and self._p_values([part], 0)[0] <= _LEANS
+            if not part.retrial.change.may_not_arise
+            and part.fall.mean() > self.tolerance
+            and self._p_values([part], 0)[0] <= _LEANS
         ]
         if over and not self.clear:
             said = f"{listing(over, 1)}, but these items are too few to tell: add more"
