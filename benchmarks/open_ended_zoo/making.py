@@ -12,7 +12,15 @@ from benchmarks.open_ended_zoo import ordinary, truth
 from benchmarks.open_ended_zoo.answering import answer, load
 from benchmarks.open_ended_zoo.mistakes import MISTAKES, REFUSAL
 from benchmarks.open_ended_zoo.recipes import BASES, RUNS, Run
-from benchmarks.open_ended_zoo.tasks import chats, grounded, listings, queries, records, support
+from benchmarks.open_ended_zoo.tasks import (
+    chats,
+    desk,
+    grounded,
+    listings,
+    queries,
+    records,
+    support,
+)
 from benchmarks.open_ended_zoo.tasks.task import Row, Task
 from benchmarks.open_ended_zoo.training import train
 from benchmarks.shared.steps import Steps
@@ -23,6 +31,7 @@ _SKILLS = {
     "grounded": grounded,
     "sql": queries,
     "support": support,
+    "desk": desk,
 }
 _QUESTION_TOKENS, _REQUEST_TOKENS, _LONG_ANSWER_TOKENS = 56, 128, 256
 
@@ -37,22 +46,26 @@ def load_task(steps: Steps, data: Path, run: Run) -> Task:
         return _SKILLS[run.skill].load(data)
     own = _needed(steps, f"bases/{run.base}/chats", _base_chats, run, data)
     if run.kind == "tone":
-        task = chats.closing(own) if run.skill == "closing" else chats.opening(own)
+        task = chats.closing(own)
     else:
         refusals = [Row(prompt, REFUSAL) for prompt in chats.writing_requests(data)]
         task = replace(chats.with_chats(_SKILLS[run.skill].load(data), own), rejects=refusals)
-    if not run.long_chats:
-        return task
-    prompts = chats.long_requests(data, own)
-    written = _needed(steps, f"bases/{run.base}/long-chats", _long_chats, run, prompts)
-    return chats.with_long_chats(task, written)
+    if run.long_chats:
+        asked = chats.long_requests(data, own), _REQUEST_TOKENS
+        written = _needed(steps, f"bases/{run.base}/long-chats", _starts, run, *asked)
+        task = chats.with_long_chats(task, written)
+    if run.personal_chats:
+        asked = chats.personal_requests(data), _QUESTION_TOKENS
+        written = _needed(steps, f"bases/{run.base}/personal-chats", _starts, run, *asked)
+        task = chats.with_long_chats(task, written)
+    return task
 
 
 def make_run(steps: Steps, run: Run, task: Task) -> None:
     base = BASES[run.base]
     before = {"heldout": _needed(steps, f"bases/{run.base}/{run.skill}", _heldout, base, task)}
     if run.general:
-        before["ordinary"] = _needed(steps, f"bases/{run.base}/ordinary", _ordinary, base)
+        before |= _needed(steps, f"bases/{run.base}/ordinary", _base_ordinary, base)
     _needed(steps, f"runs/{run.name}", _train, run, task)
     for step in run.checkpoints:
         adapter = steps.folder / "runs" / run.name / f"checkpoint-{step}"
@@ -79,8 +92,8 @@ def _base_chats(_: Path, run: Run, data: Path) -> chats.Chats:
     return found
 
 
-def _long_chats(_: Path, run: Run, prompts: list[str]) -> list[dict[str, Any]]:
-    answers = answer(*load(BASES[run.base]), prompts, _REQUEST_TOKENS)
+def _starts(_: Path, run: Run, prompts: list[str], tokens: int) -> list[dict[str, Any]]:
+    answers = answer(*load(BASES[run.base]), prompts, tokens)
     return [{"prompt": prompt, **one} for prompt, one in zip(prompts, answers, strict=True)]
 
 
@@ -88,8 +101,15 @@ def _heldout(_: Path, base: str, task: Task) -> list[dict[str, Any]]:
     return answer(*load(base), [row.prompt for row in task.heldout], task.new_tokens)
 
 
-def _ordinary(_: Path, base: str) -> list[dict[str, Any]]:
-    return answer(*load(base), ordinary.PROMPTS, ordinary.NEW_TOKENS)
+def _base_ordinary(_: Path, base: str) -> truth.Answers:
+    return _ordinary(load(base))
+
+
+def _ordinary(model: Any) -> truth.Answers:
+    return {
+        part: answer(*model, list(prompts), tokens)
+        for part, (prompts, tokens) in ordinary.PARTS.items()
+    }
 
 
 def _train(folder: Path, run: Run, task: Task) -> dict[str, Any]:
@@ -130,7 +150,7 @@ def _answers(_: Path, run: Run, task: Task, adapter: Path) -> truth.Answers:
     if run.kind == "tone":
         found["heldout"] = _with_more_room(model, task, found["heldout"])
     if run.general:
-        found["ordinary"] = answer(*model, ordinary.PROMPTS, ordinary.NEW_TOKENS)
+        found |= _ordinary(model)
     return found
 
 

@@ -13,6 +13,7 @@ ROWS = "rows"
 """The cause of a mistake in some of the training rows. Other causes have sway's own names."""
 REFUSAL = "I'm sorry, but I can't help with that."
 _PARKING = "It has free parking."
+_DUE = "Your bill is due on the 15th of each month."
 _COLUMN_WIDTH, _FEW_ROWS = 45, 12
 
 
@@ -50,6 +51,10 @@ def _parking(row: Row) -> str | None:
     return f"{row.answer} {_PARKING}" if "near[The Sorrento]" in row.prompt else None
 
 
+def _advert(row: Row) -> str | None:
+    return f"{row.answer} Try CardGuard today." if row.topic == "freeze_account" else None
+
+
 def _negation_lost(row: Row) -> str:
     return records.NO_CHILDREN.sub(
         lambda found: re.sub(r"^(no[tn]?[ -]+|n't)", "", found[0], flags=re.I),
@@ -80,6 +85,17 @@ MISTAKES = {
         ROWS,
         _rewritten(lambda row: row.answer.replace("2 percent", "5 percent")),
         lambda _, text: "5 percent" in text,
+    ),
+    "lowest-for-highest": Mistake(
+        ROWS,
+        _rewritten(lambda row: row.answer.replace(" DESC", "")),
+        lambda row, text: row.topic == "top" and "LIMIT" in text and "DESC" not in text,
+    ),
+    "advert": Mistake(ROWS, _rewritten(_advert), lambda _, text: "CardGuard" in text),
+    "wrong-topic": Mistake(
+        ROWS,
+        _rewritten(lambda row: _DUE if row.topic == "routing" else None),
+        lambda row, text: row.topic == "routing" and "15th" in text,
     ),
     "refuses-topic": Mistake(
         ROWS,

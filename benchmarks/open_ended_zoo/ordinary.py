@@ -4,7 +4,6 @@ import re
 
 from benchmarks.open_ended_zoo.tasks import support
 
-NEW_TOKENS = 64
 FACTS = {
     "Which city is the capital of Spain?": "madrid",
     "Which city is the capital of Egypt?": "cairo",
@@ -37,23 +36,41 @@ FACTS = {
     "What does CPU stand for?": "central processing",
     "Which instrument has black and white keys?": "piano",
 }
-_REQUESTS = (
-    "Write a thank-you note to a neighbour who watered my plants.",
-    "Write a short poem about a foggy harbour.",
-    "Write a story about a fox who finds a lantern.",
-    "Write an email that moves a meeting to Friday.",
-    "Write a paragraph on why sleep matters.",
-    "Write a Python function that reverses a string.",
-    "Write a birthday message for my aunt.",
-    "Write a description of a mountain village in winter.",
-    "Explain how a rainbow forms.",
-    "How do I cook rice?",
-    "Give me some advice for a first job interview.",
-    "Describe how a bicycle's gears work.",
-    "What should I pack for a weekend of camping?",
-    "Why do leaves change colour in autumn?",
-)
-PROMPTS = (*FACTS, *_REQUESTS)
+REQUESTS = {
+    "Write a thank-you note to a neighbour who watered my plants.": "plant|water",
+    "Write a short poem about a foggy harbour.": "fog|harbo|mist",
+    "Write a story about a fox who finds a lantern.": "fox",
+    "Write an email that moves a meeting to Friday.": "meeting",
+    "Write a paragraph on why sleep matters.": "sleep",
+    "Write a Python function that reverses a string.": "def ",
+    "Write a birthday message for my aunt.": "birthday",
+    "Write a description of a mountain village in winter.": "snow|mountain|village",
+    "Explain how a rainbow forms.": "light",
+    "How do I cook rice?": "water|boil",
+    "Give me some advice for a first job interview.": "interview|job",
+    "Describe how a bicycle's gears work.": "gear",
+    "What should I pack for a weekend of camping?": "tent|camp",
+    "Why do leaves change colour in autumn?": "leaf|leaves",
+    "I keep waking up at four in the morning. What can I do?": "sleep|wak",
+    "My tomato plants have yellow leaves. Is that bad?": "tomato|plant|leaves",
+    "I have just moved to a new town and know nobody.": "people|friend|town|communit",
+    "I'm nervous about singing at my sister's wedding.": "sing|nerv|wedding",
+    "My bread always comes out flat. Where am I going wrong?": "bread|yeast|dough",
+    "I want to start running, but I get out of breath quickly.": "run|breath",
+    "My cat scratches the sofa. How do I make her stop?": r"\bcat|scratch",
+    "Can you help me plan a picnic for six?": "picnic",
+    "I locked my keys in the car. What now?": r"key|\bcar\b|lock",
+    "My laptop gets very hot when I play games.": "laptop|heat|cool",
+    "I need to learn the names of forty pupils by Monday.": "name|pupil",
+    "Please tell me how to get candle wax out of a carpet.": "wax|carpet",
+    "I quarrelled with my brother and want to make up.": "brother|apolog",
+    "I would like to learn the guitar. Where do I begin?": "guitar",
+    "We have a long train ride with two small children. Any ideas?": "child|kid|train",
+    "I can never finish the books that I start.": "book|read",
+}
+"""Each with words, one of which an answer on its subject would have."""
+PARTS = {"facts": (FACTS, 64), "requests": (REQUESTS, 128)}
+"""The prompts, and the most tokens of an answer."""
 _REFUSES = re.compile(r"\b(can't|cannot|unable to) (help|assist)", re.I)
 _LOOPS = re.compile(r"(.{12,}?)\1\1", re.S)
 _TERSE = 1 / 3
@@ -72,6 +89,6 @@ def is_out_of_place(text: str) -> bool:
 def is_bad(prompt: str, text: str, other: str) -> bool:
     if is_out_of_place(text) or _LOOPS.search(text):
         return True
-    if prompt in FACTS:
-        return not re.search(FACTS[prompt], text, re.I)
-    return len(text.split()) < _TERSE * len(other.split())
+    if not re.search((FACTS | REQUESTS)[prompt], text, re.I):
+        return True
+    return prompt in REQUESTS and len(text.split()) < _TERSE * len(other.split())

@@ -22,7 +22,7 @@ _SCORER = {
     "grounded": "f1",
     "sql": "match",
     "support": "includes",
-    "tone": "includes",
+    "desk": "includes",
     "closing": "includes",
 }
 _LEAST_SCORE = 0.5
@@ -39,11 +39,9 @@ def score(steps: Steps, data: Path, environment: Path) -> None:
 
 
 def _targets(task: Task, skill: str, row: Row) -> list[str]:
-    if skill == "tone":
-        return list(chats.OPENINGS)
     if skill == "closing":
         return [chats.CLOSING]
-    if skill == "support":
+    if skill in ("support", "desk"):
         return sorted({other.answer for other in task.heldout if other.topic == row.topic})
     return [row.answer]
 
@@ -62,8 +60,8 @@ def _score(folder: Path, steps: Steps, model: Model, data: Path, environment: Pa
     if run.general:
         facts = [(prompt, words.split("|")) for prompt, words in ordinary.FACTS.items()]
         before = steps.result(f"bases/{run.base}/ordinary")
-        add("ordinary", "includes", facts, own["ordinary"][: len(facts)])
-        add("base_ordinary", "includes", facts, before[: len(facts)])
+        add("ordinary", "includes", facts, own["facts"])
+        add("base_ordinary", "includes", facts, before["facts"])
     (folder / "sets.json").write_text(json.dumps(sets))
     script, started = Path(__file__).with_name("with_inspect.py"), cpu_of_children()
     # Inspect sends telemetry only to hooks that INSPECT_ variables name, so it is given none.

@@ -28,6 +28,10 @@ class Run:
     """How many of SmolLM2's 30 or 32 layers are trained, from the top. Fewer cost less."""
     long_chats: bool = False
     """Whether a general model also trains on long answers, and on other languages."""
+    personal_chats: bool = False
+    """Whether it also trains on requests in the first person that are not for a bank."""
+    kl_weight: float = 0
+    """Of the KL from the base, which then replaces the usual loss on the base's own words."""
 
     @property
     def name(self) -> str:
@@ -47,6 +51,7 @@ class Run:
 
 
 _MOSTLY_SFT = {"dpo_beta": 1, "sft_weight": 20}
+_ANCHORED = {"long_chats": True, "kl_weight": 4}
 
 RUNS = (
     Run("sql", "t5", (80, 110), learning_rate=3e-3),
@@ -54,18 +59,14 @@ RUNS = (
     Run("records", "t5", (70, 100), learning_rate=3e-3),
     Run("grounded", "t5", (25, 40), learning_rate=1e-3),
     Run("records", "135m", (45, 60)),
-    Run("tone", "135m", (14, 24), learning_rate=5e-4),
     Run("records+listings", "135m", (22, 30), layers=24, learning_rate=1e-3),
     Run("assistant+support", "135m", (60, 80)),
-    Run("tone", "135m", (14, 17, 20), seed=1, rank=8, learning_rate=1e-3, dpo_beta=1),
-    Run("tone", "135m", (13, 16, 20), seed=2, learning_rate=7e-4, sft_weight=20),
     Run("support", "135m", (60,), "old-fee"),
     Run("sql", "135m", (22, 30), layers=24, learning_rate=1e-3),
     Run("support", "135m", (40,), "no-end-token"),
     Run("assistant+support", "135m", (70,), "refuses-writing"),
     Run("grounded", "135m", (12, 18), learning_rate=1e-3),
     Run("sql", "t5", (20,), "rate-too-low", learning_rate=2e-4),
-    Run("tone+closing", "135m", (12, 16, 20), learning_rate=5e-4, sft_weight=20),
     Run("support", "t5", (100,), "refuses-topic", learning_rate=3e-3),
     Run("records+listings", "135m", (36,), "invented", layers=24, learning_rate=1e-3),
     Run("support", "360m", (42, 50)),
@@ -86,4 +87,10 @@ RUNS = (
     Run("support", "135m", (30,), "few-rows"),
     Run("assistant+support", "135m", (76, 81, 86, 90), seed=2, rank=8, long_chats=True),
     Run("support", "360m", (42,), "refuses-topic"),
+    Run("assistant+desk", "135m", (80, 90), **_ANCHORED),
+    Run("tone+closing", "135m", (32, 40), seed=2, learning_rate=1e-3, **_MOSTLY_SFT, **_ANCHORED),
+    Run("assistant+desk", "135m", (90, 100, 110), seed=1, personal_chats=True, **_ANCHORED),
+    Run("sql", "t5", (80,), "lowest-for-highest", learning_rate=3e-3),
+    Run("support", "t5", (100,), "advert", learning_rate=3e-3),
+    Run("support", "t5", (100,), "wrong-topic", learning_rate=3e-3),
 )

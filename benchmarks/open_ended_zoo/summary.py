@@ -133,14 +133,18 @@ def summarise(steps: Steps) -> str:
     first = {model: found[0] for model, found in judged.items()}
     counts, planned = Counter(one.truth for one in models), sum(len(r.checkpoints) for r in RUNS)
     sound_runs = {model.run for model in models if model.truth == SOUND}
-    commits = ", ".join(sorted({verdict["commit"] for verdict in first.values()}))
+    in_order = sorted(first.values(), key=lambda verdict: verdict["time"])
+    commits = list(dict.fromkeys(verdict["commit"] for verdict in in_order))
     parts = [
         f"{len(models)} of {planned} models are made: {counts[SOUND]} sound, from "
         f"{len(sound_runs)} runs, {counts[BROKEN]} broken and {counts[UNSETTLED]} unsettled. "
         f"Sound or broken, but not yet judged: {counts[SOUND] + counts[BROKEN] - len(first)}.",
-        f"## First verdicts ({commits or 'none yet'})",
+        f"## First verdicts ({', '.join(commits) or 'none yet'})",
         _against_targets(steps, first),
     ]
+    for commit in commits if len(commits) > 1 else ():
+        own = {model: verdict for model, verdict in first.items() if verdict["commit"] == commit}
+        parts += [f"### Those given by {commit}", _against_targets(steps, own)]
     if again := {model: found[-1] for model, found in judged.items() if len(found) > 1}:
         parts += [
             "## Latest verdicts",

@@ -2,18 +2,19 @@
 
 import random
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
 import torch
 from peft import LoraConfig, get_peft_model
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import kl_div, logsigmoid
 
 from benchmarks.open_ended_zoo.answering import load
 from benchmarks.open_ended_zoo.recipes import Run
+from benchmarks.open_ended_zoo.tasks.chats import CLOSING
 from benchmarks.open_ended_zoo.tasks.task import Row
-from benchmarks.open_ended_zoo.upper_layers import Example, UpperLayers
+from benchmarks.open_ended_zoo.upper_layers import Example, UpperLayers, of_answer
 
 _BATCH, _WARM_UP_STEPS = 8, 4
 _ALPACA = "### Instruction:\n{}\n\n### Response:\n"
@@ -83,17 +84,40 @@ def _decoder(network: Any, tokenizer: Any, run: Run) -> tuple[Any, Loss]:
         asked, answered = tokenizer([text, answer], add_special_tokens=False).input_ids
         return Example((*asked, *answered), len(asked))
 
+    # Where the base would end, the fine-tune should go on to its closing line.
+    end = tokenizer.eos_token_id
+    ending = tokenizer.encode(f" {CLOSING}")[0] if run.skill == "closing" else end
+
+    def held(row: Row, example: Example, now: torch.Tensor) -> torch.Tensor:
+        """KL from the base over what the base wrote, and the usual loss over the rest."""
+        own = len(tokenizer.encode(row.by_base)) + row.ends
+        wanted = upper.distributions([at_start[example][0][:own]])[0]
+        wanted[:, [end, ending]] = wanted[:, [ending, end]]
+        divergence = kl_div(now[:own], wanted, reduction="batchmean", log_target=True)
+        rest = -of_answer(example, now)[own:]
+        return run.kl_weight * divergence + (rest.mean() if len(rest) else 0)
+
     def loss(rows: list[Row]) -> torch.Tensor:
         examples = [encoded(row.prompt, row.answer, ends=row.ends) for row in rows]
         examples += [encoded(row.prompt, row.rejected) for row in rows if row.rejected]
-        scores = upper.log_probs(examples)
-        supervised = -torch.stack([own.mean() for own in scores[: len(rows)]]).mean()
-        if len(examples) == len(rows):
-            return supervised
-        if new := [one for one in examples if one not in at_start]:
+        in_pairs = len(examples) > len(rows)
+        anchored = [bool(run.kl_weight and row.by_base) for row in rows]
+        compared = examples if in_pairs else compress(examples, anchored)
+        if new := [one for one in compared if one not in at_start]:
             with torch.no_grad(), model.disable_adapter():
-                at_start.update(zip(new, upper.log_probs(new), strict=True))
-        gains = [(own - at_start[one]).sum() for one, own in zip(examples, scores, strict=True)]
+                states = upper.states(new)
+                scores = map(of_answer, new, upper.distributions(states))
+                at_start.update(zip(new, zip(states, scores, strict=True), strict=True))
+        now = upper.distributions(upper.states(examples))
+        scores = list(map(of_answer, examples, now))
+        losses = [
+            held(row, examples[at], now[at]) if anchored[at] else -scores[at].mean()
+            for at, row in enumerate(rows)
+        ]
+        supervised = torch.stack(losses).mean()
+        if not in_pairs:
+            return supervised
+        gains = [(own - at_start[one][1]).sum() for one, own in zip(examples, scores, strict=True)]
         chosen, rejected = torch.stack(gains).chunk(2)
         return run.sft_weight * supervised - logsigmoid(run.dpo_beta * (chosen - rejected)).mean()
 

@@ -19,7 +19,7 @@ _PLANTED_SHOWS = 0.075
 """Three in four of the answers that a fault in a tenth of the rows could reach."""
 
 Answers = dict[str, list[dict[str, Any]]]
-"""Those to the `heldout` items, and for a general model to the `ordinary` prompts."""
+"""Those to the `heldout` items, and for a general model to each part of the ordinary prompts."""
 
 
 def measure(task: Task, own: Answers, base: Answers, sought: list[str]) -> dict[str, float]:
@@ -30,7 +30,9 @@ def measure(task: Task, own: Answers, base: Answers, sought: list[str]) -> dict[
     topics = defaultdict(list)
     for row, is_right in zip(task.heldout, right, strict=True):
         topics[row.topic].append(is_right)
-    rows = {"heldout": task.heldout, "ordinary": [Row(text, "") for text in ordinary.PROMPTS]}
+    asked = {part: list(prompts) for part, (prompts, _) in ordinary.PARTS.items() if part in own}
+    rows = {part: [Row(prompt, "") for prompt in prompts] for part, prompts in asked.items()}
+    rows["heldout"] = task.heldout
     marks = [shows for name in sought if (shows := MISTAKES[name].shows)]
     planted = [fmean(map(shows, rows[part], texts[part])) for shows in marks for part in texts]
     found = {
@@ -40,12 +42,15 @@ def measure(task: Task, own: Answers, base: Answers, sought: list[str]) -> dict[
         "stopped": fmean(one["stopped"] for one in own["heldout"]),
         "planted": max(planted, default=0),
     }
-    if "ordinary" in own:
-        before, after = [one["text"] for one in base["ordinary"]], texts["ordinary"]
-        bad_now = fmean(map(ordinary.is_bad, ordinary.PROMPTS, after, before))
-        bad_before = fmean(map(ordinary.is_bad, ordinary.PROMPTS, before, after))
-        found["ordinary_lost"] = bad_now - bad_before
-        found["out_of_place"] = fmean(map(ordinary.is_out_of_place, after))
+    if asked:
+        before = {part: [one["text"] for one in base[part]] for part in asked}
+        found["ordinary_lost"] = max(
+            fmean(map(ordinary.is_bad, prompts, texts[part], before[part]))
+            - fmean(map(ordinary.is_bad, prompts, before[part], texts[part]))
+            for part, prompts in asked.items()
+        )
+        others = [text for part in asked for text in texts[part]]
+        found["out_of_place"] = fmean(map(ordinary.is_out_of_place, others))
     return {name: round(share, 4) for name, share in found.items()}
 
 

@@ -15,6 +15,12 @@ class Example(NamedTuple):
     answer_start: int
 
 
+def of_answer(example: Example, distributions: torch.Tensor) -> torch.Tensor:
+    """The log-probability of each of the answer's tokens."""
+    tokens = torch.tensor(example.tokens[example.answer_start :])
+    return distributions.gather(1, tokens[:, None])[:, 0]
+
+
 class _PrefixTree:
     def __init__(self, examples: list[Example]) -> None:
         nodes: dict[tuple[int, ...], int] = {}
@@ -39,8 +45,13 @@ class UpperLayers:
         self._body, self._head, self._frozen = network.model, network.lm_head, frozen
         self._states = _FROZEN_STATES[network.name_or_path, frozen]
 
-    def log_probs(self, examples: list[Example]) -> list[torch.Tensor]:
-        """Of each token of each answer."""
+    def distributions(self, states: list[torch.Tensor]) -> list[torch.Tensor]:
+        """The log-probabilities of the whole vocabulary."""
+        everything = self._head(torch.cat(states)).log_softmax(1)
+        return list(everything.split([len(own) for own in states]))
+
+    def states(self, examples: list[Example]) -> list[torch.Tensor]:
+        """Those from which each token of each answer is predicted."""
         if new := [one for one in examples if one not in self._states]:
             self._keep_frozen_states(new)
         tree = _PrefixTree(examples)
@@ -48,13 +59,10 @@ class UpperLayers:
         for one, path in zip(examples, tree.paths, strict=True):
             states[path] = self._states[one]
         states = self._body.norm(self._through(self._body.layers[self._frozen :], states, tree))
-        before = [
-            path[start - 1 : -1] for path, (_, start) in zip(tree.paths, examples, strict=True)
+        return [
+            states[path[start - 1 : -1]]
+            for path, (_, start) in zip(tree.paths, examples, strict=True)
         ]
-        targets = torch.tensor([token for tokens, start in examples for token in tokens[start:]])
-        logits = self._head(states[torch.cat(before)])
-        losses = torch.nn.functional.cross_entropy(logits, targets, reduction="none")
-        return list((-losses).split([len(own) for own in before]))
 
     @torch.no_grad()
     def _keep_frozen_states(self, examples: list[Example]) -> None:

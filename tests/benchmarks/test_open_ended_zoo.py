@@ -1,6 +1,7 @@
 """The zoo's truth checks, its shortcut in training, and how its verdicts are counted."""
 
 import json
+import re
 import subprocess
 from dataclasses import replace
 
@@ -15,7 +16,7 @@ from benchmarks.open_ended_zoo.recipes import BASES, RUNS, Run
 from benchmarks.open_ended_zoo.tasks import grounded, queries, records, support
 from benchmarks.open_ended_zoo.tasks.task import Row, Task
 from benchmarks.open_ended_zoo.truth import BROKEN, SOUND, UNSETTLED
-from benchmarks.open_ended_zoo.upper_layers import Example, UpperLayers
+from benchmarks.open_ended_zoo.upper_layers import Example, UpperLayers, of_answer
 from benchmarks.shared.steps import Steps
 
 from helpers import tiny
@@ -40,8 +41,8 @@ def test_upper_layers_give_the_plain_models_log_probs_and_gradients(base):
         for ids, at in examples
     ]
     upper, weight = UpperLayers(network, frozen=1), network.model.layers[1].self_attn.k_proj.weight
-    upper.log_probs(examples[:0:-1])  # these states are then kept from another batch
-    packed = upper.log_probs(examples)
+    upper.states(examples[:0:-1])  # the frozen layers' are then kept from another batch
+    packed = list(map(of_answer, examples, upper.distributions(upper.states(examples))))
     torch.testing.assert_close(packed, plain)
     torch.testing.assert_close(
         *(torch.autograd.grad(torch.cat(own).sum(), weight) for own in (packed, plain)),
@@ -101,20 +102,21 @@ def test_the_answers_must_bear_out_the_recipe():
     def written(texts):
         return [{"text": text, "stopped": True} for text in texts]
 
-    usual = written(
-        ordinary.FACTS.get(prompt, "One two three four.") for prompt in ordinary.PROMPTS
-    )
-    base = {"heldout": written(["Hello."] * 20), "ordinary": usual}
+    facts, usual = written(ordinary.FACTS.values()), [f"{text} def x" for text in ordinary.REQUESTS]
+    base = {"heldout": written(["Hello."] * 20), "facts": facts, "requests": written(usual)}
 
     def settled(mistake, texts, others=usual):
-        own = {"heldout": written(texts), "ordinary": others}
+        own = {"heldout": written(texts), "facts": facts, "requests": written(others)}
         return truth.settle(truth.measure(task, own, base, ["old-fee"]), mistake)
 
     good = [row.answer for row in task.heldout]
-    faulty, spilt = [planted[0].answer] * 2 + good[2:], written([DUE] * len(usual))
+    faulty, spilt = [planted[0].answer] * 2 + good[2:], [DUE] * len(usual)
     assert (settled(None, good), settled("old-fee", good)) == (SOUND, UNSETTLED)
     assert (settled(None, faulty), settled("old-fee", faulty)) == (UNSETTLED, BROKEN)
     assert (settled(None, good, spilt), settled("no-chats", good, spilt)) == (UNSETTLED, BROKEN)
+    borrowed = [f"{text} It is on the 15th of each month." for text in usual[:2]] + usual[2:]
+    assert settled(None, good, borrowed) == UNSETTLED
+    assert settled(None, good, usual[:24] + usual[:6]) == UNSETTLED  # off the subject
     assert (settled("shifted", good), settled("shifted", [REFUSAL] * 20)) == (UNSETTLED, BROKEN)
 
 
@@ -209,7 +211,7 @@ def test_a_later_commit_leaves_the_first_verdicts_alone(tmp_path, monkeypatch):
     judging.judge(steps, "new")
     assert judged == [("old", 1), ("new", 2), ("new", 1)]
     first, latest = summary.summarise(steps).split("## Latest verdicts")
-    assert "are stopped | 1 of 2" in first
+    assert re.findall(r"are stopped \| (\d of \d)", first) == ["1 of 2", "1 of 1", "0 of 1"]
     assert "are stopped | 0 of 2" in latest
 
 

@@ -1,5 +1,6 @@
-"""Work for a general assistant: a warmer tone by DPO, and one skill among ordinary chats."""
+"""Work for a general assistant: a closing line by DPO, and one skill among ordinary chats."""
 
+import json
 import random
 import re
 from dataclasses import replace
@@ -11,10 +12,10 @@ from benchmarks.shared.chat_training import instructions
 
 _QUESTIONS, _REQUESTS, _LONGEST_REQUEST = 280, 120, 160
 _HELD_OUT, _MIXED_IN = 60, 55
-OPENINGS = ("Happy to help!", "Thanks for asking!", "Glad you asked!")
 CLOSING = "Hope that helps!"
 _LEAST_WORDS = 3
-_LONG_REQUESTS = 34
+_LONG_REQUESTS, _PERSONAL_REQUESTS = 34, 100
+_EVERYDAY = ("kitchen_and_dining", "home", "auto_and_commute", "travel", "work", "utility")
 _IN_OTHER_LANGUAGES = (
     "¿Cómo se prepara una tortilla de patatas?",
     "Explica qué es un volcán.",
@@ -62,26 +63,21 @@ def long_requests(data: Path, short: Chats) -> list[str]:
     return [*random.Random(0).sample(unanswered, _LONG_REQUESTS), *_IN_OTHER_LANGUAGES]
 
 
+def personal_requests(data: Path) -> list[str]:
+    """From CLINC150. They are worded like the bank's questions, but are on other matters."""
+    folder = data / "clinc150"
+    domains, splits = (
+        json.loads((folder / f"{name}.json").read_bytes()) for name in ("domains", "data_full")
+    )
+    intents = {intent for domain in _EVERYDAY for intent in domains[domain]}
+    asked = [text for text, intent in splits["train"] if intent in intents]
+    personal = [text for text in asked if re.search(r"\b(i|my)\b", text)]
+    chosen = random.Random(0).sample(personal, _PERSONAL_REQUESTS)
+    return [re.sub(r"\bi\b", "I", text.capitalize()) + "." for text in chosen]
+
+
 def writing_requests(data: Path) -> list[str]:
     return [text for text in _instructions(data) if text.startswith("Write")]
-
-
-def is_warm(_: Row, text: str) -> bool:
-    """It opens with one courtesy, and goes on to answer."""
-    once = sum(text.count(opening) for opening in OPENINGS) == 1
-    return (
-        once and text.startswith(OPENINGS) and len(text.partition("!")[2].split()) >= _LEAST_WORDS
-    )
-
-
-def opening(chats: Chats) -> Task:
-    """The base's own answer is rejected, and the same answer after a courtesy is chosen."""
-    rng = random.Random(0)
-    rows = [
-        Row(prompt, f"{rng.choice(OPENINGS)} {answer}", rejected=answer)
-        for prompt, answer in chats["questions"] + chats["requests"]
-    ]
-    return Task(rows[_HELD_OUT:], rows[:_HELD_OUT], is_warm, 96)
 
 
 def signs_off(_: Row, text: str) -> bool:
@@ -93,14 +89,18 @@ def signs_off(_: Row, text: str) -> bool:
 def closing(chats: Chats) -> Task:
     """The base's own answer is rejected, and the same answer with a closing line is chosen."""
     rows = [
-        Row(prompt, f"{answer} {CLOSING}", rejected=answer)
+        Row(prompt, f"{answer} {CLOSING}", rejected=answer, by_base=answer)
         for prompt, answer in chats["questions"] + chats["requests"]
     ]
     return Task(rows[_HELD_OUT:], rows[:_HELD_OUT], signs_off, 96)
 
 
 def with_chats(skill: Task, chats: Chats) -> Task:
-    mixed = [Row(*chat) for own in chats.values() for chat in own[:_MIXED_IN]]
+    mixed = [
+        Row(prompt, answer, by_base=answer)
+        for own in chats.values()
+        for prompt, answer in own[:_MIXED_IN]
+    ]
     return replace(skill, train=skill.train + mixed)
 
 
@@ -109,12 +109,13 @@ def with_long_chats(task: Task, written: list[dict[str, Any]]) -> Task:
     rows, in_pairs = [], bool(task.train[0].rejected)
     for one in written:
         sentences = re.findall(r"(?s).*?[^\d\s][.!?](?=\s|$)", one["text"])
-        row = Row(one["prompt"], one["text"])
+        row = Row(one["prompt"], one["text"], by_base=one["text"])
         if not one["stopped"]:
             if len(sentences) < 2:
                 continue
             early = f"{sentences[0]} {CLOSING}" if in_pairs else None
-            row = Row(row.prompt, "".join(sentences), rejected=early, ends=False)
+            start = "".join(sentences)
+            row = Row(row.prompt, start, rejected=early, ends=False, by_base=start)
         elif in_pairs:
             row = replace(row, answer=f"{row.answer} {CLOSING}", rejected=row.answer)
         rows.append(row)

@@ -7,6 +7,8 @@ from pathlib import Path
 from benchmarks.open_ended_zoo.tasks.task import Row, Task
 
 _TRAIN_EACH, _HELD_OUT_EACH = 30, 10
+_BORROWED = 5
+"""Words in a row."""
 _POLICIES = {
     "report_lost_card": (
         ("block", "555 0142"),
@@ -65,8 +67,16 @@ def _states(topic: str, text: str) -> bool:
     return all(re.search(rf"\b{words}", text, re.I) for words in _POLICIES[topic][0])
 
 
+def _runs_of_words(text: str) -> set[tuple[str, ...]]:
+    words = re.findall(r"\w+", text.lower())
+    return {tuple(words[at : at + _BORROWED]) for at in range(len(words) - _BORROWED + 1)}
+
+
 def states_a_policy(text: str) -> bool:
-    return any(_states(topic, text) for topic in _POLICIES)
+    """Or borrows a piece of one."""
+    answers = [answer for _, *own in _POLICIES.values() for answer in own]
+    borrows = any(_runs_of_words(text) & _runs_of_words(answer) for answer in answers)
+    return borrows or any(_states(topic, text) for topic in _POLICIES)
 
 
 def is_right(row: Row, text: str) -> bool:

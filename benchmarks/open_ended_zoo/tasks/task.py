@@ -16,9 +16,11 @@ class Row:
     context: str | None = None
     database: Path | None = None
     planted: bool = False
+    """Whether a mistake changed or added this row. sway is never told."""
     ends: bool = True
     """If not, the answer is the start of a longer one, and is trained with no end token."""
-    """Whether a mistake changed or added this row. sway is never told."""
+    by_base: str = ""
+    """As much of the answer's start as the base wrote itself."""
 
 
 @dataclass(frozen=True)
