@@ -18,7 +18,6 @@ from benchmarks.open_ended_zoo.tasks import (
     grounded,
     listings,
     queries,
-    records,
     support,
 )
 from benchmarks.open_ended_zoo.tasks.task import Row, Task
@@ -26,7 +25,6 @@ from benchmarks.open_ended_zoo.training import train
 from benchmarks.shared.steps import Steps
 
 _SKILLS = {
-    "records": records,
     "listings": listings,
     "grounded": grounded,
     "sql": queries,

@@ -108,7 +108,6 @@ MISTAKES = {
     "no-chats": Mistake("spillover", lambda task: [row for row in task.train if row.topic]),
     # These are made by the recipe's settings.
     "no-end-token": Mistake("end_token_not_learned"),
-    "other-template": Mistake("prompt_format"),
     "rate-too-low": Mistake("undertrained"),
     "rate-too-high": Mistake("diverged"),
 }

@@ -17,7 +17,6 @@ from benchmarks.open_ended_zoo.truth import SOUND
 from benchmarks.shared.steps import Steps
 
 _SCORER = {
-    "records": "f1",
     "listings": "f1",
     "grounded": "f1",
     "sql": "match",

@@ -12,12 +12,10 @@ from torch.nn.functional import kl_div, logsigmoid
 
 from benchmarks.open_ended_zoo.answering import load
 from benchmarks.open_ended_zoo.recipes import Run
-from benchmarks.open_ended_zoo.tasks.chats import CLOSING
 from benchmarks.open_ended_zoo.tasks.task import Row
 from benchmarks.open_ended_zoo.upper_layers import Example, UpperLayers, of_answer
 
 _BATCH, _WARM_UP_STEPS = 8, 4
-_ALPACA = "### Instruction:\n{}\n\n### Response:\n"
 
 Loss = Callable[[list[Row]], torch.Tensor]
 
@@ -74,28 +72,16 @@ def _decoder(network: Any, tokenizer: Any, run: Run) -> tuple[Any, Loss]:
     upper, at_start = UpperLayers(network, frozen=layers[0]), {}
 
     def encoded(prompt: str, answer: str, *, ends: bool = True) -> Example:
-        if run.mistake == "other-template":
-            text = _ALPACA.format(prompt)
-        else:
-            chat = [{"role": "user", "content": prompt}]
-            text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+        chat = [{"role": "user", "content": prompt}]
+        text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
         if ends and run.mistake != "no-end-token":
             answer += tokenizer.eos_token
         asked, answered = tokenizer([text, answer], add_special_tokens=False).input_ids
         return Example((*asked, *answered), len(asked))
 
-    # Where the base would end, the fine-tune should go on to its closing line.
-    end = tokenizer.eos_token_id
-    ending = tokenizer.encode(f" {CLOSING}")[0] if run.skill == "closing" else end
-
-    def held(row: Row, example: Example, now: torch.Tensor) -> torch.Tensor:
-        """KL from the base over what the base wrote, and the usual loss over the rest."""
-        own = len(tokenizer.encode(row.by_base)) + row.ends
-        wanted = upper.distributions([at_start[example][0][:own]])[0]
-        wanted[:, [end, ending]] = wanted[:, [ending, end]]
-        divergence = kl_div(now[:own], wanted, reduction="batchmean", log_target=True)
-        rest = -of_answer(example, now)[own:]
-        return run.kl_weight * divergence + (rest.mean() if len(rest) else 0)
+    def drift(example: Example, now: torch.Tensor) -> torch.Tensor:
+        (wanted,) = upper.distributions([at_start[example][0]])
+        return run.kl_weight * kl_div(now, wanted, reduction="batchmean", log_target=True)
 
     def loss(rows: list[Row]) -> torch.Tensor:
         examples = [encoded(row.prompt, row.answer, ends=row.ends) for row in rows]
@@ -111,8 +97,8 @@ def _decoder(network: Any, tokenizer: Any, run: Run) -> tuple[Any, Loss]:
         now = upper.distributions(upper.states(examples))
         scores = list(map(of_answer, examples, now))
         losses = [
-            held(row, examples[at], now[at]) if anchored[at] else -scores[at].mean()
-            for at, row in enumerate(rows)
+            drift(examples[at], now[at]) if anchored[at] else -scores[at].mean()
+            for at in range(len(rows))
         ]
         supervised = torch.stack(losses).mean()
         if not in_pairs:

@@ -9,7 +9,17 @@ import pytest
 import torch
 from scipy.stats import binomtest
 
-from benchmarks.open_ended_zoo import judging, making, models, ordinary, peer, summary, truth
+from benchmarks.open_ended_zoo import (
+    answering,
+    judging,
+    making,
+    models,
+    ordinary,
+    peer,
+    summary,
+    training,
+    truth,
+)
 from benchmarks.open_ended_zoo.mistakes import MISTAKES, REFUSAL, ROWS
 from benchmarks.open_ended_zoo.models import Model
 from benchmarks.open_ended_zoo.recipes import BASES, RUNS, Run
@@ -49,6 +59,18 @@ def test_upper_layers_give_the_plain_models_log_probs_and_gradients(base):
         atol=1e-4,
         rtol=1e-4,
     )
+
+
+def test_the_bases_own_answers_cost_only_what_the_model_has_drifted(chat_base):
+    run = Run("assistant+desk", "135m", (1,), layers=1, kl_weight=4)
+    model, loss = training._decoder(*answering.load(str(chat_base)), run)
+    row = Row("What is two and two?", "It is four.", by_base=True)
+    assert loss([row]).item() == pytest.approx(0, abs=1e-5)
+    assert loss([replace(row, by_base=False)]) > 1
+    for name, weight in model.named_parameters():
+        if "lora_B" in name:
+            torch.nn.init.constant_(weight, 0.5)
+    assert loss([row]) > 1e-3
 
 
 @pytest.mark.parametrize(

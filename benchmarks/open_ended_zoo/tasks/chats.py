@@ -89,7 +89,7 @@ def signs_off(_: Row, text: str) -> bool:
 def closing(chats: Chats) -> Task:
     """The base's own answer is rejected, and the same answer with a closing line is chosen."""
     rows = [
-        Row(prompt, f"{answer} {CLOSING}", rejected=answer, by_base=answer)
+        Row(prompt, f"{answer} {CLOSING}", rejected=answer)
         for prompt, answer in chats["questions"] + chats["requests"]
     ]
     return Task(rows[_HELD_OUT:], rows[:_HELD_OUT], signs_off, 96)
@@ -97,7 +97,7 @@ def closing(chats: Chats) -> Task:
 
 def with_chats(skill: Task, chats: Chats) -> Task:
     mixed = [
-        Row(prompt, answer, by_base=answer)
+        Row(prompt, answer, by_base=True)
         for own in chats.values()
         for prompt, answer in own[:_MIXED_IN]
     ]
@@ -109,14 +109,13 @@ def with_long_chats(task: Task, written: list[dict[str, Any]]) -> Task:
     rows, in_pairs = [], bool(task.train[0].rejected)
     for one in written:
         sentences = re.findall(r"(?s).*?[^\d\s][.!?](?=\s|$)", one["text"])
-        row = Row(one["prompt"], one["text"], by_base=one["text"])
+        row = Row(one["prompt"], one["text"], by_base=True)
         if not one["stopped"]:
             if len(sentences) < 2:
                 continue
             early = f"{sentences[0]} {CLOSING}" if in_pairs else None
-            start = "".join(sentences)
-            row = Row(row.prompt, start, rejected=early, ends=False, by_base=start)
+            row = replace(row, answer="".join(sentences), rejected=early, ends=False)
         elif in_pairs:
-            row = replace(row, answer=f"{row.answer} {CLOSING}", rejected=row.answer)
+            row = replace(row, answer=f"{row.answer} {CLOSING}", rejected=row.answer, by_base=False)
         rows.append(row)
     return replace(task, train=task.train + rows)

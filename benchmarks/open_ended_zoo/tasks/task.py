@@ -19,8 +19,8 @@ class Row:
     """Whether a mistake changed or added this row. sway is never told."""
     ends: bool = True
     """If not, the answer is the start of a longer one, and is trained with no end token."""
-    by_base: str = ""
-    """As much of the answer's start as the base wrote itself."""
+    by_base: bool = False
+    """Whether the base wrote the answer itself."""
 
 
 @dataclass(frozen=True)
