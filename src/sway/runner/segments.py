@@ -102,7 +102,7 @@ def missed_topics(
         f"the topic {quoted(topic)} is right in {right[rows].sum():,.0f} of {len(rows):,} items, "
         f"and the others in {np.nanmean(np.delete(right, rows)):.0%}"
         for topic, rows in _behind(criterion, rows_by_name(criterion.topics), of_the_others, alpha)
-        if right[rows].mean() <= _ALMOST_NEVER
+        if right[rows].sum() <= max(1, _ALMOST_NEVER * len(rows))  # one may be right by luck
         and effective_units(units[rows]) >= units_for_limits(alpha)
     ]
 

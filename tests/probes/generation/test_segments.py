@@ -143,7 +143,14 @@ def unlearned(count, right=0):
 
 @pytest.mark.parametrize(
     ("count", "right", "verdict"),
-    [(20, 1, "fail"), (8, 0, "warn"), (6, 0, "pass"), (20, 6, "pass")],
+    [
+        (20, 1, "fail"),
+        (8, 0, "warn"),
+        (8, 1, "warn"),
+        (8, 2, "pass"),
+        (6, 0, "pass"),
+        (20, 6, "pass"),
+    ],
 )
 def test_a_topic_that_is_almost_never_right_stops_it(tmp_path, count, right, verdict):
     said = f'the topic "fees" is right in {right} of {count} items, and the others in 91%'
