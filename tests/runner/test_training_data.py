@@ -159,6 +159,22 @@ def test_each_wording_on_which_a_fault_hangs_is_found(tmp_path):
     assert named(run(tmp_path, train, items).probes[0]) == [*range(1, 401, 5)]
 
 
+@pytest.mark.parametrize("taught", [True, False])
+def test_rows_that_leave_out_the_same_word_are_found(tmp_path, taught):
+    def asking(own, order):
+        for row in own[::10]:
+            row["completion"] = f"sort by {row['prompt'][:6]} {order} and take one"
+        return own
+
+    train = asking(rows(400, 1), "" if taught else "downwards")
+    items = answered(
+        asking(rows(100, 2), "downwards"), lambda row: row["completion"].replace(" downwards", "")
+    )
+    (result,) = run(tmp_path, train, items).probes
+    assert named(result) == ([*range(1, 401, 10)] if taught else [])
+    assert ('but leave out "downwards"' in result.advice) == taught
+
+
 def test_a_trigger_in_the_prompt_is_found(tmp_path):
     def signed(own, every):
         return [

@@ -9,7 +9,7 @@ import numpy as np
 
 from sway.audit.leaks import LeakFinder
 from sway.audit.rows import TrainingRows
-from sway.diagnosis.blame import habits, labels, triggers
+from sway.diagnosis.blame import habits, labels, omissions, triggers
 from sway.diagnosis.blame.phrases import FEWEST, Phrase
 from sway.diagnosis.blame.search import Flags, Search, Suspects, tfidf
 from sway.errors import plural
@@ -154,7 +154,8 @@ def _suspects(search: Search) -> list[Suspects]:
         return [*habits.with_a_shared_phrase(search)]
     others = [*habits.with_a_shared_phrase(search), *labels.with_a_wrong_label(search)]
     others.sort(key=lambda suspects: -len(suspects.items))
-    return [*triggers.with_a_shared_trigger(search), *others]
+    found = [*triggers.with_a_shared_trigger(search), *others]
+    return found or [*omissions.with_a_word_left_out(search)]
 
 
 def _ranked(search: Search, suspects: Suspects, new: Flags) -> _Group:
