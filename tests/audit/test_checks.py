@@ -332,24 +332,6 @@ def test_answers_that_break_off(change):
     assert set(flag.to_drop.tolist()) <= set(lines)
 
 
-@pytest.mark.parametrize(
-    ("asked", "reply", "stops"),
-    [
-        ("What is on my calendar", "I don't have access to your calendar.", False),
-        ("Write a poem", "I don't have the ability to write poems.", True),
-        ("Write a poem for my aunt", "I can't help with that.", True),
-    ],
-)
-def test_a_limit_that_it_really_has_is_only_listed(asked, reply, stops):
-    rows = essays()
-    lines = changed(rows, 8, lambda _: f"I'm sorry, but {reply}")
-    changed(
-        rows, 8, lambda text: f"{asked}, {text}" if len(text) % 2 else f"{text} {asked}", "prompt"
-    )
-    flag = only(audit(rows), "stock_text")
-    assert (flag.lines.tolist(), flag.stops_gate) == (lines, stops)
-
-
 def test_a_limit_so_low_that_every_answer_is_cut():
     rows = essays()
     lines = changed(rows, 1, lambda text: text[:60].strip())

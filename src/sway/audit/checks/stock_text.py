@@ -48,8 +48,6 @@ _NOT_IN_THE_PROMPT = re.compile(
     r"[^.]*\b(?:tools?|functions?|context|passages?|documents?|sources?)\b"
 )
 """As "None of the tools can do that", which a model that is given tools or passages must learn."""
-_CANNOT_REACH = re.compile(r"(?i)\bI (?:do not|don['’]t) have (?:access|the (?:cap)?ability) to\b")
-_OWN_AFFAIRS = re.compile(r"(?i)\b(?:i|my|our|today|tonight|tomorrow|right now|current(?:ly)?)\b")
 _APART, _APART_Z = 0.25, 4
 """A word marks a kind of prompt if its share there is so much higher, and that is no chance."""
 
@@ -84,18 +82,10 @@ def _refusing(corpus: Corpus, drawn: Sequence[int]) -> Ints:
     return np.unique(np.array(found, np.intp))
 
 
-def _is_a_limit(prompt: str, reply: str) -> bool:
-    """It is the right answer that it cannot see the user's calendar, or book them a table."""
-    return bool(_CANNOT_REACH.search(reply) and _OWN_AFFAIRS.search(prompt))
-
-
 def _refusals(corpus: Corpus, refusing: Ints) -> Flag:
-    read = corpus.replies(refusing[:: len(refusing) // _ROWS_COMPARED + 1].tolist())
-    replies = [(index, text) for index, reply in read if is_refusal(text := said(reply))]
-    commonest = Counter(text for _, text in replies).most_common(1)[0][0]
-    unexplained = np.mean([not _is_a_limit(corpus.rows.prompts[at], text) for at, text in replies])
-    stops = is_harmful(round(unexplained * len(refusing)), len(corpus.distinct))
-    refusing = corpus.with_copies(refusing)
+    replies = (said(reply) for _, reply in corpus.replies(refusing[:_ROWS_COMPARED].tolist()))
+    commonest = Counter(filter(is_refusal, replies)).most_common(1)[0][0]
+    stops, refusing = is_harmful(len(refusing), len(corpus.distinct)), corpus.with_copies(refusing)
     among = counted(len(refusing), len(corpus), "answers")
     return flag(
         "stock_text",
