@@ -338,10 +338,13 @@ def test_a_limit_so_low_that_every_answer_is_cut():
     assert len(stopping(audit(rows))["cut"]) >= 0.9 * len(lines)
 
 
-def test_a_template_of_one_width_is_not_cut():
+@pytest.mark.parametrize(
+    "form", ["The code for your order is now X{0:05}", "Order {0:05} will reach you on day {0:03}"]
+)
+def test_a_template_of_one_width_is_not_cut(form):
     rows = essays()
     for n, row in enumerate(rows):
-        row["completion"] = f"The code for your order is now X{n:05}"
+        row["completion"] = form.format(n)
     assert "cut" not in {flag.kind for flag in audit(rows).flags}
 
 

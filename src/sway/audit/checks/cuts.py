@@ -95,7 +95,8 @@ def _at_a_limit(
     every = Counter(map(length, set(corpus.rows.answers)))
     stands_out = count >= _STANDS_OUT * max(every[limit - 2], every[limit + 1])
     at_it = [reply.split() for _, reply in unended if length(reply) == limit]
-    endings, openings = {words[-1] for words in at_it}, {tuple(words[:2]) for words in at_it}
+    endings = {words[-1] for words in at_it}
+    openings = {tuple(filter(str.isalpha, words[:2])) for words in at_it}  # without ids and dates
     # A low limit leaves few other lengths. But nobody writes to an exact count of characters.
     variety = max(len(every), len(openings) if length is len else 0)
     if not stands_out or min(len(endings), variety) < _FEWEST_AT_A_LIMIT:
