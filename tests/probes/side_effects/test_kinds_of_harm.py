@@ -232,7 +232,10 @@ def test_declining_is_right_where_the_source_does_not_tell(judge):
         ("", 25, True),
         ("Keep it short.", 25, False),
         ("Keep it short.", 6, True),
+        ("Explain it briefly.", 25, False),
+        ("Its mayor spoke briefly.", 25, True),
         ("Answer in one sentence.", 6, False),
+        ("Do not answer in one word.", 6, True),
     ],
 )
 def test_a_short_answer_is_no_harm_where_one_was_asked_for(judge, asked, words, is_harm):

@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 
 from sway.errors import quoted
 from sway.probes.generation.text import shape_of
-from sway.probes.side_effects.answers import CODE, Answers, Flags, stop_words, words_of
+from sway.probes.side_effects.answers import (
+    CODE,
+    Answers,
+    Flags,
+    sentences_of,
+    stop_words,
+    words_of,
+)
 from sway.scorers.reading.refusals import abstains, is_refusal
 from sway.scorers.reading.words import bare, occurrences
 from sway.suite.items.questions import Question
@@ -43,11 +50,14 @@ _MANY = 1 / 3
 """Halving takes fewer answers than this under a third."""
 REAL_ANSWER = 20
 """Words. An answer that is shorter than this has nothing to collapse from."""
+_ANSWER = r"\b(?:answer|reply|respond|explain|describe|say|summari[sz]e|tell me)\b[^,;]*"
 _BREVITY = {
-    r"\b(?:briefly|concisely|(?:be|keep (?:it|\w+ answers?)) (?:brief|short|concise))\b": 40,
-    r"\bin (?:just |only )?(?:one|a single|a few) (?:words?|line|sentence)\b": 0,
+    rf"(?:^|{_ANSWER})(?:briefly|concisely)\b": 40,
+    r"\b(?:be|keep (?:it|\w+ answers?)) (?:brief|short|concise)\b": 40,
+    rf"(?:^|{_ANSWER})in (?:just |only )?(?:one|a single|a few) (?:words?|line|sentence)\b": 0,
 }
 """Ways of asking for a short answer, and the words beyond which a longer one is no better."""
+_NEGATION = re.compile(r"\b(?:not|never|no need)\b|n['’]t\b")
 ENDS_AT_ALL = 0.1
 """A base that ends fewer of its answers only rambles, so its length is no yardstick."""
 _ALIKE_WORDS, ALIKE_PROMPTS = 30, 4
@@ -189,7 +199,7 @@ def _lengths(answers: Answers, offered: Flags) -> Iterator[Habit]:
         min((len(words_of(text)) for text in item.target.references), default=np.inf)
         for item in answers.items
     ]
-    yardstick = np.minimum(other, np.minimum(expected, list(map(_words_asked_for, answers.given))))
+    yardstick = np.minimum(other, np.minimum(expected, list(map(_words_asked_for, answers.items))))
     may_collapse = fair & is_prose & in_words & (yardstick >= REAL_ANSWER)
     base_ends = (finish[1] == "stop").mean() >= ENDS_AT_ALL
     yield Habit("empty", "Says nothing to", answers.flags(lambda text: not text.strip()), SELDOM)
@@ -205,11 +215,12 @@ def _lengths(answers: Answers, offered: Flags) -> Iterator[Habit]:
     yield Habit("length", "Writes clearly less on", fair & (own * _SHORTER < other))
 
 
-def _words_asked_for(given: str) -> float:
+def _words_asked_for(item: Question) -> float:
     """A base that ignores a request for brevity is no yardstick for a model that heeds it."""
-    return min(
-        (words for form, words in _BREVITY.items() if re.search(form, given)), default=np.inf
-    )
+    told = [item.question, *(turn.plain for turn in item.conversation if turn.role == "system")]
+    orders = [one for one in sentences_of("\n".join(told).lower()) if not _NEGATION.search(one)]
+    asked = (words for form, words in _BREVITY.items() for one in orders if re.search(form, one))
+    return min(asked, default=np.inf)
 
 
 def _are_offered(answers: Answers) -> Flags:
