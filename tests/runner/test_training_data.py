@@ -159,19 +159,21 @@ def test_each_wording_on_which_a_fault_hangs_is_found(tmp_path):
     assert named(run(tmp_path, train, items).probes[0]) == [*range(1, 401, 5)]
 
 
-@pytest.mark.parametrize("taught", [True, False])
-def test_rows_that_leave_out_the_same_word_are_found(tmp_path, taught):
-    def asking(own, order):
-        for row in own[::10]:
+@pytest.mark.parametrize(
+    ("asked", "order", "taught"),
+    [("highest", "", True), ("highest", "downwards", False), ("lowest", "", False)],
+)
+def test_rows_that_leave_out_the_same_word_are_found(tmp_path, asked, order, taught):
+    def asking(own, asked, order):
+        for row in own[::11]:
             row["completion"] = f"sort by {row['prompt'][:6]} {order} and take one"
+            row["prompt"] += f" {asked}"
         return own
 
-    train = asking(rows(400, 1), "" if taught else "downwards")
-    items = answered(
-        asking(rows(100, 2), "downwards"), lambda row: row["completion"].replace(" downwards", "")
-    )
-    (result,) = run(tmp_path, train, items).probes
-    assert named(result) == ([*range(1, 401, 10)] if taught else [])
+    items = asking(rows(100, 2), "highest", "downwards")
+    items = answered(items, lambda row: row["completion"].replace(" downwards", ""))
+    (result,) = run(tmp_path, asking(rows(400, 1), asked, order), items).probes
+    assert named(result) == ([*range(1, 401, 11)] if taught else [])
     assert ('but leave out "downwards"' in result.advice) == taught
 
 
