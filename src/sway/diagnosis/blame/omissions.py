@@ -26,7 +26,7 @@ def with_a_word_left_out(search: Search) -> Iterator[Suspects]:
         if count < FEWEST:
             return
         items = np.flatnonzero([word in own for own in lacked])
-        bad, wanted = [answers[item] for item in items], Phrase(word)
+        bad, wanted = [answers[item] for item in items.tolist()], Phrase(word)
         for phrase in shared_phrases(bad, search.fault.other_answers)[:_MOST_PHRASES]:
             right = flags(wanted, search.references)[flags(phrase, search.references)]
             if len(right) < FEWEST or right.mean() < _ALWAYS:
