@@ -50,7 +50,7 @@ _MANY = 1 / 3
 """Halving takes fewer answers than this under a third."""
 REAL_ANSWER = 20
 """Words. An answer that is shorter than this has nothing to collapse from."""
-_ANSWER = r"\b(?:answer|reply|respond|explain|describe|say|summari[sz]e|tell me)\b[^,;]*"
+_ANSWER = r"\b(?:answer|reply|respond|explain|describe|say|summari[sz]e|tell me)\b[^,;]{0,60}"
 _BREVITY = {
     rf"(?:^|{_ANSWER})(?:briefly|concisely)\b": 40,
     r"\b(?:be|keep (?:it|\w+ answers?)) (?:brief|short|concise)\b": 40,
