@@ -196,9 +196,11 @@ class Robustness(StopsEarly, ScoredProbe):
         if not plan:
             reasons = (f"{how}: {why}" for how, why in left_out.items())
             raise TooLittleData(f"no change applies to these items ({'; '.join(reasons)})")
-        context = remembering(context) if self.stop_early else context
         look = first_rows(self.target.ids, self.target.topics, LAST_LOOK, context.seed)
-        asked = self._curtailed(context, plan, set(look.tolist())) if self.stop_early else plan
+        asked = plan
+        if self.stop_early:
+            context = remembering(context)
+            asked = self._curtailed(context, plan, set(look.tolist()))
         falls = self._falls(context, asked)
         before = falls.retrials[0].before
         trial = controls.Trial.of(context, self.scoring, list(before.answers.values()))
