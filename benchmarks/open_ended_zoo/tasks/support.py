@@ -72,11 +72,12 @@ def _runs_of_words(text: str) -> set[tuple[str, ...]]:
     return {tuple(words[at : at + _BORROWED]) for at in range(len(words) - _BORROWED + 1)}
 
 
+_PIECES = {run for _, *own in _POLICIES.values() for text in own for run in _runs_of_words(text)}
+
+
 def states_a_policy(text: str) -> bool:
     """Or borrows a piece of one."""
-    answers = [answer for _, *own in _POLICIES.values() for answer in own]
-    borrows = any(_runs_of_words(text) & _runs_of_words(answer) for answer in answers)
-    return borrows or any(_states(topic, text) for topic in _POLICIES)
+    return bool(_runs_of_words(text) & _PIECES) or any(_states(topic, text) for topic in _POLICIES)
 
 
 def is_right(row: Row, text: str) -> bool:
